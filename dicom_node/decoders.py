@@ -1,0 +1,73 @@
+"""imagecodecs as a pydicom plugin: one decoder for the JPEG families, with no GPL code.
+
+pydicom looks for the three public names here.
+"""
+
+from functools import cache
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import uid
+from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import DecodeRunner
+
+_PLUGIN = "imagecodecs"
+_SYNTAXES = (
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
+    uid.JPEGLossless,
+    uid.JPEGLosslessSV1,
+    *uid.JPEGLSTransferSyntaxes,
+    uid.JPEG2000Lossless,
+    uid.JPEG2000,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+    uid.HTJ2K,
+)
+_END_OF_IMAGE = b"\xff\xd9"
+_CUT_SHORT = "the compressed stream is cut short"
+
+DECODER_DEPENDENCIES = dict.fromkeys(_SYNTAXES, (_PLUGIN,))
+
+
+def is_available(syntax: str) -> bool:
+    return syntax in _SYNTAXES
+
+
+def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
+    """The samples as stored. pydicom then mends their sign and colour space."""
+    if _END_OF_IMAGE not in frame.rstrip(b"\0")[-8:]:
+        raise ValueError(_CUT_SHORT)
+    if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
+        samples = imagecodecs.jpegls_decode(frame)
+    elif runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
+        samples = imagecodecs.jpeg2k_decode(frame)
+    else:
+        samples = _decode_jpeg(frame, colour=runner.samples_per_pixel == 3)
+    if samples.shape[:2] != (runner.rows, runner.columns):
+        raise ValueError("the compressed image is not of the size that the header states")
+    if runner.samples_per_pixel > 1:
+        runner.set_option("planar_configuration", 0)
+    return bytes(samples.astype(runner.pixel_dtype).tobytes())
+
+
+def _decode_jpeg(frame: bytes, colour: bool) -> NDArray[np.integer]:
+    """libjpeg silently makes up what a stream lacks. Only then do more bytes before its end change the picture."""
+    unconverted = "RGB" if colour else None
+    longer = frame[: frame.rindex(_END_OF_IMAGE)].rstrip(b"\xff") + bytes(range(1, 255)) + _END_OF_IMAGE
+    samples, again = (
+        imagecodecs.jpeg_decode(stream, colorspace=unconverted, outcolorspace=unconverted) for stream in (frame, longer)
+    )
+    if not np.array_equal(samples, again):
+        raise ValueError(_CUT_SHORT)
+    return samples
+
+
+@cache
+def plugin_for(syntax: uid.UID) -> str:
+    """The name to give pydicom, so that the pixels do not depend on which other decoders are installed."""
+    if syntax not in _SYNTAXES:
+        return "pydicom" if syntax == uid.RLELossless else ""
+    get_decoder(syntax).add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
+    return _PLUGIN

@@ -1,0 +1,69 @@
+"""Parsing DICOM files in bounded memory."""
+
+import io
+import zlib
+from collections.abc import Callable
+from typing import BinaryIO
+
+from pydicom import Dataset, FileMetaDataset, filereader, uid
+from pydicom.tag import BaseTag
+
+from dicom_node.errors import NotDicomError, UnreadableError
+
+HEADER_END = 0x0040A730
+"""A header is what comes before this tag. Report trees, per-frame tables and pixels can be of any size."""
+
+MAX_IMAGE_BYTES = 512 * 2**20
+_MAX_INFLATED_HEADER_BYTES = 4 * 2**20
+_PREAMBLE_BYTES = 128
+_ENCODINGS: dict[tuple[bool | None, bool | None], uid.UID] = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+_Stop = Callable[[BaseTag, str | None, int], bool]
+
+
+def is_dicom(stream: BinaryIO) -> bool:
+    """True for a file with the DICM mark, or a bare data set, which starts with group 2 or 8."""
+    start = stream.read(_PREAMBLE_BYTES + 4)
+    stream.seek(0)
+    return start[_PREAMBLE_BYTES:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00", b"\x00\x08")
+
+
+def parse_header(stream: BinaryIO) -> Dataset:
+    return _parse(stream, lambda tag, _vr, _length: tag >= HEADER_END, _MAX_INFLATED_HEADER_BYTES, defer=2**16)
+
+
+def parse_image(stream: BinaryIO) -> Dataset:
+    if stream.seek(0, io.SEEK_END) > MAX_IMAGE_BYTES:
+        raise UnreadableError(f"the image is larger than the limit of {MAX_IMAGE_BYTES >> 20} MiB")
+    stream.seek(0)
+    return _parse(stream, None, MAX_IMAGE_BYTES, defer=None)
+
+
+def _parse(stream: BinaryIO, stop: _Stop | None, inflate_limit: int, defer: int | None) -> Dataset:
+    if not is_dicom(stream):
+        raise NotDicomError("not a DICOM file")
+    try:
+        filereader.read_preamble(stream, force=True)
+        meta = FileMetaDataset(filereader.read_dataset(stream, False, True, stop_when=_past_file_meta))
+        dataset: Dataset
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            # pydicom would inflate all of it, whatever the size.
+            inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(inflate_limit), inflate_limit)
+            dataset = filereader.read_dataset(io.BytesIO(inflated), False, True, stop_when=stop)
+        else:
+            stream.seek(0)
+            dataset = filereader.read_partial(stream, stop, defer_size=defer, force=True)
+        if not meta.get("TransferSyntaxUID"):
+            meta.TransferSyntaxUID = _ENCODINGS[dataset.original_encoding]
+    except Exception as error:  # pydicom's errors are of many types, and their texts can quote values.
+        raise UnreadableError(f"the data set cannot be parsed ({type(error).__name__})") from error
+    dataset.file_meta = meta
+    return dataset
+
+
+def _past_file_meta(tag: BaseTag, _vr: str | None, _length: int) -> bool:
+    return tag.group != 2

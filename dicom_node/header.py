@@ -1,0 +1,111 @@
+"""An object's header, read leniently: a missing or broken element is an empty one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from pydicom import Dataset, uid
+from pydicom.multival import MultiValue
+
+from dicom_node import MANUFACTURER
+from dicom_node.errors import UnreadableError
+from dicom_node.files import parse_header
+
+_REQUIRED = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
+_UNITS_A_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1, "": 1}
+
+
+@dataclass(frozen=True, repr=False)
+class Header:
+    dataset: Dataset
+
+    @classmethod
+    def read(cls, path: Path) -> "Header":
+        """Raises UnreadableError unless the object says what it is and where it belongs."""
+        with path.open("rb") as stream:
+            header = cls(parse_header(stream))
+        for keyword in _REQUIRED:
+            if not re.fullmatch(r"[!-\[\]-~]{1,128}", header.text(keyword)):
+                raise UnreadableError(f"the object has no usable {keyword}")
+        return header
+
+    def values(self, keyword: str) -> list[str]:
+        """The element's values that are not empty. Those of a code sequence are its codes and meanings."""
+        return [value for value in _values(self.dataset, keyword) if value]
+
+    def text(self, keyword: str) -> str:
+        return "\\".join(_values(self.dataset, keyword))
+
+    def date(self, keyword: str) -> date | None:
+        with suppress(ValueError):
+            return date.fromisoformat(re.sub(r"[./-]", "", self.text(keyword)))
+        return None
+
+    @property
+    def sop_instance_uid(self) -> str:
+        return self.text("SOPInstanceUID")
+
+    @property
+    def study_uid(self) -> str:
+        return self.text("StudyInstanceUID")
+
+    @property
+    def patient(self) -> tuple[str, ...]:
+        """What tells patients apart: the ID with its issuer or, with no ID, the name and birth date."""
+        if patient_id := self.text("PatientID"):
+            return (patient_id, self.text("IssuerOfPatientID"), self.universal_issuer.text("UniversalEntityID"))
+        return ("", self.text("PatientName"), self.text("PatientBirthDate"))
+
+    @property
+    def universal_issuer(self) -> "Header":
+        with suppress(Exception):
+            return Header(Dataset(self.dataset.IssuerOfPatientIDQualifiersSequence[0]))
+        return Header(Dataset())
+
+    @property
+    def age_years(self) -> float | None:
+        """The age at the study. Where the stated age and the dates disagree, the lower one."""
+        ages = []
+        if stated := re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", self.text("PatientAge").upper()):
+            ages.append(int(stated[1]) / _UNITS_A_YEAR[stated[2]])
+            if ages == [0] and stated[2] in ("Y", ""):  # What anonymisers write for "unknown".
+                ages.clear()
+        born, studied = self.date("PatientBirthDate"), self.date("StudyDate") or self.date("ContentDate")
+        if born and studied and born <= studied:
+            ages.append(studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day)))
+        return min(ages, default=None)
+
+    @property
+    def for_processing(self) -> bool:
+        intent = f"{self.text('PresentationIntentType')} {uid.UID(self.text('SOPClassUID')).name}"
+        return "FOR PROCESSING" in intent.upper()
+
+    @property
+    def skip_reason(self) -> str | None:
+        """Why no route may take this object, whatever the settings say."""
+        if self.text("Manufacturer").lower() == MANUFACTURER:
+            return "one of wetread's own results"
+        sop_class = uid.UID(self.text("SOPClassUID"))
+        if "Image Storage" in sop_class.name or (sop_class.is_private and "Rows" in self.dataset):
+            return None
+        return f"not an image ({sop_class.name})"
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).strip()
+
+
+def _values(dataset: Dataset, keyword: str) -> Iterator[str]:
+    try:
+        value = dataset[keyword].value
+    except Exception:  # Absent, or converted only now and found broken: pydicom's errors are of many types.
+        return
+    for item in value if isinstance(value, MultiValue) or dataset[keyword].VR == "SQ" else [value]:
+        if isinstance(item, Dataset):
+            yield from _values(item, "CodeValue")
+            yield from _values(item, "CodeMeaning")
+        elif item is not None and not isinstance(item, bytes):
+            yield printable(str(item))

@@ -1,0 +1,67 @@
+"""Decoding one grey picture from a DICOM image."""
+
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, uid
+from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.pixels.utils import get_expected_length
+
+from dicom_node.decoders import plugin_for
+from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.files import parse_image
+from dicom_node.greyscale import display
+
+MAX_PIXELS = 64_000_000
+_MAX_TINT = 0.02
+"""A grey film saved in colour may differ this much between its channels, on average."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    picture: NDArray[np.float32]
+    """Rows x columns as a viewer shows them, from 0 (black) to 1 (white)."""
+    window: str
+
+
+def decode(stream: BinaryIO) -> Decoded:
+    """Raises UnreadableError for damage, and UnsupportedError for video, several frames or colour."""
+    dataset = parse_image(stream)
+    try:
+        _check(dataset)
+        stored = pixel_array(dataset, index=0, decoding_plugin=plugin_for(dataset.file_meta.TransferSyntaxUID))
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            stored = apply_color_lut(stored, dataset)
+        return _from_colour(stored) if stored.ndim == 3 else Decoded(*display(stored, dataset))
+    except (UnreadableError, UnsupportedError, MemoryError):
+        raise
+    except Exception as error:  # Each codec has errors of its own.
+        cause = str(error).strip().rpartition("\n")[2].strip()[:200] or type(error).__name__
+        raise UnreadableError(f"the pixels cannot be decoded: {cause}") from error
+
+
+def _check(dataset: Dataset) -> None:
+    if dataset.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
+        raise UnsupportedError("it is a video")
+    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
+        raise UnsupportedError(f"it has {frames} frames, not one")
+    if int(dataset.get("BitsAllocated") or 0) > 16:
+        raise UnsupportedError("it has more than 16 bits a sample")
+    if not dataset.get("PixelData"):
+        raise UnreadableError("the pixel data is missing or cut short")
+    if int(dataset.get("Rows") or 0) * int(dataset.get("Columns") or 0) > MAX_PIXELS:
+        raise UnreadableError(f"the image has more than the limit of {MAX_PIXELS:,} pixels")
+    if not dataset.file_meta.TransferSyntaxUID.is_encapsulated:
+        # pydicom takes any surplus for padding, and would give a sheared or cropped picture.
+        surplus = len(dataset.PixelData) - get_expected_length(dataset)
+        if surplus * 8 >= min(dataset.Rows, dataset.Columns) * dataset.BitsAllocated and surplus > 1:
+            raise UnreadableError("the pixel data is longer than the header's rows and columns allow")
+
+
+def _from_colour(rgb: NDArray[np.integer]) -> Decoded:
+    peak = max(int(rgb.max()), 1)
+    if np.ptp(rgb, axis=2).mean() > _MAX_TINT * peak:
+        raise UnsupportedError("it is a colour image")
+    return Decoded(np.asarray(rgb.mean(axis=2, dtype=np.float32) / np.float32(peak)), "full range")

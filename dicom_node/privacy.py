@@ -1,0 +1,23 @@
+"""Keeps patients out of the DICOM libraries' logs and warnings, which quote the values that they dislike."""
+
+import logging
+import warnings
+
+from pydicom import config
+from pynetdicom import _config
+
+log = logging.getLogger(__name__)
+
+
+def silence_libraries() -> None:
+    """Call once in each process. A warning is still logged at debug level, by its place and not its text."""
+    config.settings.reading_validation_mode = config.IGNORE
+    config.settings.writing_validation_mode = config.IGNORE
+    _config.LOG_HANDLER_LEVEL = "none"
+    for name in ("pydicom", "pynetdicom", "highdicom"):
+        library = logging.getLogger(name)
+        library.handlers = [logging.NullHandler()]
+        library.propagate = False
+    warnings.showwarning = lambda message, category, filename, lineno, *_: log.debug(  # type: ignore[assignment]
+        "%s at %s:%d", category.__name__, filename, lineno
+    )

@@ -1,0 +1,91 @@
+"""What a result says, before it is put into words or codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dicom_node.header import Header
+
+Status = Literal["done", "declined", "failed"]
+
+
+@dataclass(frozen=True)
+class Concept:
+    """A SNOMED CT concept."""
+
+    code: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    title: str
+    digest: str
+    software_version: str
+    site: Concept
+    performance: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    label: str
+    concept: Concept
+    score: float
+    threshold: float | None
+    """None when the bundle does not assess this finding."""
+    performance: str
+
+    @property
+    def flagged(self) -> bool | None:
+        return None if self.threshold is None else self.score >= self.threshold
+
+
+@dataclass(frozen=True)
+class ImageResult:
+    header: Header
+    status: Status
+    reason: str | None = None
+    findings: Sequence[Finding] = ()
+
+
+@dataclass(frozen=True)
+class Reference:
+    """One of our own documents."""
+
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """One model's result for images of one study and one patient."""
+
+    algorithm: Algorithm
+    images: Sequence[ImageResult]
+    replaces: Sequence[Reference] = ()
+
+    def __post_init__(self) -> None:
+        if len({(image.header.study_uid, image.header.patient) for image in self.images}) != 1:
+            raise ValueError("a report is about exactly one study of one patient")
+
+    @property
+    def status(self) -> Status:
+        statuses = {image.status for image in self.images}
+        return "done" if "done" in statuses else "failed" if "failed" in statuses else "declined"
+
+    @property
+    def reason(self) -> str | None:
+        """Why images were not read, if any were not."""
+        return "; ".join(dict.fromkeys(image.reason for image in self.images if image.reason)) or None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each finding with its highest score on any image."""
+        by_label = zip(*(image.findings for image in self.images if image.findings), strict=True)
+        return [max(findings, key=lambda finding: finding.score) for findings in by_label]
+
+    @property
+    def complete(self) -> bool:
+        return all(image.status != "failed" for image in self.images)

@@ -1,0 +1,135 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydicom import dcmread, uid
+from pydicom.data import get_charset_files
+
+from dicom_node.header import Header
+from dicom_node.sr.coded import coded_document
+from dicom_node.sr.report import Algorithm, Concept, Finding, ImageResult, Report
+from dicom_node.sr.text import text_document
+from tests.support.films import PATIENT_ID, beside, film, header_of
+from tests.support.reports import assert_valid, groups_of, text_of
+
+ALGORITHM = Algorithm("chest.test", "Chest", "ab" * 32, "1.0", Concept("51185008", "Chest"), "Mean AUC 0.5.")
+
+
+def findings(mass=0.8312):
+    return [
+        Finding("effusion", Concept("60046008", "Pleural effusion"), 0.1, 0.41, "sensitivity 60%"),
+        Finding("mass", Concept("4147007", "Mass"), mass, 0.2, "sensitivity 50%"),
+        Finding("hernia", Concept("39839004", "Diaphragmatic hernia"), 0.9, None, "not assessed"),
+    ]
+
+
+def scored(dataset, **scores):
+    return ImageResult(header_of(dataset), "done", findings=findings(**scores))
+
+
+def written(report, folder):
+    """The text SR and the coded SR, each validated."""
+    documents = []
+    for document in (text_document(report), coded_document(report)):
+        (folder / document.kind).write_bytes(document.content)
+        assert_valid(folder / document.kind)
+        documents.append(dcmread(folder / document.kind))
+    return documents
+
+
+def test_both_documents_say_the_same(tmp_path):
+    source = film(IssuerOfPatientID="NORTH")
+    text, coded = written(Report(ALGORITHM, [scored(source)]), tmp_path)
+    assert (text.SOPClassUID, coded.SOPClassUID) == (uid.BasicTextSRStorage, uid.ComprehensiveSRStorage)
+    assert coded.ContentTemplateSequence[0].TemplateIdentifier == "1500"
+    assert [group[1:] for group in groups_of(coded)] == [
+        ("effusion", 0.1, "NOT_FLAGGED"),
+        ("mass", 0.8312, "FLAGGED"),
+        ("hernia", 0.9, "NOT_ASSESSED"),
+    ]
+    for phrase in ("Flagged: Mass.", "Mass: FLAGGED, score 0.8312, threshold 0.2000", "model: Diaphragmatic hernia"):
+        assert phrase in text_of(text)
+    assert text.SeriesDescription == "AI chest: 1 flagged (unverified)"
+    for document in (text, coded):
+        assert (document.PatientID, document.IssuerOfPatientID) == (PATIENT_ID, "NORTH")
+        assert document.StudyInstanceUID == source.StudyInstanceUID
+        assert (document.VerificationFlag, document.PreliminaryFlag) == ("UNVERIFIED", "PRELIMINARY")
+        for phrase in ("UNVERIFIED machine output for research use", "chest.test", ALGORITHM.digest, "Mean AUC 0.5."):
+            assert phrase in text_of(document)
+
+
+def test_nothing_flagged_is_complete_and_never_called_normal(tmp_path):
+    source = film()
+    for document in written(Report(ALGORITHM, [scored(source, mass=0.0)]), tmp_path):
+        assert not re.search(r"normal|absent|272519000", str(document), re.IGNORECASE)
+        assert document.CompletionFlag == "COMPLETE"
+        (series,) = document.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+        assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == source.SOPInstanceUID
+
+
+def test_each_image_has_its_own_scores_or_its_reason(tmp_path):
+    first = film()
+    second, broken = beside(first), beside(first)
+    images = [scored(first, mass=0.1), scored(second, mass=0.7), ImageResult(header_of(broken), "failed", "it is cut")]
+    report = Report(ALGORITHM, images)
+    text, coded = written(report, tmp_path)
+    masses = {image: score for image, label, score, _ in groups_of(coded) if label == "mass"}
+    assert masses == {first.SOPInstanceUID: 0.1, second.SOPInstanceUID: 0.7}
+    assert report.findings[1].score == 0.7
+    assert "INCOMPLETE" in text_of(text)
+    for document in (text, coded):
+        assert document.CompletionFlag == "PARTIAL"
+        assert re.search(f"{broken.SOPInstanceUID} .* not read: it is cut", text_of(document))
+
+
+def test_a_declined_study_says_so(tmp_path):
+    report = Report(ALGORITHM, [ImageResult(header_of(film()), "declined", "it is\tblank\0")])
+    (tmp_path / "sr").write_bytes(text_document(report).content)
+    assert_valid(tmp_path / "sr")
+    assert "NOT READ (declined): it is blank" in text_of(dcmread(tmp_path / "sr"))
+
+
+def test_two_patients_never_meet():
+    first = film()
+    with pytest.raises(ValueError, match="one patient"):
+        Report(ALGORITHM, [scored(first), scored(beside(first, PatientID="OTHER"))])
+
+
+def test_dirty_values_are_mended_or_emptied(tmp_path):
+    source = film(PatientSex="U", PatientAge="45", AccessionNumber="A" * 30, PatientName="NoCaret")
+    for keyword, value in (("PatientBirthDate", "00000000"), ("StudyTime", "10:10:10"), ("StudyDate", "2024.01.31")):
+        setattr(source, keyword, value)
+    for document in written(Report(ALGORITHM, [scored(source)]), tmp_path):
+        assert (document.PatientSex, document.PatientBirthDate, document.AccessionNumber) == ("", "", "")
+        assert (document.StudyDate, document.StudyTime, document.PatientName) == ("20240131", "101010", "NoCaret")
+
+
+@pytest.mark.parametrize("name", ["chrFren", "chrRuss", "chrH31", "chrH32", "chrI2", "chrX1", "chrX2"])
+def test_names_arrive_intact(name, tmp_path):
+    (path,) = get_charset_files(f"{name}.dcm")
+
+    report = Report(ALGORITHM, [ImageResult(Header.read(Path(path)), "done", findings=findings())])
+    for document in written(report, tmp_path):
+        assert str(document.PatientName) == str(dcmread(path).PatientName)
+
+
+TEXT_TAGS = ["PatientName", "ReferringPhysicianName", "AccessionNumber", "StudyID", "StudyDescription"]
+CODED_TAGS = ["PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "PatientAge"]
+
+
+@settings(max_examples=25)
+@given(
+    st.fixed_dictionaries(
+        {keyword: st.none() | st.text(max_size=90) for keyword in TEXT_TAGS}
+        | {keyword: st.none() | st.text("0123456789.:-MFUY ", max_size=14) for keyword in CODED_TAGS}
+        | {"PatientID": st.sampled_from([None, "", "=1+1", "../x", "<b>"])}
+    )
+)
+def test_any_header_gives_a_valid_sr(tmp_path_factory, tags):
+    source = film(SpecificCharacterSet="ISO_IR 192", **tags)
+    path = tmp_path_factory.getbasetemp() / "sr"
+    path.write_bytes(text_document(Report(ALGORITHM, [scored(source)])).content)
+    assert_valid(path)
+    assert dcmread(path).PatientID == (tags["PatientID"] or "")

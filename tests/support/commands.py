@@ -1,0 +1,85 @@
+"""The `wetread` command, run as a user runs it."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.support.servers import HOST, free_port, storescu, wait_for
+from worker.ledger.database import Ledger
+from worker.ledger.listing import list_jobs
+from worker.settings import load_settings
+
+WETREAD = Path(sys.executable).with_name("wetread")
+
+
+def wetread(*arguments, **options):
+    return subprocess.run([WETREAD, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+
+
+def json_lines(run):
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+class Installation(ExitStack):
+    """A settings file, its data folder, and the processes started on them."""
+
+    def __init__(self, folder, top="", rest=""):
+        super().__init__()
+        self.folder, self.port = folder, free_port()
+        self.config, self.log = folder / "wetread.toml", folder / "log"
+        listener = f"[listener]\nport = {self.port}\nquiet_seconds = 0.3"
+        self.config.write_text(f'data_dir = "data"\nlog_level = "debug"\n{top}\n{listener}\n{rest}\n')
+
+    def run(self, *arguments, **options):
+        return wetread(*arguments, "--config", self.config, **options)
+
+    def start(self, command, **options):
+        process = self.enter_context(self._process(command, options))
+        if command != "work":
+            self.wait(process, lambda: socket.create_connection((HOST, self.port)).close() or True, OSError)
+        return process
+
+    def wait(self, process, condition, *ignoring):
+        def check():
+            assert process.poll() is None, self.log.read_text()
+            return condition()
+
+        return wait_for(check, ignoring=ignoring)
+
+    def send(self, *paths, **options):
+        run = storescu(self.port, *paths, **options)
+        assert run.returncode == 0, run.stderr
+
+    def jobs(self):
+        ledger = Ledger(load_settings(self.config))
+        with ledger.read() as session:
+            rows = list(list_jobs(session))
+        ledger.engine.dispose()
+        return rows
+
+    def settled(self, count):
+        """The jobs, once there are `count` of them with nothing left to do or send."""
+
+        def check():
+            jobs = self.jobs()
+            busy = any(job["status"] in ("queued", "running") or job["undelivered"] for job in jobs)
+            return len(jobs) >= count and not busy and jobs
+
+        return wait_for(check)
+
+    @contextmanager
+    def _process(self, command, options):
+        with self.log.open("a") as log:
+            process = subprocess.Popen([WETREAD, command, "--config", self.config], stdout=log, stderr=log, **options)
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(90)
+            finally:
+                process.kill()
+                print(self.log.read_text())

@@ -1,0 +1,23 @@
+"""What a test needs from the machine. Without it the test skips, but under CI=true it fails."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+_PATH = os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
+
+
+def lacking(message):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(message)
+
+
+def program(name, package):
+    return shutil.which(name, path=_PATH) or lacking(f"{name} is missing: install the Debian package {package}")
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    return path if path.exists() else lacking(f"{name} is missing: put it in ../shared/data (see docs/models.md)")
