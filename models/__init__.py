@@ -1,0 +1,1 @@
+"""Machine learning only: networks, bundles, training and evaluation."""

@@ -1,0 +1,61 @@
+"""Finding bundles and checking their files. A bundle is a folder with a manifest and the trained tensors."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from models import registry
+from models.digests import file_sha256
+from models.errors import ModelError
+from models.manifest import Manifest
+
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    digest: str
+    """The manifest's SHA-256. The manifest holds those of the weights and the backbone."""
+
+
+def open_bundle(folder: Path) -> Bundle:
+    try:
+        content = (folder / MANIFEST).read_bytes()
+        manifest = Manifest.model_validate_json(content)
+        weights = file_sha256(folder / WEIGHTS)
+    except OSError as error:
+        raise ModelError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{folder / MANIFEST}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    if weights != manifest.weights_sha256:
+        raise ModelError(f"{folder / WEIGHTS} is not the file that its manifest names")
+    registry.task(manifest.task)
+    return Bundle(folder, manifest, hashlib.sha256(content).hexdigest())
+
+
+def is_folder(model: str) -> bool:
+    """A slash tells a folder from a name, so that no stray folder can stand in for a shipped bundle."""
+    return "/" in model
+
+
+def find_bundle(model: str) -> Bundle:
+    """`model` is a task, a shipped bundle's `task.tag`, or a folder."""
+    if is_folder(model):
+        return open_bundle(Path(model))
+    name, _, tag = model.partition(".")
+    default_tag = registry.task(name).default_tag
+    folder = SHIPPED / f"{name}.{tag or default_tag}"
+    if not folder.is_dir():
+        raise ModelError(f"no bundle {model!r} is shipped; for a folder of that name, write ./{model}")
+    return open_bundle(folder)
+
+
+def shipped_bundles() -> list[Bundle]:
+    return [open_bundle(folder) for folder in sorted(SHIPPED.iterdir())]

@@ -1,0 +1,47 @@
+"""Stage 2: with the branches frozen, train the label graph and the fusion layer, then fold the graph away."""
+
+import logging
+from copy import deepcopy
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from models.chest.features import Features
+from models.chest.graph import LabelGraph, adjacency, label_vectors
+from models.chest.labels import NODES
+from models.chest.network import ChestNetwork
+from models.metrics import Truth
+
+log = logging.getLogger(__name__)
+
+EPOCHS = 30
+_BATCH = 64
+
+
+def fit_graph(
+    network: ChestNetwork, train: Features, val: Features, all_truth: Truth, corpus: str | None, seed: int
+) -> None:
+    """Leaves the network with the best epoch's fusion layer, and with that epoch's Z as its head."""
+    torch.manual_seed(seed)
+    vectors = label_vectors(NODES, all_truth, corpus, seed)
+    graph = LabelGraph(vectors, adjacency(all_truth), network.head.in_features).to(train.branches.device)
+    optimiser = torch.optim.Adam([*graph.parameters(), *network.fusion.parameters(), network.head.bias], lr=1e-3)
+    schedule = torch.optim.lr_scheduler.StepLR(optimiser, step_size=10, gamma=0.5)
+    targets = torch.tensor(train.truth).to(train.branches)
+    layers = nn.ModuleList([network.fusion, network.head])
+    epochs = []
+    for _ in range(EPOCHS):
+        for rows in torch.randperm(len(targets)).split(_BATCH):
+            x = network.fusion(functional.dropout(train.branches[rows], 0.3)).squeeze(2)
+            loss = functional.binary_cross_entropy_with_logits(x @ graph().T + network.head.bias, targets[rows])
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+        schedule.step()
+        with torch.no_grad():
+            network.head.weight.copy_(graph())
+        epochs.append((val.mean_auc(network), deepcopy(layers.state_dict())))
+    auc, state = max(epochs, key=lambda epoch: epoch[0])
+    layers.load_state_dict(state)
+    log.info("stage 2: validation mean AUC %.3f", auc)

@@ -1,0 +1,86 @@
+"""A bundle, loaded and ready to read pictures."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from models import registry, suitability
+from models.adapters import merge, trained_tensors
+from models.bundles import WEIGHTS, Bundle
+from models.errors import ModelError
+from models.preprocessing import Picture, prepare
+
+_KNOWN_ANSWER_TOLERANCE = 0.005
+
+
+@dataclass(frozen=True)
+class Verdict:
+    scores: tuple[float, ...]
+    """In the order of the manifest's labels. Where there is a refusal, they are for evaluation only."""
+    refusal: str | None
+    distance: float
+    input_sha256: str
+    """Of what the network was given."""
+
+
+def choose_device(name: str) -> torch.device:
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA devices")
+    return device
+
+
+@torch.inference_mode()
+def known_answer(network: nn.Module, side: int, device: torch.device) -> tuple[float, ...]:
+    """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
+    rows, columns = np.mgrid[0:1:500j, 0:1:450j]
+    pattern = (0.5 + np.sin(9 * rows + 14 * columns**2) * np.cos(23 * rows * columns) / 2).astype(np.float32)
+    logits, _ = network.eval()(_batch(prepare(pattern, side), device))
+    return tuple(round(logit, 5) for logit in logits[0].tolist())
+
+
+class Reader:
+    precision = "float32"
+
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+        self.bundle = bundle
+        self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+        self._device = device
+        manifest = bundle.manifest
+        torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
+
+        tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
+        network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
+        needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
+        if needed != {name: tensor.shape for name, tensor in tensors.items()}:
+            raise ModelError(f"the weights of {manifest.name} do not fit its architecture")
+        network.load_state_dict(tensors, strict=False)
+        merge(network)
+        self._network = network.to(device).eval()
+        answer = known_answer(self._network, manifest.preprocessing.side, device)
+        if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
+            raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
+
+    @torch.inference_mode()
+    def read(self, picture: Picture) -> Verdict:
+        manifest = self.bundle.manifest
+        prepared = prepare(picture, manifest.preprocessing.side)
+        logits, distance = self._network(_batch(prepared, self._device))
+        if not (logits.isfinite().all() and distance.isfinite().all()):
+            raise FloatingPointError("the network's output is not finite")
+        distance = round(distance.item(), 1)
+        return Verdict(
+            scores=tuple(round(score, 4) for score in logits[0].sigmoid().tolist()),
+            refusal=suitability.refusal(picture, distance, manifest.suitability),
+            distance=distance,
+            input_sha256=hashlib.sha256(prepared.tobytes()).hexdigest(),
+        )
+
+
+def _batch(prepared: Picture, device: torch.device) -> Tensor:
+    return torch.from_numpy(prepared)[None, None].to(device)

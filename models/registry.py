@@ -1,0 +1,27 @@
+"""The tasks. Each has a folder with a `serving` and a `training` module, imported only when used."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+
+from models.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Task:
+    package: str
+    default_tag: str
+
+    def module(self, name: str) -> ModuleType:
+        return import_module(f"{self.package}.{name}")
+
+
+TASKS = {
+    "chest": Task("models.chest", default_tag="nih"),
+}
+
+
+def task(name: str) -> Task:
+    if name not in TASKS:
+        raise ModelError(f"there is no model {name!r}; the models are: {', '.join(TASKS)}")
+    return TASKS[name]

@@ -1,0 +1,50 @@
+"""The check of the pixels: is this the kind of image that the bundle was trained on?"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from models.manifest import Suitability
+from models.preprocessing import Picture
+
+GRID = 4
+_SHRINKAGE = 0.01
+
+
+def layout(feature_map: Tensor) -> Tensor:
+    """Images x cells x width: the mean feature of each cell of a coarse grid."""
+    return functional.adaptive_avg_pool2d(feature_map, GRID).flatten(2).transpose(1, 2)
+
+
+class Distance(nn.Module):
+    """The mean squared Mahalanobis distance of an image's cells from the same cells of the training images.
+
+    Since each cell has its own mean, the right anatomy in the wrong place is far away too.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.means = nn.Parameter(torch.zeros(GRID * GRID, width))
+        self.whitening = nn.Parameter(torch.eye(width))
+
+    @torch.no_grad()
+    def fit(self, layouts: Tensor) -> None:
+        self.means.copy_(layouts.mean(dim=0))
+        variances, axes = torch.linalg.eigh((layouts - self.means).flatten(0, 1).T.double().cov())
+        self.whitening.copy_(axes / (variances + _SHRINKAGE * variances.mean()).sqrt())
+
+    def forward(self, layouts: Tensor) -> Tensor:
+        return ((layouts - self.means) @ self.whitening).square().sum(dim=2).mean(dim=1)
+
+
+def refusal(picture: Picture, distance: float, limits: Suitability) -> str | None:
+    short, long = sorted(picture.shape)
+    if picture.min() == picture.max():
+        return "it is blank"
+    if short < limits.minimum_side:
+        return f"it is {short} pixels across, and the model needs {limits.minimum_side}"
+    if long > limits.maximum_aspect * short:
+        return f"it is too narrow to be {limits.subject}"
+    if distance > limits.maximum_distance:
+        return f"it does not look like {limits.subject} (distance {distance:.0f}, limit {limits.maximum_distance:.0f})"
+    return None

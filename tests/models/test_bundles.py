@@ -1,0 +1,132 @@
+import json
+import shutil
+import zipfile
+from io import BytesIO
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from dicom_node.pixels import decode
+from models import backbones
+from models.bundles import MANIFEST, SHIPPED, WEIGHTS, find_bundle, open_bundle
+from models.datasets import load_image, read_examples
+from models.digests import file_sha256
+from models.errors import ModelError
+from models.preprocessing import resize
+from models.reader import Reader, choose_device
+from tests.support.films import LEG, RG1, chest
+from tests.support.needs import shared_data
+
+CHEST = (chest() / 4095).astype(np.float32)
+
+
+@pytest.fixture
+def copy(tmp_path, reader):
+    return shutil.copytree(reader.bundle.folder, tmp_path / "bundle")
+
+
+def load(folder, device="cpu"):
+    bundle = open_bundle(folder)
+    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device(device))
+
+
+def test_the_shipped_bundles_are_small():
+    assert sum(path.stat().st_size for path in SHIPPED.glob("chest.*/*")) < 8e6
+
+
+def test_the_shipped_figures_are_what_the_bundle_gives_on_the_test_split(reader):
+    from models.evaluation import Evaluation
+
+    manifest = reader.bundle.manifest
+    names = [*(label.name for label in manifest.labels), "no_finding"]
+    test = [item for item in read_examples([shared_data("chestxray14-384.zip")], names) if item.split == "test"]
+    measured, stated = Evaluation.run(reader, test, load_image).figures(manifest.labels), manifest.figures[0]
+    assert (measured.data, measured.split, measured.images) == (stated.data, stated.split, stated.images)
+    assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.001)
+    assert measured.mean_auc.value >= 0.73
+    assert measured.declined <= 0.03 * measured.images
+
+
+@pytest.mark.parametrize(
+    ("model", "message"), [("knee", "no model 'knee'"), ("chest.x", "no bundle 'chest.x'"), ("./x", "not a bundle")]
+)
+def test_unknown_names(model, message):
+    with pytest.raises(ModelError, match=message):
+        find_bundle(model)
+
+
+def test_changed_weights_are_refused(copy):
+    (copy / WEIGHTS).write_bytes((copy / WEIGHTS).read_bytes()[:-2] + b"!!")
+    with pytest.raises(ModelError, match="not the file that its manifest names"):
+        open_bundle(copy)
+
+
+def test_another_backbone_is_refused(reader):
+    with pytest.raises(ModelError, match="that the bundle was trained on"):
+        backbones.verified(reader.bundle.manifest.backbone, RG1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tensors: tensors.pop("network.head.weight"), "do not fit"),
+        (lambda tensors: tensors["network.detail.vit.blocks.11.mlp.fc2.up"].zero_(), "known answer"),
+    ],
+)
+def test_untrained_weights_are_never_served(copy, change, message):
+    tensors = load_file(copy / WEIGHTS)
+    change(tensors)
+    save_file(tensors, copy / "new")
+    (copy / "new").replace(copy / WEIGHTS)
+    manifest = json.loads((copy / MANIFEST).read_text()) | {"weights_sha256": file_sha256(copy / WEIGHTS)}
+    (copy / MANIFEST).write_text(json.dumps(manifest))
+    with pytest.raises(ModelError, match=message):
+        load(copy)
+
+
+def test_brightness_contrast_and_depth_do_not_move_a_score(reader):
+    scores = reader.read(CHEST).scores
+    assert reader.read(CHEST * 0.5 + 0.2).scores == pytest.approx(scores, abs=2e-4)
+    assert reader.read(np.round(CHEST * 255) / 255).scores == pytest.approx(scores, abs=0.02)
+
+
+UNSUITABLE = {
+    "leg": lambda: decode(BytesIO(LEG.read_bytes())).picture,
+    "inverted": lambda: 1 - CHEST,
+    "upside down": lambda: CHEST[::-1],
+    "on its side": lambda: np.rot90(CHEST),
+    "half": lambda: CHEST[:, :230],
+    "middle": lambda: CHEST[120:360, 110:350],
+    "thumbnail": lambda: resize(CHEST, 100),
+    "blank": lambda: np.full((500, 500), 0.5, np.float32),
+    "noise": lambda: np.random.default_rng(0).random((500, 500), np.float32),
+}
+
+
+@pytest.mark.parametrize("kind", UNSUITABLE)
+def test_unsuitable_pictures_are_refused(reader, kind):
+    assert reader.read(np.ascontiguousarray(UNSUITABLE[kind]())).refusal
+
+
+def test_films_of_another_hospital_are_read_if_frontal_and_refused_if_lateral(reader):
+    with zipfile.ZipFile(shared_data("iu-xray.zip")) as archive:
+        names = [name for name in archive.namelist() if name.endswith(".png")]
+        pictures = {name: np.asarray(Image.open(archive.open(name)).convert("F")) / 255 for name in names}
+    read = {name for name, picture in pictures.items() if reader.read(picture).refusal is None}
+    assert (len(names), read) == (6, {name for name in names if name.endswith("-1001.png")})
+    assert len(read) == 3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_is_chosen_and_gives_the_scores_of_the_cpu(reader):
+    on_gpu = load(reader.bundle.folder, "auto")
+    assert on_gpu.device_name != "cpu"
+    assert on_gpu.read(CHEST).scores == pytest.approx(reader.read(CHEST).scores, abs=0.002)
+
+
+def test_a_missing_device_is_named():
+    with pytest.raises(ModelError, match="no device cuda:99"):
+        choose_device("cuda:99")

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+from models import backbones, checkpoints
+from models.adapters import adapt, merge, trained_tensors
+from models.bundles import open_bundle
+from models.chest.architecture import Architecture
+from models.chest.features import Features
+from models.chest.graph import adjacency, label_vectors
+from models.chest.labels import NODES
+from models.chest.network import ChestNetwork
+from models.chest.stage_one import Phase, Trainer
+from models.chest.stage_two import fit_graph
+from models.chest.training import BACKBONE
+from models.datasets import load_image, read_examples
+from tests.support.commands import json_lines, wetread
+from tests.support.films import chest, film, saved
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Sixteen films, as PNG and as DICOM. Every other one has a bright square, labelled as a mass."""
+    (folder := tmp_path / "films").mkdir()
+    lines = ["image,labels,group,split"]
+    for index in range(16):
+        pixels = (chest(0.9 + index / 80) >> 4).astype(np.uint8)
+        pixels[150:250, 80:180] |= 255 * (index % 2)
+        Image.fromarray(pixels).save(folder / f"{index}.png")
+        name = saved(film(pixels, 8), folder).name if index >= 14 else f"{index}.png"
+        lines.append(
+            f"{name},{('No Finding', 'Mass')[index % 2]},{index},{('train', 'train', 'val', 'test')[index // 4]}"
+        )
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return folder
+
+
+def network():
+    torch.manual_seed(0)
+    return ChestNetwork(BACKBONE, backbones.download(BACKBONE), 384, Architecture(), len(NODES))
+
+
+def test_merged_adapters_give_the_same_output():
+    block = nn.Sequential(nn.Linear(6, 8), nn.LayerNorm(8), nn.Linear(8, 3)).requires_grad_(False)
+    x = torch.randn(2, 5, 6)
+    before = block(x)
+    adapt(block, rank=2)
+    assert torch.allclose(block(x), before, atol=1e-6)
+    assert set(trained_tensors(block)) == {"0.down", "0.up", "1.weight", "1.bias", "2.down", "2.up"}
+    nn.init.normal_(block[0].up)
+    adapted = block(x)
+    merge(block)
+    assert torch.allclose(block(x), adapted, atol=1e-5)
+    assert not torch.allclose(adapted, before, atol=0.01)
+
+
+def test_edges_are_conditional_probabilities():
+    truth = np.array([[1, 1, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 1]], bool)
+    expected = [[0.8, 0.2 * 2 / 3, 0.2 / 3, 0], [0.2, 0.8, 0, 0], [0.2, 0, 0.8, 0], [0, 0, 0, 1]]
+    np.testing.assert_allclose(adjacency(truth), expected)
+
+
+def test_label_vectors_are_seeded_and_follow_the_corpus():
+    truth = np.random.default_rng(0).random((50, len(NODES))) < 0.2
+    vectors = label_vectors(NODES, truth, None, 0)
+    assert torch.equal(vectors, label_vectors(NODES, truth, None, 0))
+    assert not torch.equal(vectors, label_vectors(NODES, truth, "Pleural thickening beside a mass.", 0))
+
+
+def test_stage_two_learns_and_leaves_the_branches_alone():
+    net = network()
+    before = {name: tensor.clone() for name, tensor in trained_tensors(net).items()}
+    branches = torch.randn(900, 2, 256)
+    branches[:, 1, : len(NODES)] *= 4
+    truth = (branches[:, 1, : len(NODES)] > 3).numpy()
+    val = Features(branches[600:], truth[600:])
+    fit_graph(net, Features(branches[:600], truth[:600]), val, truth[:600], None, 0)
+    assert val.mean_auc(net) > 0.9
+    changed = {name for name, tensor in trained_tensors(net).items() if not torch.equal(tensor, before[name])}
+    assert changed == {"fusion.weight", "fusion.bias", "head.weight", "head.bias"}
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
+    examples = read_examples([data], NODES)[:4]
+
+    def run(folder):
+        trainer = Trainer(network(), load_image, 384, torch.device("cpu"), 0, tmp_path / folder)
+        trainer.fit(Phase(2, 1e-3, detail_side=96), examples, examples, "")
+        return trained_tensors(trainer.network)
+
+    def save_and_stop(*arguments, save=checkpoints.save):
+        save(*arguments)
+        raise InterruptedError
+
+    straight = run("straight")
+    monkeypatch.setattr(checkpoints, "save", save_and_stop)
+    for _ in range(2):
+        with pytest.raises(InterruptedError):
+            run("stopped")
+    assert all(torch.equal(tensor, straight[name]) for name, tensor in run("stopped").items())
+
+
+def test_train_writes_a_bundle_that_evaluates_to_its_own_figures(data, tmp_path):
+    out = tmp_path / "mine"
+    run = wetread("train", "chest", data, "--out", out, "--coarse-epochs", 1, "--epochs", 1, "--credit", "Ours")
+    assert run.returncode == 0, run.stderr
+    manifest = open_bundle(out).manifest
+    assert (manifest.name, manifest.training.data, manifest.training.credit) == ("chest.site", {"films": 8}, "Ours")
+    assert {label.threshold for label in manifest.labels} == {None}
+    assert json_lines(wetread("evaluate", out, data, "--json")) == [manifest.figures[0].model_dump()]
+    assert wetread("train", "chest", data, "--out", out).returncode == 2
