@@ -1,0 +1,53 @@
+import os
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from dicom_node.privacy import silence_libraries
+from models import backbones
+from models.bundles import find_bundle
+from models.reader import Reader, choose_device
+from tests.support import servers
+from tests.support.site import Site
+from worker.settings import Settings
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis_settings.load_profile("seeded")
+silence_libraries()
+for name in [name for name in os.environ if name.startswith("WETREAD_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def reader():
+    bundle = find_bundle("chest")
+    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def new_database():
+    with servers.postgres_server() as create:
+        yield create
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    return request.getfixturevalue("new_database")() if request.param == "postgresql" else None
+
+
+@pytest.fixture
+def make_site(tmp_path, reader):
+    sites = []
+
+    def make(**settings):
+        sites.append(Site(Settings(data_dir=tmp_path / f"data{len(sites)}", **settings), reader))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.close()
+
+
+@pytest.fixture
+def site(make_site, database_url):
+    return make_site(database_url=database_url)

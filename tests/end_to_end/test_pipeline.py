@@ -1,0 +1,126 @@
+"""DCMTK sends, the real daemon reads, and Orthanc receives."""
+
+import csv
+import io
+import re
+import zipfile
+from contextlib import ExitStack
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+from pydicom import dcmread, uid
+
+from tests.support.commands import Installation, json_lines, wetread
+from tests.support.films import BIRTH_DATE, LEG, NAME, PATIENT_ID, RG1, chest, corrupt, film, saved
+from tests.support.needs import shared_data
+from tests.support.reports import assert_valid, scores_of, text_of
+from tests.support.servers import HOST, Orthanc, free_port, redis_server, storescu
+
+
+@pytest.fixture(params=["embedded", "redis-postgresql-celery"])
+def deployment(request, tmp_path):
+    with ExitStack() as stack:
+        orthanc = stack.enter_context(Orthanc().running(tmp_path))
+        pacs = f'[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "{HOST}"\nport = {orthanc.port}'
+        top, commands = "", ["serve"]
+        if request.param != "embedded":
+            database, broker = request.getfixturevalue("new_database")(), stack.enter_context(redis_server(free_port()))
+            top, commands = f'database_url = "{database}"\nbroker_url = "{broker}"', ["work", "work", "listen"]
+        installation = stack.enter_context(Installation(tmp_path, top, f'allowed_callers = ["MODALITY"]\n{pacs}'))
+        processes = [installation.start(command) for command in commands]
+        workers = max(commands.count("work"), 1)
+        installation.wait(processes[0], lambda: installation.log.read_text().count("loaded chest.nih") == workers)
+        yield installation, orthanc, processes
+
+
+def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
+    installation, orthanc, processes = deployment
+    source = dcmread(RG1)
+    assert storescu(orthanc.port, RG1, called="PACS").returncode == 0
+    assert storescu(installation.port, RG1, calling="STRANGER").returncode != 0
+    installation.send(RG1)
+    installation.settled(1)
+
+    (patient,) = orthanc.json("/patients?expand")
+    assert (patient["MainDicomTags"]["PatientID"], len(patient["Studies"])) == (source.PatientID, 1)
+    assert orthanc.json("/statistics")["CountInstances"] == 3
+    reports = {report.SOPClassUID: report for report in orthanc.reports(source.StudyInstanceUID)}
+    assert len(scores_of(reports[uid.ComprehensiveSRStorage])) == 14
+    assert "UNVERIFIED" in text_of(reports[uid.BasicTextSRStorage])
+
+    # The results and the film again, a leg, a corrupt film, and good films behind it.
+    broken, good = corrupt(), [film(chest(0.9 + index / 50)) for index in range(8)]
+    installation.send(*(saved(report, tmp_path) for report in reports.values()), RG1, LEG)
+    installation.send(*(saved(item, tmp_path) for item in (broken, *good)))
+    installation.settled(11)
+    jobs = json_lines(installation.run("jobs", "--json"))
+    assert sorted(job["status"] for job in jobs) == ["done"] * 9 + ["failed", "unrouted"]
+    by_study = {job["study_uid"]: job for job in jobs}
+    assert by_study[dcmread(LEG).StudyInstanceUID]["status"] == "unrouted"
+    assert "pixels cannot be decoded" in by_study[broken.StudyInstanceUID]["reason"]
+    assert [len(orthanc.reports(item.StudyInstanceUID)) for item in (source, broken, *good)] == [2, 1] + [2] * 8
+    for item in (source, broken, *good):
+        for report in orthanc.reports(item.StudyInstanceUID):
+            assert report.PatientID == item.PatientID
+            assert_valid(saved(report, tmp_path))
+
+    # A large object, on top of all that, leaves the listener small and without torch.
+    installation.send(saved(film(np.zeros((12_500, 12_000), np.uint16), Modality="OT"), tmp_path))
+    listener = psutil.Process(processes[-1].pid)
+    with open(f"/proc/{listener.pid}/status") as status:  # noqa: PTH123
+        peak_kb = int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])
+    print(f"listener peak: {peak_kb * 1024 / 1e6:.0f} MB")
+    assert peak_kb * 1024 < 200e6
+    assert not any("libtorch" in mapping.path for mapping in listener.memory_maps())
+
+    family = [child for process in processes for child in psutil.Process(process.pid).children(recursive=True)]
+    for process in processes:
+        process.terminate()
+    assert [process.wait(60) for process in processes] == [0] * len(processes)
+    assert [left for left in psutil.wait_procs(family, 30)[1] if left.status() != psutil.STATUS_ZOMBIE] == []
+    verify = installation.run("audit", "verify")
+    assert (verify.returncode, verify.stdout[:8]) == (0, "Verified")
+    log = installation.log.read_text()
+    assert not re.search("Traceback|ERROR", log)
+    for secret in (NAME.partition("^")[0], PATIENT_ID, BIRTH_DATE, "CompressedSamples", "9RG1", "19400305"):
+        assert secret not in log
+
+
+def test_the_sr_holds_the_scores_that_evaluation_gives(tmp_path):
+    (data := tmp_path / "set" / "images").mkdir(parents=True)
+    with zipfile.ZipFile(shared_data("chestxray14-384.zip")) as archive:
+        rows = [
+            row for row in csv.DictReader(io.StringIO(archive.read("labels.csv").decode())) if row["split"] == "val"
+        ]
+        rows = rows[::60]
+        for row in rows:
+            archive.extract(row["image"], data.parent)
+    lines = [",".join(rows[0]), *(",".join(row.values()) for row in rows)]
+    (data.parent / "labels.csv").write_text("\n".join(lines))
+    run = wetread("evaluate", "chest", data.parent, "--split", "val", "--scores", tmp_path / "scores")
+    assert run.returncode == 0, run.stderr
+    run.stdout = (tmp_path / "scores").read_text()
+    evaluated = {row["image"]: row["scores"] for row in json_lines(run) if not row["declined"]}
+    assert len(evaluated) >= 5
+
+    films = {name: film(np.asarray(Image.open(data.parent / name).convert("L")), bits=8) for name in evaluated}
+    with Installation(tmp_path) as installation:
+        installation.start("serve")
+        installation.send(*(saved(item, tmp_path) for item in films.values()))
+        installation.settled(len(films))
+    reports = [dcmread(path) for path in tmp_path.glob("data/results/*")]
+    served = {report.StudyInstanceUID: scores_of(report) for report in reports if scores_of(report)}
+    for name, item in films.items():
+        assert served[item.StudyInstanceUID] == pytest.approx(
+            evaluated[name], abs=1.01e-4
+        )  # The last digit's rounding.
+
+
+def test_the_demo(tmp_path):
+    run = wetread("demo", cwd=tmp_path)
+    assert (run.returncode, run.stderr) == (0, "")
+    for phrase in ("for patient 9RG1", "UNVERIFIED machine output", "threshold", "delivered", "Verified "):
+        assert phrase in run.stdout
+    assert list(tmp_path.iterdir()) == []

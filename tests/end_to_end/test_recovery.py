@@ -1,0 +1,80 @@
+"""Stops, kills and outages, with real processes."""
+
+import os
+import signal
+
+import psutil
+import pytest
+import redis
+from pydicom import uid
+from pynetdicom import AE
+
+from tests.support.commands import Installation
+from tests.support.films import beside, film, saved
+from tests.support.servers import HOST, free_port, redis_server, wait_for
+
+
+def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp_path):
+    with Installation(tmp_path) as installation:
+        listener = installation.start("listen")
+        ae = AE()
+        ae.add_requested_context(uid.ComputedRadiographyImageStorage, uid.ExplicitVRLittleEndian)
+        association = ae.associate(HOST, installation.port, ae_title="WETREAD")
+        assert association.send_c_store(first := film()).Status == 0
+        listener.terminate()
+        wait_for(
+            lambda: psutil.CONN_LISTEN not in [link.status for link in psutil.Process(listener.pid).net_connections()]
+        )
+        assert association.send_c_store(beside(first)).Status == 0
+        association.release()
+        assert listener.wait(60) == 0
+
+        serve = installation.start("serve")
+        assert [job["status"] for job in installation.settled(1)] == ["done"]
+        (worker,) = psutil.Process(serve.pid).children()
+        serve.kill()
+        wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, "the orphan to end")
+
+
+@pytest.mark.parametrize("queue", ["built-in", "celery"])
+def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_the_next(tmp_path, queue):
+    limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 8"
+    port = free_port()
+    with Installation(tmp_path, f'broker_url = "redis://{HOST}:{port}"' * (queue == "celery"), limits) as installation:
+        if queue == "celery":
+            installation.enter_context(redis_server(port))
+        installation.start("listen")
+        installation.send(saved(film(), tmp_path))
+        (spooled,) = tmp_path.glob("data/spool/*/*")
+        os.mkfifo(tmp_path / "pipe")  # Opening it blocks for ever, like a dead network share.
+        spooled.rename(tmp_path / "aside")
+        (tmp_path / "pipe").rename(spooled)
+        worker = installation.start("work")
+        installation.wait(worker, lambda: "job 1 interrupted" in installation.log.read_text())
+        (tmp_path / "aside").replace(spooled)
+        (job,) = installation.settled(1)
+        assert job["status"] == "done"
+        assert job["attempts"] >= 2
+
+
+def test_an_emptied_or_restarted_redis_loses_nothing(tmp_path):
+    port = free_port()
+    with Installation(tmp_path, f'broker_url = "redis://{HOST}:{port}"') as installation:
+        installation.start("listen")
+        installation.send(saved(film(), tmp_path))  # Before Redis is there at all.
+        with redis_server(port), redis.Redis(HOST, port) as client:
+            wait_for(lambda: client.llen("wetread.chest"))
+            client.flushall()
+            worker = installation.start("work")
+            installation.settled(1)
+        installation.send(saved(film(), tmp_path))
+        with redis_server(port):
+            assert [(job["status"], job["attempts"]) for job in installation.settled(2)] == [("done", 1)] * 2
+            (celery,) = psutil.Process(worker.pid).children()
+            family = celery.children()
+            celery.send_signal(signal.SIGKILL)
+            installation.send(saved(film(), tmp_path))
+            assert installation.settled(3)[-1]["status"] == "done"
+            assert [left for left in family if left.is_running() and left.status() != psutil.STATUS_ZOMBIE] == []
+            worker.terminate()
+            assert worker.wait(60) == 0

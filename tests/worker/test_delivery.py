@@ -1,0 +1,91 @@
+from io import BytesIO
+
+import pytest
+from pydicom import dcmread, uid
+
+from tests.support.films import film
+from tests.support.servers import HOST, free_port, scripted_pacs
+from worker.delivery import Courier
+from worker.settings import Destination
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+@pytest.fixture
+def site(make_site, port, tmp_path):
+    """One result, waiting for a PACS and a folder."""
+    pacs = Destination(name="pacs", ae_title="PACS", host=HOST, port=port)
+    site = make_site(destinations=[pacs, Destination(name="copy", folder=tmp_path / "copy")])
+    site.receive(film())
+    site.work()
+    return site
+
+
+def waiting(site):
+    (job,) = site.jobs()
+    return job["undelivered"], job["delivery_error"]
+
+
+def test_a_pacs_that_is_down_holds_up_only_itself_and_gets_the_stored_objects_later(site, port, tmp_path):
+    site.deliver()
+    assert waiting(site) == (2, f"PACS at {HOST}:{port} cannot be reached")
+    site.pass_time()
+    with scripted_pacs(port) as received:
+        site.deliver()
+    assert waiting(site) == (0, None)
+    for document in (dcmread(BytesIO(content)) for content in received):
+        assert document == dcmread(tmp_path / "copy" / f"{document.SOPInstanceUID}.dcm")
+    assert len(received) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"), [(lambda event: 0xA700, "status 0xA700"), (lambda event: event.assoc.abort(), "broke off")]
+)
+def test_a_failure_is_retried_with_the_same_bytes(site, port, answer, error):
+    with scripted_pacs(port, answer) as first:
+        site.deliver()
+    assert waiting(site)[0] == 2
+    assert error in waiting(site)[1]
+    site.pass_time()
+    with scripted_pacs(port) as second:
+        site.deliver()
+    assert waiting(site) == (0, None)
+    assert first[0] in second
+
+
+def test_a_warning_counts_as_delivered(site, port):
+    with scripted_pacs(port, lambda event: 0xB000):
+        site.deliver()
+    assert waiting(site) == (0, None)
+    assert [event["answer"] for event in site.events("delivered") if event["destination"] == "pacs"] == ["0xB000"] * 2
+
+
+def test_a_refused_class_waits_with_its_cause_and_the_other_object_goes(site, port):
+    with scripted_pacs(port, sop_classes=[uid.BasicTextSRStorage]) as received:
+        for _ in range(2):
+            site.pass_time()
+            site.deliver()
+    assert len(received) == 1
+    assert waiting(site) == (1, f"PACS at {HOST}:{port} does not accept Comprehensive SR Storage")
+    assert len(site.events("undelivered")) == 1
+
+
+def test_a_destination_that_is_down_is_left_alone_for_a_while(site, port):
+    courier = Courier(site.ledger, site.folder, site.settings.outlets[0], "WETREAD", _outages=10)
+    courier.deliver()
+    site.pass_time()
+    with scripted_pacs(port) as received:
+        courier.deliver()
+    assert received == []
+
+
+def test_a_changed_report_file_is_never_sent(site, port):
+    for path in site.folder.root.glob("reports/*/*"):
+        path.write_bytes(path.read_bytes().replace(b"PID-77413", b"PID-00000"))
+    with scripted_pacs(port) as received:
+        site.deliver()
+    assert received == []
+    assert "has been changed" in waiting(site)[1]

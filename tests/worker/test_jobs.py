@@ -1,0 +1,124 @@
+"""Leases, retries and parking."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.films import NAME, beside, chest, film
+from tests.support.reports import text_of
+from worker import reading
+from worker.ledger import jobs
+from worker.ledger.database import Ledger
+from worker.ledger.states import JobStatus
+from worker.ledger.tables import Job
+from worker.routes import Route
+
+
+def claim(ledger, batch_size=4):
+    with ledger.write() as session:
+        return jobs.claim(session, "chest", batch_size, 30)
+
+
+def queue(site, *films):
+    for item in films:
+        site.receive(item)
+    site.scheduler.tick()
+
+
+def die(site):
+    site.pass_time()
+    site.scheduler.tick()
+
+
+def test_workers_that_race_never_share_a_job(site):
+    queue(site, *(film() for _ in range(12)))
+    ledgers = [Ledger(site.settings) for _ in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        batches = list(pool.map(lambda ledger: claim(ledger, 2), ledgers))
+    for ledger in ledgers:
+        ledger.engine.dispose()
+    assert sorted(job.id for batch in batches for job in batch) == list(range(1, 13))
+
+
+def test_urgent_jobs_come_first(make_site):
+    urgent = Route(name="urgent", model="chest", tags={"StationName": "ER*"}, priority=0)
+    site = make_site(routes=[urgent, Route(name="rest", model="chest")])
+    queue(site, film(), film(StationName="ER 2"))
+    assert [job.route for job in claim(site.ledger)] == ["urgent", "rest"]
+
+
+def test_a_renewed_lease_holds(site):
+    queue(site, film())
+    batch = claim(site.ledger)
+    site.pass_time()
+    site.runner._renew(batch)
+    site.scheduler.tick()
+    assert site.statuses() == ["running"]
+
+
+def test_a_worker_that_wakes_after_its_lease_commits_nothing(site):
+    queue(site, film())
+    (stale,) = claim(site.ledger)
+    die(site)
+    (fresh,) = claim(site.ledger)
+    site.runner._attempt(stale)
+    assert (site.statuses(), site.events("result")) == (["running"], [])
+    site.runner._attempt(fresh)
+    assert (site.statuses(), len(site.events("result"))) == (["done"], 1)
+    assert len(list(site.folder.root.glob("reports/*/*"))) == 2
+
+
+def test_a_job_for_a_study_that_has_changed_commits_nothing(site):
+    queue(site, first := film())
+    (running,) = claim(site.ledger)
+    site.receive(beside(first, chest(1.1)))
+    site.runner._attempt(running)
+    site.work()
+    assert site.statuses() == ["superseded", "done"]
+    assert len(site.events("result")) == 1
+
+
+def test_three_deaths_alone_park_a_job_and_its_batch_succeeds(site):
+    queue(site, killer := film(), film())
+    assert len(claim(site.ledger)) == 2
+    for _ in range(3):
+        die(site)
+        assert [job.id for job in claim(site.ledger)] == [1]
+    die(site)
+    site.process()
+    assert site.statuses() == ["failed", "done"]
+    assert "NOT READ (failed): parked after 3 tries" in text_of(site.delivered()[0])
+    site.process(killer)
+    assert site.statuses() == ["failed", "done", "done"]
+
+
+def test_an_unforeseen_error_fails_its_job_without_quoting_the_patient(site, monkeypatch, caplog):
+    def explode(reader, header, path):
+        raise ValueError(header.text("PatientName"))
+
+    monkeypatch.setattr(reading, "read_image", explode)
+    site.process(film())
+    (job,) = site.jobs()
+    assert (job["status"], job["attempts"]) == ("failed", 4)
+    assert "ValueError" in job["reason"]
+    assert NAME not in f"{job}{site.events()}{caplog.text}"
+
+
+def test_a_damaged_spool_file_is_never_read_and_the_job_waits(site):
+    queue(site, image := film())
+    (path,) = site.folder.root.glob("spool/*/*")
+    path.write_bytes(path.read_bytes().replace(b"PID-77413", b"PID-00000"))
+    for _ in range(5):
+        site.pass_time()
+        site.work()
+    (job,) = site.jobs()
+    assert job["status"] == "queued"
+    assert "has changed" in job["reason"]
+    site.pass_time()
+    site.process(image)
+    assert site.statuses() == ["done"]
+
+
+def test_a_finished_job_cannot_move():
+    with pytest.raises(ValueError, match="cannot go from done to queued"):
+        Job(status=JobStatus.DONE).move(JobStatus.QUEUED)

@@ -1,0 +1,78 @@
+"""The Celery worker. Its children are spawned, since neither torch's threads nor CUDA survive a fork."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from celery import current_app, shared_task, signals
+
+from worker import broker, logs
+from worker.settings import Settings
+
+if TYPE_CHECKING:
+    from worker.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None]) -> None:
+    broker.check(settings)
+    if settings.worker.device.startswith("cuda"):
+        from models.reader import choose_device  # A child could only log this, again and again.
+
+        choose_device(settings.worker.device)
+    app = broker.celery_app(settings)
+    app.conf.update(
+        include=[__name__],
+        wetread=(settings, bundles),
+        task_time_limit=settings.worker.time_limit_seconds,
+        worker_pool_start_method="spawn",
+        worker_proc_alive_timeout=300,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+    )
+    signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
+    app.Worker(
+        hostname=f"wetread-{os.getpid()}@{socket.gethostname()}",
+        queues=[broker.queue_name(model) for model in models],
+        concurrency=1,
+        pool_cls="prefork",
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+
+
+@cache
+def _runner() -> "Runner":
+    from worker.runner import Runner  # Only the children load models.
+
+    return Runner(*current_app.conf.wetread)
+
+
+def _read(model: str) -> None:
+    try:
+        _runner().run(model)
+    except Exception as error:  # Celery would log the text. The leases bring the jobs back.
+        log.error("worker: %s", logs.describe(error))
+
+
+def _load_models(**_: object) -> None:
+    try:
+        _runner()
+    except Exception as error:  # The next task tries again.
+        log.error("worker: %s", logs.describe(error))
+
+
+def _configure_logs(**_: object) -> None:
+    logs.configure(current_app.conf.wetread[0].log_level)
+
+
+shared_task(name=broker.TASK)(_read)
+signals.setup_logging.connect(_configure_logs)
+signals.worker_process_init.connect(_load_models)

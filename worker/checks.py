@@ -1,0 +1,76 @@
+"""`wetread check`: try each thing that the daemon will need."""
+
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from dicom_node.errors import PeerError
+from dicom_node.sender import Peer, echo
+from models.bundles import Bundle
+from worker import broker
+from worker.data_folder import DataFolder
+from worker.delivery import peer_of
+from worker.errors import ServiceError
+from worker.ledger.database import Ledger
+from worker.router import Router
+from worker.settings import Destination, ListenerSettings, Settings
+
+
+def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+    """Each check's name, and a function that says what it found or raises."""
+    router = Router(settings.routes)
+    yield "settings", lambda: f"{len(settings.routes)} routes, results to {', '.join(o.name for o in settings.outlets)}"
+    yield "data folder", partial(_data_folder, settings)
+    yield "database", lambda: str(Ledger.create(settings))
+    yield "broker", lambda: broker.check(settings) if settings.broker_url else "none set: the built-in worker is used"
+    for bundle in router.bundles.values():
+        yield f"model {bundle.manifest.name}", partial(_model, settings, bundle)
+    yield "listener", partial(_listener, settings.listener)
+    for outlet in settings.outlets:
+        yield f"destination {outlet.name}", partial(_destination, outlet, settings.listener.ae_title)
+
+
+def _data_folder(settings: Settings) -> str:
+    DataFolder(settings.data_dir).create()
+    free_mb = shutil.disk_usage(settings.data_dir).free >> 20
+    if free_mb <= settings.listener.reserve_mb:
+        raise ServiceError(f"{free_mb} MB are free, no more than listener.reserve_mb: every object would be refused")
+    return f"{_writable(settings.data_dir)}, {free_mb >> 10} GB free"
+
+
+def _writable(folder: Path) -> str:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder):
+        return f"{folder} is writable"
+
+
+def _model(settings: Settings, bundle: Bundle) -> str:
+    from models.reader import Reader, choose_device
+
+    backbone = DataFolder(settings.data_dir).keep_backbone(bundle.manifest.backbone)
+    return f"gives its known answer on {Reader(bundle, backbone, choose_device(settings.worker.device)).device_name}"
+
+
+def _listener(listener: ListenerSettings) -> str:
+    address = f"{listener.host}:{listener.port}"
+    try:
+        socket.create_server(
+            (listener.host, listener.port), family=socket.getaddrinfo(listener.host, None)[0][0]
+        ).close()
+    except OSError as error:
+        try:
+            echo(Peer(listener.ae_title, listener.host, listener.port), next(iter(listener.allowed_callers), "CHECK"))
+        except PeerError:
+            raise ServiceError(f"cannot listen on {address}: {error.strerror}") from error
+        return f"{listener.ae_title} is running on {address}"
+    return f"{address} is free"
+
+
+def _destination(destination: Destination, calling_ae: str) -> str:
+    if destination.folder:
+        return _writable(destination.folder)
+    echo(peer := peer_of(destination), calling_ae)
+    return f"{peer} answers C-ECHO"

@@ -1,0 +1,49 @@
+"""The `wetread` command. Each subcommand imports what it needs, so that no process loads more than that."""
+
+import sys
+
+import typer
+
+from models.errors import ModelError
+from worker.cli import bundles, daemon, operations, read
+from worker.errors import ServiceError, SettingsError
+
+_EXTRAS = {
+    "data_store": "demo",
+    "gensim": "train",
+    "psycopg": "postgres",
+    "scipy": "train",
+    "torch_geometric": "train",
+}
+
+app = typer.Typer(
+    help="Reads studies from a PACS and returns DICOM Structured Reports. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (daemon.app, read.app, operations.app, bundles.app):
+    app.add_typer(commands)
+
+
+def main() -> None:
+    """Exit status: 0 fine, 1 something failed, 2 wrong usage or settings."""
+    from sqlalchemy.exc import DBAPIError
+
+    from worker.logs import describe
+
+    try:
+        app(prog_name="wetread")
+    except SettingsError as error:
+        _fail(str(error), 2)
+    except (ServiceError, ModelError, OSError, DBAPIError) as error:
+        _fail(describe(error), 1)
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
+            raise
+        _fail(f"this needs the '{extra}' extra: in wetread's folder, run pip install '.[{extra}]'", 2)
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"wetread: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,40 @@
+"""Options and output that the commands share."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from worker import logs
+from worker.settings import CONFIG_VARIABLE, Settings, load_settings
+
+Config = Annotated[Path | None, typer.Option("--config", envvar=CONFIG_VARIABLE, help="The settings, as TOML.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+
+
+def start(config: Path | None, device: str | None = None) -> Settings:
+    settings = load_settings(config, device)
+    logs.configure(settings.log_level)
+    return settings
+
+
+def print_json(value: object, stream: TextIO | None = None) -> None:
+    print(json.dumps(value), file=stream, flush=True)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells are text, never markup, and a UID is never cut or folded to fit."""
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    console = Console(width=10_000)
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        print(line.rstrip())

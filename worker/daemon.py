@@ -1,0 +1,96 @@
+"""Everything but the models, in one process: listener, scheduler and a courier for each destination."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+
+from dicom_node.listener import Listener, Terms
+from worker import VERSION
+from worker.data_folder import DataFolder
+from worker.delivery import Courier
+from worker.errors import ServiceError
+from worker.intake import Intake
+from worker.ledger import audit
+from worker.ledger.database import Ledger
+from worker.logs import describe
+from worker.loops import repeating
+from worker.router import Router
+from worker.scheduler import Scheduler
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 10
+_EXPIRY_SECONDS = 600
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Callable[[], None]]:
+    """Receive, schedule and deliver for the length of a `with` block, then drain.
+
+    Gives the function that stops receiving, for a caller that has more to wait for before it leaves.
+    """
+    router = Router(settings.routes, [outlet.name for outlet in settings.outlets])
+    folder = DataFolder(settings.data_dir)
+    folder.create()
+    ledger = Ledger.create(settings)
+    for bundle in router.bundles.values():
+        folder.keep_bundle(bundle)
+    intake = Intake(ledger, folder, router, timedelta(seconds=settings.listener.quiet_seconds))
+    terms = _terms(settings)
+
+    with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
+        try:
+            listener = Listener(terms, incoming, intake.keep)
+        except OSError as error:
+            raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
+        receiving.callback(listener.drain, _DRAIN_SECONDS)
+        unrouted_life = timedelta(days=settings.unrouted_days)
+        scheduler = Scheduler(ledger, folder, _record_start(ledger, settings), unrouted_life, listener.arriving)
+        loops.enter_context(repeating("scheduler", scheduler.tick))
+        loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
+        for outlet in settings.outlets:
+            courier = Courier(ledger, folder, outlet, settings.listener.ae_title)
+            loops.callback(_flush, courier)
+            loops.enter_context(repeating(f"delivery to {outlet.name}", courier.deliver))
+        if settings.broker_url:
+            from worker.broker import Waker, celery_app  # Celery's memory is spent only where it is used.
+
+            loops.enter_context(repeating("broker", Waker(ledger, celery_app(settings)).tick))
+        log.info("listening on %s:%d as %s, data in %s", terms.host, terms.port, terms.called_titles[0], folder.root)
+        yield receiving.close
+
+
+def _record_start(ledger: Ledger, settings: Settings) -> str:
+    """Returns the digest of the settings, by which each job points to this record."""
+    public = settings.model_dump(mode="json")  # The URLs, which hold passwords, come out masked.
+    digest = audit.digest(public)
+    with ledger.write() as session:
+        audit.record(session, "started", None, version=VERSION, settings=public, settings_sha256=digest)
+    return digest
+
+
+def _terms(settings: Settings) -> Terms:
+    listener = settings.listener
+    return Terms(
+        host=listener.host,
+        port=listener.port,
+        called_titles=[listener.ae_title, *(title for route in settings.routes for title in route.called_ae)],
+        calling_titles=listener.allowed_callers,
+        max_associations=listener.max_associations,
+        idle_seconds=listener.idle_seconds,
+        max_object_bytes=listener.max_object_mb << 20,
+        reserve_bytes=listener.reserve_mb << 20,
+    )
+
+
+def _flush(courier: Courier) -> None:
+    """Send what the worker finished last. Whatever stays in the outbox goes after the next start."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    try:
+        while courier.deliver() and time.monotonic() < deadline:
+            pass
+    except Exception as error:
+        log.error("delivery to %s: %s", courier.destination.name, describe(error))

@@ -1,0 +1,40 @@
+"""What the listener calls for each object: keep it, whatever it turns out to be."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from dicom_node.errors import UnreadableError
+from dicom_node.header import Header
+from dicom_node.listener import Arrival
+from worker import durable
+from worker.data_folder import DataFolder
+from worker.ledger import instances
+from worker.ledger.database import Ledger
+from worker.ledger.tables import now
+from worker.router import Router
+from worker.routes import no_route_reason
+
+
+@dataclass(frozen=True)
+class Intake:
+    ledger: Ledger
+    folder: DataFolder
+    router: Router
+    quiet_time: timedelta
+
+    def keep(self, arrival: Arrival) -> int:
+        """Returns the study's id, once the file is in the spool and its row is committed."""
+        try:
+            header = Header.read(arrival.path)
+        except UnreadableError as error:
+            header, orders, reason = None, {}, str(error)
+        else:
+            orders = self.router.orders(header, arrival.calling_ae, arrival.called_ae)
+            reason = no_route_reason(header)
+        with self.ledger.write() as session:
+            study = instances.admit(
+                session, arrival, header, orders, None if orders else reason, now() + self.quiet_time
+            )
+            # Under the ledger's lock, as expiry is: a hash is never stored and deleted at once.
+            durable.move(arrival.path, self.folder.instance(arrival.sha256))
+        return study.id

@@ -1,0 +1,96 @@
+"""Admitting an object to its study, and expiring those that no route took."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dicom_node.header import Header
+from dicom_node.listener import Arrival
+from worker.ledger import audit, results, studies
+from worker.ledger.tables import Instance, Study, now
+from worker.router import Order
+
+
+def admit(
+    session: Session,
+    arrival: Arrival,
+    header: Header | None,
+    orders: Mapping[str, Order],
+    reason: str | None,
+    quiet_at: datetime,
+) -> Study:
+    """Record an arrival. With no header it could not be parsed; `reason` says why it has no orders."""
+    study = studies.find_or_open(session, header, arrival.sha256, quiet_at)
+    instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
+    holder = instance
+    if header is not None:
+        holder = session.scalar(
+            select(Instance).where(Instance.sop_instance_uid == header.sop_instance_uid, Instance.current)
+        )
+    audit.record(
+        session,
+        "received",
+        study,
+        **{name: value for name, value in asdict(arrival).items() if name != "path"},
+        sop_instance_uid=header and header.sop_instance_uid,
+        duplicate=instance is not None,
+        routes={model: order.route for model, order in orders.items()},
+        reason=reason,
+    )
+    if instance is None:
+        instance = Instance(
+            sha256=arrival.sha256,
+            size=arrival.size,
+            study=study,
+            sop_instance_uid=header and header.sop_instance_uid,
+            orders={},
+            unrouted_since=now(),
+        )
+
+    # A copy that comes by a way that no route takes does not call off what was ordered for the first.
+    standing = holder.orders if holder is not None and holder.study is study else {}
+    wanted = standing | {
+        model: {**asdict(order), "destinations": list(order.destinations)} for model, order in orders.items()
+    }
+    changed = holder is not instance or wanted != standing
+    if holder is not None and holder is not instance:
+        _displace(session, holder, instance, quiet_at)
+    instance.orders, instance.reason = wanted, None if wanted else reason
+    instance.current, instance.received_at = True, now()
+    instance.unrouted_since = now() if instance.unrouted_since and not wanted else None
+    session.add(instance)
+    if wanted and (changed or studies.has_failed_job(session, study)):
+        studies.revise(session, study, quiet_at)
+    elif study.quiet_at is not None:
+        study.quiet_at = quiet_at
+    return study
+
+
+def expire(session: Session, before: datetime, limit: int) -> list[str]:
+    """Forget objects that no route has taken since `before`. The caller deletes their files before it commits."""
+    expired = session.scalars(select(Instance).where(Instance.unrouted_since < before).limit(limit)).all()
+    for instance in expired:
+        audit.record(session, "expired", instance.study, sha256=instance.sha256)
+        session.delete(instance)
+    return [instance.sha256 for instance in expired]
+
+
+def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime) -> None:
+    """Two objects have one UID. Both are kept and the newer is read."""
+    old.current = False
+    moved = old.study is not new.study
+    audit.record(
+        session,
+        "conflict",
+        old.study,
+        sop_instance_uid=old.sop_instance_uid,
+        old_sha256=old.sha256,
+        new_sha256=new.sha256,
+        moved_to_study=new.study.id if moved else None,
+    )
+    if moved and old.orders:
+        results.withdraw(session, old.study, old.sop_instance_uid)
+        studies.revise(session, old.study, quiet_at)

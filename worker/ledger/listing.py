@@ -1,0 +1,52 @@
+"""Jobs as an operator sees them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from worker.ledger import outbox
+from worker.ledger.states import DeliveryStatus, JobStatus
+from worker.ledger.tables import Delivery, Job, Result, Study
+
+
+def list_jobs(
+    session: Session, status: JobStatus | None = None, model: str | None = None, study_uid: str | None = None
+) -> Iterator[dict[str, Any]]:
+    pending = (
+        select(Delivery.result_id, func.count().label("objects"), func.max(Delivery.error).label("error"))
+        .where(Delivery.status == DeliveryStatus.PENDING)
+        .group_by(Delivery.result_id)
+        .subquery()
+    )
+    query = (
+        select(Job, Study, Result, pending.c.objects, pending.c.error)
+        .join(Study, Job.study_id == Study.id)
+        .outerjoin(Result, Result.job_id == Job.id)
+        .outerjoin(pending, pending.c.result_id == Result.id)
+        .order_by(Job.id)
+        .execution_options(yield_per=500)
+    )
+    for column, wanted in ((Job.status, status), (Job.model, model), (Study.study_uid, study_uid)):
+        if wanted is not None:
+            query = query.where(column == wanted)
+    for job, study, result, undelivered, error in session.execute(query):
+        withdrawn = bool(result and result.withdrawn)
+        yield {
+            "job": job.id,
+            "created_at": job.created_at.isoformat(timespec="seconds"),
+            "study_uid": study.study_uid,
+            "revision": job.revision,
+            "model": job.model,
+            "bundle": job.bundle,
+            "route": job.route,
+            "status": job.status,
+            "reason": job.reason,
+            "attempts": job.attempts,
+            "undelivered": undelivered or 0,
+            "delivery_error": error,
+            "withdrawn": withdrawn,
+            "remove": outbox.possibly_sent(session, result) if withdrawn else {},
+            "findings": result.findings if result else [],
+        }

@@ -1,0 +1,108 @@
+"""A study's life: it opens, is revised by each change, and closes into jobs after its quiet time."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import Select, select, update
+from sqlalchemy.orm import Session
+
+from dicom_node.header import Header
+from worker.ledger import audit
+from worker.ledger.states import MOVES, JobStatus
+from worker.ledger.tables import Instance, Job, Study, now
+from worker.router import Order, leading
+
+log = logging.getLogger(__name__)
+
+
+def find_or_open(session: Session, header: Header | None, sha256: str, quiet_at: datetime) -> Study:
+    study_uid, key = (header.study_uid, audit.digest(header.patient)) if header else (None, sha256)
+    study = session.scalar(select(Study).where(Study.study_uid == study_uid, Study.patient_key == key))
+    if study is None:
+        patient_id, issuer, accession = (
+            header.text(keyword) if header else "" for keyword in ("PatientID", "IssuerOfPatientID", "AccessionNumber")
+        )
+        study = Study(
+            study_uid=study_uid,
+            patient_key=key,
+            patient_id=patient_id,
+            issuer=issuer,
+            accession=accession,
+            revision=1,
+            quiet_at=quiet_at,
+        )
+        session.add(study)
+        session.flush()
+    return study
+
+
+def revise(session: Session, study: Study, quiet_at: datetime) -> None:
+    """The study has changed. Jobs for what it was lose their leases, so they can commit nothing."""
+    if study.quiet_at is None:
+        study.revision += 1
+        for job in session.scalars(select(Job).where(Job.study == study, Job.status.in_(MOVES))).all():
+            job.move(JobStatus.SUPERSEDED, "the study changed")
+            audit.record(session, job.status, study, job=job.id, reason=job.reason)
+    study.quiet_at = quiet_at
+
+
+def has_failed_job(session: Session, study: Study) -> bool:
+    """If so, sending the same image again is how an administrator asks for another try."""
+    failed = select(Job.id).where(Job.study == study, Job.revision == study.revision, Job.status == JobStatus.FAILED)
+    return session.scalar(failed.limit(1)) is not None
+
+
+def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
+    session.execute(update(Study).where(Study.id.in_(study_ids), Study.quiet_at < until).values(quiet_at=until))
+
+
+def quiet(limit: int) -> Select[Study]:
+    return select(Study).where(Study.quiet_at <= now()).order_by(Study.quiet_at).limit(limit)
+
+
+def close(session: Session, study: Study, settings_sha256: str) -> None:
+    """Queue a job for each model that has images to read, or record why there is none."""
+    study.quiet_at = None
+    instances = session.scalars(
+        select(Instance).where(Instance.study == study, Instance.current).order_by(Instance.id)
+    ).all()
+    by_model: dict[str, dict[str, Order]] = defaultdict(dict)
+    for instance in instances:
+        for model, order in instance.orders.items():
+            by_model[model][instance.sha256] = Order(**order)
+    jobs = [_reading_job(model, orders) for model, orders in by_model.items()] or [_idle_job(study, instances)]
+    for job in jobs:
+        job.study, job.revision, job.settings_sha256 = study, study.revision, settings_sha256
+        session.add(job)
+        session.flush()
+        fields = ("revision", "model", "bundle", "route", "inputs", "destinations", "settings_sha256", "reason")
+        audit.record(session, job.status, study, job=job.id, **{name: getattr(job, name) for name in fields})
+        log.info("job %d %s: study %s, %s", job.id, job.status, study.study_uid, job.reason or job.model)
+
+
+def _reading_job(model: str, orders: dict[str, Order]) -> Job:
+    order = leading(orders.values())
+    return Job(
+        status=JobStatus.QUEUED,
+        model=model,
+        bundle=order.bundle,
+        route=order.route,
+        priority=order.priority,
+        destinations=order.destinations,
+        inputs=list(orders),
+        due_at=now(),
+    )
+
+
+def _idle_job(study: Study, instances: Collection[Instance]) -> Job:
+    if not instances:
+        return Job(status=JobStatus.SUPERSEDED, reason="its images now belong to another patient or study")
+    reasons = Counter(instance.reason for instance in instances)
+    return Job(
+        status=JobStatus.FAILED if study.study_uid is None else JobStatus.UNROUTED,
+        reason="; ".join(
+            f"{reason} ({count} objects)" if count > 1 else f"{reason}" for reason, count in reasons.items()
+        ),
+    )

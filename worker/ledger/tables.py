@@ -1,0 +1,156 @@
+"""The tables. A change here needs a revision in migrations/."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from worker.ledger.states import MOVES, JobStatus
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """Stored without a zone, which SQLite cannot keep, and always UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {str: Text, datetime: UtcTime, dict[str, Any]: JSON, list[Any]: JSON}
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+
+
+class Study(Base):
+    """One patient's part of one Study Instance UID."""
+
+    __tablename__ = "studies"
+    __table_args__ = (UniqueConstraint("study_uid", "patient_key", name="uq_studies_identity"),)
+
+    study_uid: Mapped[str | None]
+    """None for an object that could not be parsed, which stands alone."""
+    patient_key: Mapped[str]
+    patient_id: Mapped[str]
+    issuer: Mapped[str]
+    accession: Mapped[str]
+    revision: Mapped[int]
+    quiet_at: Mapped[datetime | None] = mapped_column(index=True)
+    """When the study closes if nothing more arrives. None once this revision has its jobs."""
+
+
+class Instance(Base):
+    __tablename__ = "instances"
+
+    sha256: Mapped[str] = mapped_column(unique=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
+    sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    current: Mapped[bool]
+    """False once another object with the same UID has arrived."""
+    orders: Mapped[dict[str, Any]]
+    """For each model that is to read it, what the route asked."""
+    reason: Mapped[str | None]
+    """Why no model is to read it."""
+    received_at: Mapped[datetime]
+    unrouted_since: Mapped[datetime | None] = mapped_column(index=True)
+    """None if a route ever took it, and then it never expires."""
+
+    study: Mapped[Study] = relationship()
+
+
+class Job(Base):
+    """One model's work on one revision of a study or, with no model, the record that there was none to do."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (
+        UniqueConstraint("study_id", "revision", "model", name="uq_jobs_identity"),
+        Index("ix_jobs_claim", "status", "model", "priority", "id"),
+    )
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
+    revision: Mapped[int]
+    model: Mapped[str | None]
+    bundle: Mapped[str | None]
+    route: Mapped[str | None]
+    priority: Mapped[int] = mapped_column(default=5)
+    destinations: Mapped[list[Any]] = mapped_column(default=list)
+    inputs: Mapped[list[Any]] = mapped_column(default=list)
+    settings_sha256: Mapped[str]
+    status: Mapped[str]
+    reason: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    alone: Mapped[bool] = mapped_column(default=False)
+    """Whether the running or next attempt has a worker to itself."""
+    deaths: Mapped[int] = mapped_column(default=0)
+    """Attempts alone that did not end."""
+    lease: Mapped[str | None] = mapped_column(index=True)
+    due_at: Mapped[datetime | None]
+    """Queued: when it may be claimed. Running: when the lease runs out."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    study: Mapped[Study] = relationship()
+
+    def move(self, status: JobStatus, reason: str | None = None, due_at: datetime | None = None) -> None:
+        """Change state. Every move ends the lease that there was."""
+        if status not in MOVES.get(JobStatus(self.status), ()):
+            raise ValueError(f"job {self.id} cannot go from {self.status} to {status}")
+        self.status, self.reason, self.due_at, self.lease = status, reason, due_at, None
+
+
+class Result(Base):
+    __tablename__ = "results"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    replaces_id: Mapped[int | None] = mapped_column(ForeignKey("results.id"))
+    fingerprint: Mapped[str]
+    """Of the decoded inputs."""
+    withdrawn: Mapped[bool] = mapped_column(default=False)
+    """An image behind it has since moved to another patient or study."""
+    findings: Mapped[list[Any]]
+    documents: Mapped[list[Any]]
+
+    job: Mapped[Job] = relationship()
+
+
+class Delivery(Base):
+    """The outbox: one document for one destination."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (Index("ix_outbox_due", "status", "destination", "due_at"),)
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id"), index=True)
+    destination: Mapped[str]
+    sop_class_uid: Mapped[str]
+    sop_instance_uid: Mapped[str]
+    sha256: Mapped[str]
+    status: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime] = mapped_column(default=now)
+    error: Mapped[str | None]
+
+    result: Mapped[Result] = relationship()
+
+
+class Event(Base):
+    """A record of the audit chain. `id` counts from 1 with no gap."""
+
+    __tablename__ = "audit_events"
+
+    at: Mapped[str]
+    kind: Mapped[str]
+    study_id: Mapped[int | None] = mapped_column(index=True)
+    body: Mapped[str]
+    """JSON, kept as the very text that was hashed."""
+    previous: Mapped[str]
+    hash: Mapped[str]

@@ -1,0 +1,33 @@
+"""Logging to standard error, with no patient in it."""
+
+import logging
+import traceback
+from pathlib import Path
+
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+from dicom_node.privacy import silence_libraries
+from models.errors import ModelError
+from worker.errors import ServiceError
+
+
+def configure(level: str = "info") -> None:
+    """Only our own loggers follow `level`: libraries at debug level print what they handle."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    for package in ("dicom_node", "models", "worker"):
+        logging.getLogger(package).setLevel(level.upper())
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    silence_libraries()
+
+
+def describe(error: BaseException) -> str:
+    """One line about an error. Where its text might quote a header, its type and place stand in."""
+    if isinstance(error, OperationalError):
+        return f"the database cannot be used: {' '.join(str(error.orig).partition(chr(10))[0].split())}"
+    if isinstance(error, DBAPIError):
+        return f"the database refused a statement ({type(error.orig).__name__})"
+    if isinstance(error, OSError | ModelError | ServiceError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}{place}"

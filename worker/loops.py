@@ -1,0 +1,53 @@
+"""Work that repeats until it is told to stop, and outlives its errors."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from worker.logs import describe
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.25
+_AFTER_ERROR_SECONDS = 2
+
+
+def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds: float = TICK_SECONDS) -> None:
+    """Call `step` every `seconds`, and again at once when it returns True. A lasting error is logged once."""
+    trouble = None
+    while not stop.is_set():
+        try:
+            pause = 0 if step() is True else seconds
+        except Exception as error:  # The database, broker or disk may come back.
+            pause = min(max(seconds, _AFTER_ERROR_SECONDS), 60)
+            if trouble != (trouble := describe(error)):
+                log.error("%s: %s", name, trouble)
+        else:
+            if trouble:
+                log.info("%s: working again", name)
+            trouble = None
+        stop.wait(pause)
+
+
+@contextmanager
+def repeating(name: str, step: Callable[[], object], seconds: float = TICK_SECONDS) -> Iterator[None]:
+    """`repeat` in a thread for the length of a `with` block. Leaving waits for the step in progress."""
+    stop = threading.Event()
+    thread = threading.Thread(target=repeat, args=(name, step, stop, seconds), name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def stop_on_signal() -> threading.Event:
+    """An event that SIGTERM and Ctrl-C set."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread, since the interrupted one may hold the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop

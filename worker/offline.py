@@ -1,0 +1,96 @@
+"""`wetread read`: the daemon's routing and reading on files, with no database and nothing sent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dicom_node.errors import NotDicomError, UnreadableError
+from dicom_node.header import Header
+from dicom_node.sr.report import Report
+from models import backbones
+from models.reader import Reader, choose_device
+from worker import durable, reading
+from worker.data_folder import DataFolder
+from worker.router import Router, leading
+from worker.routes import no_route_reason
+from worker.settings import Settings
+
+
+@dataclass(frozen=True)
+class Outcome:
+    study_uid: str | None
+    model: str | None
+    status: str
+    reason: str | None
+    report: Report | None = None
+    files: list[Path] = field(default_factory=list)
+    images: list[dict[str, Any]] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "study_uid": self.study_uid,
+            "model": self.model,
+            "status": self.status,
+            "reason": self.reason,
+            "text": None,
+            "files": [str(path) for path in self.files],
+            "findings": reading.findings_as_json(self.report) if self.report else [],
+            "images": self.images,
+        }
+
+
+def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> Iterator[Outcome]:
+    """An outcome for each study, patient and model, and for each file that is too damaged to place."""
+    router = Router(settings.routes)
+    device = choose_device(settings.worker.device)
+
+    @cache
+    def reader(digest: str) -> Reader:
+        backbone = router.bundles[digest].manifest.backbone
+        kept = DataFolder(settings.data_dir).backbone(backbone.sha256)
+        return Reader(router.bundles[digest], backbones.verified(backbone, kept if kept.exists() else None), device)
+
+    studies: dict[object, dict[str, Path]] = defaultdict(dict)
+    for path, named in _files(paths):
+        try:
+            header = Header.read(path)
+        except (UnreadableError, OSError) as error:
+            if named or not isinstance(error, NotDicomError):
+                yield Outcome(None, None, "failed", f"{path}: {error}")
+        else:
+            studies[header.study_uid, header.patient][header.sop_instance_uid] = path
+    for files in studies.values():
+        images = [(Header.read(path), path) for path in files.values()]
+        routed = [(header, path, router.orders(header)) for header, path in images]
+        study_uid = images[0][0].study_uid
+        models = dict.fromkeys(model for _, _, orders in routed for model in orders)
+        if not models:
+            yield Outcome(study_uid, None, "unrouted", "; ".join(dict.fromkeys(no_route_reason(h) for h, _ in images)))
+        for model in models:
+            chosen = reader(leading(orders[model] for _, _, orders in routed if model in orders).bundle)
+            readings = [reading.read_image(chosen, header, path) for header, path, orders in routed if model in orders]
+            report = reading.report_of(chosen.bundle, readings)
+            written = _write(report, out) if out else []
+            details = [image.as_json() for image in readings]
+            yield Outcome(study_uid, model, report.status, report.reason, report, written, details)
+
+
+def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether the user named it. A folder may hold other things, such as a viewer or an index."""
+    for path in paths:
+        if path.is_dir():
+            found = (file for file in sorted(path.rglob("*")) if file.is_file() and file.name.upper() != "DICOMDIR")
+            yield from ((file, False) for file in found)
+        else:
+            yield path, True
+
+
+def _write(report: Report, out: Path) -> list[Path]:
+    written = []
+    for document in reading.documents_of(report):
+        written.append(out / f"{document.reference.sop_instance_uid}.dcm")
+        durable.write(written[-1], document.content)
+    return written

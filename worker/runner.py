@@ -1,0 +1,134 @@
+"""The one function that does jobs. The Celery task and the built-in worker both call `Runner.run`."""
+
+import hashlib
+import logging
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import cache
+from importlib.metadata import version
+
+from sqlalchemy.exc import OperationalError
+
+from dicom_node.header import Header
+from dicom_node.sr.report import Reference
+from models.digests import file_sha256
+from models.errors import ModelError
+from models.reader import Reader, choose_device
+from worker import durable, reading
+from worker.data_folder import DataFolder
+from worker.ledger import audit, jobs, results
+from worker.ledger.database import Ledger
+from worker.ledger.states import JobStatus
+from worker.ledger.tables import Job
+from worker.logs import describe
+from worker.loops import repeating
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_SOFTWARE = ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs", "highdicom")
+
+
+class Runner:
+    """Holds a process's models, each loaded once: `bundles` at the start, any other when a job names it."""
+
+    def __init__(self, settings: Settings, bundles: Iterable[str]) -> None:
+        self._settings = settings.worker
+        self._ledger = Ledger(settings)
+        self._folder = DataFolder(settings.data_dir)
+        self._device = choose_device(settings.worker.device)
+        self._software = {"python": platform.python_version()} | {name: version(name) for name in _SOFTWARE}
+        self._reader = cache(self._load)
+        for digest in bundles:
+            self._reader(digest)
+
+    def run(self, model: str) -> bool:
+        """Claim a batch of the model's ready jobs and see each to its end. False if there was none."""
+        with self._ledger.read() as session:
+            if session.scalar(jobs.ready(model, 1)) is None:
+                return False
+        with self._ledger.write() as session:
+            batch = jobs.claim(session, model, self._settings.batch_size, self._settings.lease_seconds)
+        with repeating("lease", lambda: self._renew(batch), self._settings.lease_seconds / 4):
+            for job in batch:
+                self._attempt(job)
+        return True
+
+    def _load(self, digest: str) -> Reader:
+        bundle = self._folder.bundle(digest)
+        reader = Reader(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
+        log.info("loaded %s on %s", bundle.manifest.name, reader.device_name)
+        return reader
+
+    def _renew(self, batch: Sequence[Job]) -> None:
+        with self._ledger.write() as session:
+            jobs.renew(session, batch, self._settings.lease_seconds)
+
+    def _attempt(self, claimed: Job) -> None:
+        try:
+            self._do(claimed)
+        except Exception as error:  # One job's trouble must not end its batch.
+            machine_at_fault = isinstance(error, OSError | ModelError | OperationalError)
+            with self._ledger.write() as session:
+                if job := jobs.still_held(session, claimed):
+                    (jobs.postpone if machine_at_fault else jobs.take_back)(session, job, describe(error))
+
+    def _do(self, claimed: Job) -> None:
+        assert claimed.bundle is not None
+        reader = self._reader(claimed.bundle)
+        readings = [self._read(reader, claimed, sha256) for sha256 in claimed.inputs]
+        fingerprint = reading.fingerprint(readings)
+        with self._ledger.read() as session:
+            previous = results.latest(session, claimed)
+        if previous and previous.fingerprint == fingerprint and not previous.withdrawn:
+            with self._ledger.write() as session:
+                if job := jobs.still_held(session, claimed):
+                    job.move(JobStatus.UNCHANGED, f"the model's inputs are those of job {previous.job_id}")
+                    audit.record(session, job.status, job.study, job=job.id, result=previous.id)
+                    log.info("job %d unchanged", job.id)
+            return
+
+        replaced = [
+            Reference(document["sop_class_uid"], document["sop_instance_uid"], document["series_uid"])
+            for document in (previous.documents if previous else ())
+        ]
+        report = replace(reading.report_of(reader.bundle, readings), replaces=replaced)
+        documents = {
+            hashlib.sha256(document.content).hexdigest(): document for document in reading.documents_of(report)
+        }
+        manifest = reader.bundle.manifest
+        proof = {
+            "bundle": {"name": manifest.name, "sha256": reader.bundle.digest},
+            "backbone": manifest.backbone.model_dump(),
+            "preprocessing": manifest.preprocessing.model_dump(),
+            "thresholds": {label.name: label.threshold for label in manifest.labels},
+            "software": self._software,
+            "device": reader.device_name,
+            "precision": reader.precision,
+            "images": [
+                {"sha256": sha256, **image.as_json()} for sha256, image in zip(claimed.inputs, readings, strict=True)
+            ],
+        }
+        with self._ledger.write() as session:
+            if (job := jobs.still_held(session, claimed)) is None:
+                log.info("job %d is no longer this worker's: its result is dropped", claimed.id)
+                return
+            for sha256, document in documents.items():
+                durable.write(self._folder.report(sha256), document.content)
+            job.move(JobStatus(report.status), report.reason)
+            listed = [
+                {"kind": item.kind, "sha256": sha256, **asdict(item.reference)} for sha256, item in documents.items()
+            ]
+            results.add(session, job, fingerprint, reading.findings_as_json(report), listed, proof)
+        log.info("job %d %s%s", job.id, job.status, f": {job.reason}" if job.reason else "")
+
+    def _read(self, reader: Reader, job: Job, sha256: str) -> reading.ImageReading:
+        path = self._folder.instance(sha256)
+        if file_sha256(path) != sha256:
+            # Not even its header can be trusted to name the patient. Sending the image again mends the file.
+            raise OSError(f"{path} has changed since it was received")
+        header = Header.read(path)
+        if job.deaths >= jobs.MAX_DEATHS:
+            return reading.failure(header, f"parked after {job.deaths} tries: {job.reason}")
+        return reading.read_image(reader, header, path)

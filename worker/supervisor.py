@@ -1,0 +1,64 @@
+"""Keeps one worker process alive. A socket joins the two: the worker says when it is ready, and ends if we do."""
+
+import logging
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from worker.loops import TICK_SECONDS
+
+log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 1
+
+
+def supervise(arguments: Sequence[str], stop: threading.Event, on_stop: Callable[[], None] = lambda: None) -> int:
+    """Run `wetread work` until `stop`, again whenever it dies. Returns the exit status for this process.
+
+    If the first worker ends before it is ready, it has said why, and starting another would not help.
+    `on_stop` is called while the worker finishes its batch.
+    """
+    ever_ready = False
+    while not stop.is_set():
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                command = [sys.executable, "-P", "-m", "worker", "work", *arguments, f"--supervisor={theirs.fileno()}"]
+                child = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, process_group=0)
+            ready = False
+            while child.poll() is None and not stop.wait(TICK_SECONDS):
+                if not ready and select.select([ours], [], [], 0)[0] and ours.recv(1):
+                    ever_ready = ready = True
+                    log.info("the worker is ready")
+            child.terminate()
+            if stop.is_set():
+                on_stop()
+            status = child.wait()
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)  # Children that a killed Celery worker left behind.
+        if not stop.is_set():
+            if not ever_ready and status > 0:
+                return status
+            log.error("the worker ended with status %d: starting another", status)
+            stop.wait(_RESTART_SECONDS)
+    return 0
+
+
+def attach(descriptor: int) -> Callable[[], None]:
+    """The worker's side. Returns the function that tells the supervisor that it is ready."""
+    link = socket.socket(fileno=descriptor)
+    link.set_inheritable(False)
+
+    def follow() -> None:
+        with suppress(OSError):
+            link.recv(1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=follow, daemon=True).start()
+    return lambda: link.sendall(b"!")

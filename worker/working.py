@@ -1,0 +1,27 @@
+"""Starting a worker process: what it needs is checked first, so that a mistake ends it with one line."""
+
+from collections.abc import Callable, Sequence
+
+from worker.data_folder import DataFolder
+from worker.ledger.database import Ledger
+from worker.router import Router
+from worker.settings import Settings
+
+
+def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[], None]) -> None:
+    bundles = [bundle for bundle in Router(settings.routes).bundles.values() if bundle.manifest.task in models]
+    folder = DataFolder(settings.data_dir)
+    folder.create()
+    Ledger.create(settings).engine.dispose()
+    for bundle in bundles:
+        folder.keep_bundle(bundle)
+        folder.keep_backbone(bundle.manifest.backbone)
+    digests = [bundle.digest for bundle in bundles]
+    if settings.broker_url:
+        from worker import celery_worker
+
+        celery_worker.work(settings, models, digests, on_ready)
+    else:
+        from worker import builtin_worker
+
+        builtin_worker.work(settings, models, digests, on_ready)
