@@ -60,6 +60,8 @@ def _parse(stream: BinaryIO, stop: _Stop | None, inflate_limit: int, defer: int 
         if not meta.get("TransferSyntaxUID"):
             meta.TransferSyntaxUID = _ENCODINGS[dataset.original_encoding]
     except Exception as error:  # pydicom's errors are of many types, and their texts can quote values.
+        if isinstance(error, OSError) and error.errno:
+            raise  # The disk's fault, not the object's.
         raise UnreadableError(f"the data set cannot be parsed ({type(error).__name__})") from error
     dataset.file_meta = meta
     return dataset

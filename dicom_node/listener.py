@@ -116,7 +116,8 @@ class Listener(Generic[Study]):
         ]
         server = self._ae.start_server((terms.host, terms.port), block=False, evt_handlers=handlers)
         assert server is not None
-        server.socket.listen(socket.SOMAXCONN)
+        server.request_queue_size = socket.SOMAXCONN
+        server.server_activate()
         self._server = server
 
     @property

@@ -18,6 +18,6 @@ def silence_libraries() -> None:
         library = logging.getLogger(name)
         library.handlers = [logging.NullHandler()]
         library.propagate = False
-    warnings.showwarning = lambda message, category, filename, lineno, *_: log.debug(  # type: ignore[assignment]
+    warnings.showwarning = lambda message, category, filename, lineno, *_: log.debug(
         "%s at %s:%d", category.__name__, filename, lineno
     )

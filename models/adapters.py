@@ -13,7 +13,7 @@ class Adapted(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.flatten(0, -2)
-        return torch.addmm(self.base(rows), rows @ self.down, self.up).unflatten(0, x.shape[:-1])
+        return torch.addmm(self.base(rows), rows @ self.down, self.up).view(*x.shape[:-1], -1)
 
 
 def adapt(block: nn.Module, rank: int) -> None:

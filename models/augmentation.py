@@ -21,4 +21,4 @@ def augment(picture: Picture, side: int, resolution: int, rng: np.random.Generat
         Image.Resampling.BILINEAR,
     )
     gamma = np.exp(rng.uniform(-0.3, 0.3))
-    return np.power(np.asarray(moved).clip(0, 1), gamma, dtype=np.float32)
+    return np.asarray(np.power(np.asarray(moved).clip(0, 1), gamma, dtype=np.float32))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import logging as hub_logging
 
 from models.digests import file_sha256
 from models.errors import ModelError
@@ -16,6 +17,7 @@ def download(name: str) -> Path:
     repository = f"timm/{name}"
     if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
         return Path(cached)
+    hub_logging.set_verbosity_error()  # It would log each of its retries.
     try:
         return Path(hf_hub_download(repository, _FILE))
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.

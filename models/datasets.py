@@ -3,7 +3,7 @@
 import csv
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -63,19 +63,10 @@ def _read_table(source: Path, known_labels: Collection[str]) -> list[Example]:
     table = root / TABLE
     if not table.is_file():
         raise ModelError(f"{source} is not a folder or zip file with a {TABLE}")
-    try:
-        rows = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines(), restval="")
-    except UnicodeDecodeError as error:
-        raise ModelError(f"{table} is not UTF-8 text: save it as CSV UTF-8") from error
-    rows.fieldnames = [_word(name) for name in rows.fieldnames or ()]
-    if missing := [name for name in COLUMNS if name not in rows.fieldnames]:
-        raise ModelError(f"{table}: its first line must name, between commas, {', '.join(missing)}")
     examples: dict[str, Example] = {}
-    for row in rows:
-        image, labels, group, split = cells = [row[name].strip() for name in COLUMNS]
-        if not any(cells):
-            continue
-        where = f"{table}, line {rows.line_num}"
+    for line, cells in _rows(table):
+        image, labels, group, split = cells
+        where = f"{table}, line {line}"
         names = frozenset(_word(label) for label in labels.split("|"))
         if not all(cells):
             raise ModelError(f"{where}: {COLUMNS[cells.index('')]} is empty")
@@ -89,6 +80,23 @@ def _read_table(source: Path, known_labels: Collection[str]) -> list[Example]:
             raise ModelError(f"{where}: {image!r} is listed twice")
         examples[image] = Example(source.resolve().stem, image, file, names, group, _word(split))
     return list(examples.values())
+
+
+def _rows(table: Traversable) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line and its cells in the order of COLUMNS, with whichever separator the header has."""
+    try:
+        lines = table.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise ModelError(f"{table} is not UTF-8 text: save it as CSV UTF-8") from error
+    for separator in ",;\t":
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        if header := next((names for row in rows if set(COLUMNS) <= set(names := list(map(_word, row)))), None):
+            for row in rows:
+                cells = dict(zip(header, map(str.strip, row), strict=False))
+                if any(cells.values()):
+                    yield rows.line_num, [cells.get(name, "") for name in COLUMNS]
+            return
+    raise ModelError(f"{table} has no header with the columns {', '.join(COLUMNS)}")
 
 
 def _word(text: str) -> str:

@@ -21,4 +21,4 @@ def resize(picture: Picture, side: int) -> Picture:
 def prepare(picture: Picture, side: int) -> Picture:
     """Resize, then standardise, so that neither bit depth nor a linear window moves a score."""
     square = resize(picture, side)
-    return (square - square.mean()) / np.maximum(square.std(), np.float32(1e-6))
+    return np.asarray((square - square.mean()) / np.maximum(square.std(), np.float32(1e-6)))

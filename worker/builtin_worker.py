@@ -10,7 +10,8 @@ from worker.settings import Settings
 
 def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None]) -> None:
     stop = stop_on_signal()
-    runner = Runner(settings, bundles)
+    runner = Runner(settings)
+    runner.load(bundles)
 
     def run(model: str) -> bool:
         # SIGALRM's default action ends the process even inside a decoder. The supervisor starts another.

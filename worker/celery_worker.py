@@ -52,7 +52,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
 def _runner() -> "Runner":
     from worker.runner import Runner  # Only the children load models.
 
-    return Runner(*current_app.conf.wetread)
+    return Runner(current_app.conf.wetread[0])
 
 
 def _read(model: str) -> None:
@@ -62,17 +62,19 @@ def _read(model: str) -> None:
         log.error("worker: %s", logs.describe(error))
 
 
-def _load_models(**_: object) -> None:
+def _start_child(**_: object) -> None:
+    settings, bundles = current_app.conf.wetread
+    logs.configure(settings.log_level)
     try:
-        _runner()
-    except Exception as error:  # The next task tries again.
+        _runner().load(bundles)
+    except Exception as error:  # Each job tries again, and waits with this cause.
         log.error("worker: %s", logs.describe(error))
 
 
-def _configure_logs(**_: object) -> None:
-    logs.configure(current_app.conf.wetread[0].log_level)
+def _leave_logging_alone(**_: object) -> None:
+    """Celery configures logging unless this signal has a receiver."""
 
 
 shared_task(name=broker.TASK)(_read)
-signals.setup_logging.connect(_configure_logs)
-signals.worker_process_init.connect(_load_models)
+signals.setup_logging.connect(_leave_logging_alone)
+signals.worker_process_init.connect(_start_child)

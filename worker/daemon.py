@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
 from dicom_node.listener import Listener, Terms
-from worker import VERSION
+from worker import VERSION, durable
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
 from worker.errors import ServiceError
@@ -48,7 +48,7 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
             raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
         unrouted_life = timedelta(days=settings.unrouted_days)
-        scheduler = Scheduler(ledger, folder, _record_start(ledger, settings), unrouted_life, listener.arriving)
+        scheduler = Scheduler(ledger, folder, _record_start(ledger, folder, settings), unrouted_life, listener.arriving)
         loops.enter_context(repeating("scheduler", scheduler.tick))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         for outlet in settings.outlets:
@@ -63,12 +63,13 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         yield receiving.close
 
 
-def _record_start(ledger: Ledger, settings: Settings) -> str:
-    """Returns the digest of the settings, by which each job points to this record."""
+def _record_start(ledger: Ledger, folder: DataFolder, settings: Settings) -> str:
+    """Keep the settings and return their digest. They stay out of the chain, since a route can name a patient."""
     public = settings.model_dump(mode="json")  # The URLs, which hold passwords, come out masked.
     digest = audit.digest(public)
+    durable.write(folder.settings(digest), audit.canonical(public).encode())
     with ledger.write() as session:
-        audit.record(session, "started", None, version=VERSION, settings=public, settings_sha256=digest)
+        audit.record(session, "started", None, version=VERSION, settings_sha256=digest)
     return digest
 
 

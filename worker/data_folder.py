@@ -29,6 +29,9 @@ class DataFolder:
     def report(self, sha256: str) -> Path:
         return self.root / "reports" / sha256[:2] / f"{sha256}.dcm"
 
+    def settings(self, sha256: str) -> Path:
+        return self.root / "settings" / f"{sha256}.json"
+
     def backbone(self, sha256: str) -> Path:
         return self.root / "backbones" / f"{sha256}.safetensors"
 

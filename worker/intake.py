@@ -11,7 +11,7 @@ from worker.data_folder import DataFolder
 from worker.ledger import instances
 from worker.ledger.database import Ledger
 from worker.ledger.tables import now
-from worker.router import Router
+from worker.router import Order, Router
 from worker.routes import no_route_reason
 
 
@@ -24,17 +24,17 @@ class Intake:
 
     def keep(self, arrival: Arrival) -> int:
         """Returns the study's id, once the file is in the spool and its row is committed."""
-        try:
-            header = Header.read(arrival.path)
-        except UnreadableError as error:
-            header, orders, reason = None, {}, str(error)
-        else:
-            orders = self.router.orders(header, arrival.calling_ae, arrival.called_ae)
-            reason = no_route_reason(header)
+        header, orders, reason = self._route(arrival)
         with self.ledger.write() as session:
-            study = instances.admit(
-                session, arrival, header, orders, None if orders else reason, now() + self.quiet_time
-            )
+            study = instances.admit(session, arrival, header, orders, reason, now() + self.quiet_time)
             # Under the ledger's lock, as expiry is: a hash is never stored and deleted at once.
             durable.move(arrival.path, self.folder.instance(arrival.sha256))
         return study.id
+
+    def _route(self, arrival: Arrival) -> tuple[Header | None, dict[str, Order], str | None]:
+        try:
+            header = Header.read(arrival.path)
+        except UnreadableError as error:
+            return None, {}, str(error)
+        orders = self.router.orders(header, arrival.calling_ae, arrival.called_ae)
+        return header, orders, None if orders else no_route_reason(header)

@@ -13,17 +13,25 @@ from worker.errors import ServiceError
 
 def configure(level: str = "info") -> None:
     """Only our own loggers follow `level`: libraries at debug level print what they handle."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    handler = logging.StreamHandler()
+    handler.addFilter(_without_traceback)
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(message)s", force=True)
     for package in ("dicom_node", "models", "worker"):
         logging.getLogger(package).setLevel(level.upper())
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     silence_libraries()
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Celery logs one for each time limit and each lost connection."""
+    record.exc_info = record.exc_text = None
+    return True
 
 
 def describe(error: BaseException) -> str:
     """One line about an error. Where its text might quote a header, its type and place stand in."""
     if isinstance(error, OperationalError):
-        return f"the database cannot be used: {' '.join(str(error.orig).partition(chr(10))[0].split())}"
+        cause = " ".join(str(error.orig).partition("\n")[0].split())
+        return f"the database cannot be used: {cause}"
     if isinstance(error, DBAPIError):
         return f"the database refused a statement ({type(error.orig).__name__})"
     if isinstance(error, OSError | ModelError | ServiceError):

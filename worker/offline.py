@@ -1,5 +1,6 @@
 """`wetread read`: the daemon's routing and reading on files, with no database and nothing sent."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from worker.data_folder import DataFolder
 from worker.router import Router, leading
 from worker.routes import no_route_reason
 from worker.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
             if named or not isinstance(error, NotDicomError):
                 yield Outcome(None, None, "failed", f"{path}: {error}")
         else:
-            studies[header.study_uid, header.patient][header.sop_instance_uid] = path
+            study = studies[header.study_uid, header.patient]
+            if (other := study.get(header.sop_instance_uid, path)) != path:
+                log.warning("%s is read in place of %s, which has the same SOP Instance UID", path, other)
+            study[header.sop_instance_uid] = path
     for files in studies.values():
         images = [(Header.read(path), path) for path in files.values()]
         routed = [(header, path, router.orders(header)) for header, path in images]

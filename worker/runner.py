@@ -31,15 +31,18 @@ _SOFTWARE = ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecod
 
 
 class Runner:
-    """Holds a process's models, each loaded once: `bundles` at the start, any other when a job names it."""
+    """Holds a process's models, each loaded once."""
 
-    def __init__(self, settings: Settings, bundles: Iterable[str]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings.worker
         self._ledger = Ledger(settings)
         self._folder = DataFolder(settings.data_dir)
         self._device = choose_device(settings.worker.device)
         self._software = {"python": platform.python_version()} | {name: version(name) for name in _SOFTWARE}
-        self._reader = cache(self._load)
+        self._reader = cache(self._new_reader)
+
+    def load(self, bundles: Iterable[str]) -> None:
+        """Load these now. Any other is loaded when a job names it."""
         for digest in bundles:
             self._reader(digest)
 
@@ -55,7 +58,7 @@ class Runner:
                 self._attempt(job)
         return True
 
-    def _load(self, digest: str) -> Reader:
+    def _new_reader(self, digest: str) -> Reader:
         bundle = self._folder.bundle(digest)
         reader = Reader(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
         log.info("loaded %s on %s", bundle.manifest.name, reader.device_name)

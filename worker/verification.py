@@ -35,6 +35,9 @@ class Verification:
                     yield f"record {event.id} has been changed"
                 elif event.kind == "result":
                     yield from (f"record {event.id}: {problem}" for problem in self._evidence(json.loads(event.body)))
+                elif event.kind == "started":
+                    digest = json.loads(event.body)["settings_sha256"]
+                    yield from self._file("settings file", self.folder.settings(digest), digest)
                 expected, self.head = event.id + 1, event.hash
                 self.records += 1
 

@@ -10,6 +10,7 @@ import highdicom as hd
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import UID, generate_uid
+from pydicom.valuerep import DA, TM
 
 from dicom_node import MANUFACTURER
 from dicom_node.cleaning import clean
@@ -18,7 +19,7 @@ from dicom_node.sr.report import Algorithm, Reference, Report
 
 PRIVATE_SCHEME = "99WETREAD"
 _PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
-_DEVICE = Code("121007", "DCM", "Device")
+_DEVICE = hd.sr.CodedConcept("121007", "DCM", "Device")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def assemble(
     document.SOPClassUID = document.file_meta.MediaStorageSOPClassUID = sop_class
     document.ContributingEquipmentSequence = [equipment]
     now = datetime.now()
-    document.SeriesDate, document.SeriesTime = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
+    document.SeriesDate, document.SeriesTime = DA(now.date()), TM(now.time())
     study_uid = sources[0].StudyInstanceUID
     document.CurrentRequestedProcedureEvidenceSequence = _hierarchy(
         study_uid, (Reference(item.SOPClassUID, item.SOPInstanceUID, item.SeriesInstanceUID) for item in sources)

@@ -19,9 +19,12 @@ class Wording:
 
 
 def word(report: Report) -> Wording:
-    summary = [_outcome(report), NOTICE]
+    summary = [_outcome(report)]
     if report.status == "done" and not report.complete:
-        summary.insert(1, "INCOMPLETE: at least one image of this study could not be read.")
+        summary.append("INCOMPLETE: at least one image of this study could not be read.")
+    if skipped := [finding.concept.meaning for finding in report.findings if finding.flagged is None]:
+        summary.append(f"Not assessed by this model: {', '.join(skipped)}.")
+    summary.append(NOTICE)
     if report.replaces:
         summary.append("This result replaces an earlier one for this study.")
     return Wording(summary, [line for image in report.images for line in _image_lines(image)], method(report))
@@ -77,8 +80,6 @@ def _image_lines(image: ImageResult) -> Iterator[str]:
                 f"{finding.concept.meaning}: {verdict}, score {finding.score:.4f}, "
                 f"threshold {finding.threshold:.4f} ({finding.performance})."
             )
-    if skipped := [finding.concept.meaning for finding in image.findings if finding.flagged is None]:
-        yield f"Not assessed by this model: {', '.join(skipped)}."
 
 
 def _ranked(findings: list[Finding]) -> list[Finding]:

@@ -1,7 +1,9 @@
 """The label graph: Word2Vec vectors on the nodes, co-occurrence on the edges, and a GCN over both."""
 
+import math
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -20,14 +22,14 @@ _NEIGHBOURS_SHARE = 0.2
 
 def label_vectors(nodes: Sequence[str], truth: Truth, corpus: str | None, seed: int) -> Tensor:
     """Word2Vec on the images' label sets, and on the lines of `corpus` if there is one."""
-    sentences = [[node] for node in nodes] + [[nodes[index] for index in np.flatnonzero(row)] for row in truth]
+    sentences = [[node] for node in nodes] + [list(compress(nodes, row)) for row in truth]
     text = (corpus or "").lower()
     for node in nodes:
         text = text.replace(node.replace("_", " "), node)
     sentences += [re.findall(r"\w+", line) for line in text.splitlines()]
     model = Word2Vec(sentences, vector_size=_VECTOR_SIZE, min_count=1, sg=1, sample=0, epochs=10, seed=seed, workers=1)
     vectors = torch.tensor(model.wv[list(nodes)])
-    return functional.normalize(vectors - vectors.mean(dim=0), dim=1) * _VECTOR_SIZE**0.5
+    return functional.normalize(vectors - vectors.mean(dim=0), dim=1) * math.sqrt(_VECTOR_SIZE)
 
 
 def adjacency(truth: Truth) -> NDArray[np.float64]:
@@ -58,4 +60,4 @@ class LabelGraph(nn.Module):
     def forward(self) -> Tensor:
         hidden = functional.leaky_relu(self.first(self.vectors, self.edges, self.weights), 0.2)
         rows: Tensor = self.second(hidden, self.edges, self.weights)
-        return rows / float(rows.shape[1] ** 0.5)
+        return rows / math.sqrt(rows.shape[1])

@@ -40,7 +40,8 @@ class Transformer(nn.Module):
 
     def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
         """The branch's output, and the feature map half-way up, which still says more of anatomy than disease."""
-        tokens, (midway,) = self.vit.forward_intermediates(films, indices=[len(self.vit.blocks) // 2 - 1])
+        outputs = self.vit.forward_intermediates(films, indices=[len(self.vit.blocks) // 2 - 1])
+        tokens, (midway,) = cast(tuple[Tensor, list[Tensor]], outputs)
         patches = tokens[:, self.vit.num_prefix_tokens :]
         pooled = torch.cat([tokens[:, 0], patches.mean(1), patches.amax(1)], dim=1)
         return self.project(self.dropout(self.norm(pooled))), midway

@@ -100,6 +100,8 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
             optimiser.step()
             total += loss.item()
+            if step % 50 == 49:
+                log.info("  batch %d of %d", step + 1, len(batches))
         return total / len(batches)
 
     def _batch(self, pictures: Sequence[Picture]) -> Tensor:

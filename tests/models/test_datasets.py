@@ -24,8 +24,10 @@ def table(tmp_path):
     return write
 
 
-def test_a_spreadsheets_table_in_a_folder_or_a_zip_file(table, tmp_path):
-    folder = table('\ufeffImage, Labels ,Group,Split\r\na.png,"Mass | Pleural Thickening",1,Train\r\n,,,\r\n')
+@pytest.mark.parametrize(("separator", "title"), [(",", ""), (";", "Our films\r\n\r\n"), ("\t", "")])
+def test_a_spreadsheets_table_in_a_folder_or_a_zip_file(table, tmp_path, separator, title):
+    text = f'\ufeff{title}Image, Labels ,Group,Split\r\na.png,"Mass | Pleural Thickening",1,Train\r\n,,,\r\n'
+    folder = table(text.replace(",", separator))
     for source in (folder, tmp_path / shutil.make_archive(tmp_path / "set", "zip", folder)):
         (example,) = read_examples([source], KNOWN)
         assert (example.source, example.labels, example.split) == ("set", {"mass", "pleural_thickening"}, "train")
@@ -41,7 +43,7 @@ def test_a_spreadsheets_table_in_a_folder_or_a_zip_file(table, tmp_path):
         (HEAD + "a.png,,1,train", "line 2: labels is empty"),
         (HEAD + "a.png,Mass,1,dev", "line 2: the split is 'dev'"),
         (HEAD + "c.png,Mass,1,val", "line 2: there is no file 'c.png'"),
-        ("image;labels;group;split", "between commas"),
+        ("image,labels,split", "no header with the columns"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(table, text, message):

@@ -45,6 +45,7 @@ class Installation(ExitStack):
     def wait(self, process, condition, *ignoring):
         def check():
             assert process.poll() is None, self.log.read_text()
+            assert "Traceback" not in self.log.read_text()
             return condition()
 
         return wait_for(check, ignoring=ignoring)

@@ -36,7 +36,7 @@ class Site:
         self.intake = Intake(self.ledger, self.folder, router, timedelta(0))
         self.arriving = set()
         self.scheduler = Scheduler(self.ledger, self.folder, "settings", timedelta(days=7), lambda: self.arriving)
-        self.runner = Runner(settings, [])
+        self.runner = Runner(settings)
         self.runner._reader = lambda digest: reader  # Loaded once for all tests.
 
     def close(self):

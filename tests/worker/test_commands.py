@@ -97,7 +97,7 @@ def test_broker_down(tmp_path):
 
 
 def test_backbone_not_downloadable(tmp_path):
-    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path / "empty"), "HF_ENDPOINT": f"http://{HOST}:{free_port()}"}
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
     assert_one_line(Installation(tmp_path).run("serve", env=offline), 1, "cannot download the backbone")
 
 

@@ -59,7 +59,7 @@ def test_writers_that_race_do_not_fork_the_chain(site):
         ledger = Ledger(site.settings)
         for _ in range(10):
             with ledger.write() as session:
-                audit.record(session, "started", None)
+                audit.record(session, "test", None)
         ledger.engine.dispose()
 
     with ThreadPoolExecutor(6) as pool:

@@ -114,6 +114,14 @@ def test_a_study_stays_open_while_it_is_arriving(site):
     assert site.jobs() == []
 
 
+def test_a_slow_correction_gives_the_old_patient_no_result_for_the_images_still_to_come(site):
+    first = film()
+    site.process(first, beside(first, chest(1.1)))
+    site.arriving.add(site.receive(again(first, PatientID="RIGHT")))
+    site.process()
+    assert (site.statuses(), len(site.delivered())) == (["done"], 2)
+
+
 def test_what_is_not_read_is_recorded_with_its_reason(site):
     site.process(film(Modality="CT"), encoded(film())[:300], corrupt(), film(np.zeros((400, 400), np.uint16)))
     unrouted, unparsable, broken, blank = site.jobs()

@@ -112,4 +112,4 @@ def _note(job: dict[str, Any]) -> str:
         job["reason"],
         job["delivery_error"],
     ]
-    return "; ".join(filter(None, notes))
+    return "; ".join(str(note) for note in notes if note)

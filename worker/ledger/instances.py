@@ -41,14 +41,8 @@ def admit(
         reason=reason,
     )
     if instance is None:
-        instance = Instance(
-            sha256=arrival.sha256,
-            size=arrival.size,
-            study=study,
-            sop_instance_uid=header and header.sop_instance_uid,
-            orders={},
-            unrouted_since=now(),
-        )
+        instance = Instance(sha256=arrival.sha256, size=arrival.size, orders={}, unrouted_since=now())
+    instance.study, instance.sop_instance_uid = study, header.sop_instance_uid if header else None
 
     # A copy that comes by a way that no route takes does not call off what was ordered for the first.
     standing = holder.orders if holder is not None and holder.study is study else {}

@@ -55,7 +55,9 @@ def has_failed_job(session: Session, study: Study) -> bool:
 
 
 def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
-    session.execute(update(Study).where(Study.id.in_(study_ids), Study.quiet_at < until).values(quiet_at=until))
+    """Other patients' parts of the same studies wait too: a correction may be emptying them, image by image."""
+    uids = session.scalars(select(Study.study_uid).where(Study.id.in_(study_ids))).all()
+    session.execute(update(Study).where(Study.study_uid.in_(uids), Study.quiet_at < until).values(quiet_at=until))
 
 
 def quiet(limit: int) -> Select[Study]:
