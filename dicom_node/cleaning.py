@@ -3,6 +3,7 @@
 import re
 
 from pydicom import Dataset
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from dicom_node.header import Header
 
@@ -10,7 +11,6 @@ _IDENTITY = (
     "PatientID",
     "StudyInstanceUID",
     "SeriesInstanceUID",
-    "SOPClassUID",
     "SOPInstanceUID",
 )
 _NAMES = ("PatientName", "ReferringPhysicianName")
@@ -21,6 +21,8 @@ def clean(header: Header) -> Dataset:
     """What files the result is copied as it is, valid or not. Any other value is mended or left empty."""
     source = Dataset()
     source.SpecificCharacterSet = "ISO_IR 192"
+    # highdicom looks the class up to see what to copy, and knows no retired or private one.
+    source.SOPClassUID = SecondaryCaptureImageStorage
     for keyword in _IDENTITY:
         setattr(source, keyword, header.text(keyword))
     if issuer := header.text("IssuerOfPatientID"):

@@ -99,7 +99,7 @@ class Listener(Generic[Study]):
         self._keep = keep
         self._visits: dict[Association, _Visit[Study]] = {}
         _config.STORE_RECV_CHUNKED_DATASET = True
-        dimse_messages.NamedTemporaryFile = self._new_upload  # type: ignore[attr-defined, assignment]
+        dimse_messages.NamedTemporaryFile = self._new_upload  # type: ignore[assignment]
 
         self._ae = AE(terms.called_titles[0])
         self._ae.add_supported_context(Verification)

@@ -85,7 +85,7 @@ def _read_table(source: Path, known_labels: Collection[str]) -> list[Example]:
 def _rows(table: Traversable) -> Iterator[tuple[int, list[str]]]:
     """Each row's line and its cells in the order of COLUMNS, with whichever separator the header has."""
     try:
-        lines = table.read_text(encoding="utf-8-sig").splitlines()
+        lines = table.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError as error:
         raise ModelError(f"{table} is not UTF-8 text: save it as CSV UTF-8") from error
     for separator in ",;\t":

@@ -40,6 +40,7 @@ class Suitability(Record):
     """What an image has to be like to be scored."""
 
     subject: str
+    excluded_views: tuple[str, ...]
     minimum_age: int
     minimum_side: int
     maximum_aspect: float

@@ -18,8 +18,6 @@ from models.reader import Reader
 from worker import VERSION
 from worker.ledger.audit import digest
 
-_NOT_FRONTAL = ("LL", "RL", "LAT", "LATERAL", "RLD", "LLD", "RLO", "LLO", "RAO", "LAO", "RPO", "LPO")
-
 
 @dataclass(frozen=True)
 class ImageReading:
@@ -98,10 +96,10 @@ def _objection(header: Header, manifest: Manifest) -> str | None:
     minimum_age = manifest.suitability.minimum_age
     if header.for_processing:
         return "it is a raw FOR PROCESSING image, and the model reads images for presentation"
-    if (view := header.text("ViewPosition").upper()) in _NOT_FRONTAL:
+    if (view := header.text("ViewPosition").upper()) in manifest.suitability.excluded_views:
         return f"its view is {view}, and the model reads {manifest.suitability.subject}"
     if header.age_years is not None and header.age_years < minimum_age:
-        return f"the patient is under {minimum_age}, and the model has not been measured on children"
+        return f"the patient is under {minimum_age}, and the model is for adults"
     return None
 
 

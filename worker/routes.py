@@ -24,6 +24,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+Name = Annotated[str, Field(min_length=1)]
 AeTitle = Annotated[str, Field(pattern=r"^[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?$")]
 AeTitles = Annotated[tuple[AeTitle, ...], BeforeValidator(_listed)]
 Keywords = Annotated[str, AfterValidator(_known)]
@@ -33,7 +34,7 @@ Patterns = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length
 class Route(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    name: str
+    name: Name
     model: str
     tags: dict[Keywords, Patterns] = {}
     missing: Annotated[tuple[Keywords, ...], BeforeValidator(_listed)] = ()

@@ -1,33 +1,26 @@
 """The one function that does jobs. The Celery task and the built-in worker both call `Runner.run`."""
 
-import hashlib
 import logging
-import platform
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
 from functools import cache
-from importlib.metadata import version
 
 from sqlalchemy.exc import OperationalError
 
 from dicom_node.header import Header
-from dicom_node.sr.report import Reference
 from models.digests import file_sha256
 from models.errors import ModelError
 from models.reader import Reader, choose_device
-from worker import durable, reading
+from worker import reading
+from worker.conclusion import conclude
 from worker.data_folder import DataFolder
-from worker.ledger import audit, jobs, results
+from worker.ledger import jobs
 from worker.ledger.database import Ledger
-from worker.ledger.states import JobStatus
 from worker.ledger.tables import Job
 from worker.logs import describe
 from worker.loops import repeating
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
-
-_SOFTWARE = ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs", "highdicom")
 
 
 class Runner:
@@ -38,7 +31,6 @@ class Runner:
         self._ledger = Ledger(settings)
         self._folder = DataFolder(settings.data_dir)
         self._device = choose_device(settings.worker.device)
-        self._software = {"python": platform.python_version()} | {name: version(name) for name in _SOFTWARE}
         self._reader = cache(self._new_reader)
 
     def load(self, bundles: Iterable[str]) -> None:
@@ -69,62 +61,16 @@ class Runner:
             jobs.renew(session, batch, self._settings.lease_seconds)
 
     def _attempt(self, claimed: Job) -> None:
+        assert claimed.bundle is not None
         try:
-            self._do(claimed)
+            reader = self._reader(claimed.bundle)
+            readings = [self._read(reader, claimed, sha256) for sha256 in claimed.inputs]
+            conclude(self._ledger, self._folder, claimed, reader, readings)
         except Exception as error:  # One job's trouble must not end its batch.
             machine_at_fault = isinstance(error, OSError | ModelError | OperationalError)
             with self._ledger.write() as session:
                 if job := jobs.still_held(session, claimed):
                     (jobs.postpone if machine_at_fault else jobs.take_back)(session, job, describe(error))
-
-    def _do(self, claimed: Job) -> None:
-        assert claimed.bundle is not None
-        reader = self._reader(claimed.bundle)
-        readings = [self._read(reader, claimed, sha256) for sha256 in claimed.inputs]
-        fingerprint = reading.fingerprint(readings)
-        with self._ledger.read() as session:
-            previous = results.latest(session, claimed)
-        if previous and previous.fingerprint == fingerprint and not previous.withdrawn:
-            with self._ledger.write() as session:
-                if job := jobs.still_held(session, claimed):
-                    job.move(JobStatus.UNCHANGED, f"the model's inputs are those of job {previous.job_id}")
-                    audit.record(session, job.status, job.study, job=job.id, result=previous.id)
-                    log.info("job %d unchanged", job.id)
-            return
-
-        replaced = [
-            Reference(document["sop_class_uid"], document["sop_instance_uid"], document["series_uid"])
-            for document in (previous.documents if previous else ())
-        ]
-        report = replace(reading.report_of(reader.bundle, readings), replaces=replaced)
-        documents = {
-            hashlib.sha256(document.content).hexdigest(): document for document in reading.documents_of(report)
-        }
-        manifest = reader.bundle.manifest
-        proof = {
-            "bundle": {"name": manifest.name, "sha256": reader.bundle.digest},
-            "backbone": manifest.backbone.model_dump(),
-            "preprocessing": manifest.preprocessing.model_dump(),
-            "thresholds": {label.name: label.threshold for label in manifest.labels},
-            "software": self._software,
-            "device": reader.device_name,
-            "precision": reader.precision,
-            "images": [
-                {"sha256": sha256, **image.as_json()} for sha256, image in zip(claimed.inputs, readings, strict=True)
-            ],
-        }
-        with self._ledger.write() as session:
-            if (job := jobs.still_held(session, claimed)) is None:
-                log.info("job %d is no longer this worker's: its result is dropped", claimed.id)
-                return
-            for sha256, document in documents.items():
-                durable.write(self._folder.report(sha256), document.content)
-            job.move(JobStatus(report.status), report.reason)
-            listed = [
-                {"kind": item.kind, "sha256": sha256, **asdict(item.reference)} for sha256, item in documents.items()
-            ]
-            results.add(session, job, fingerprint, reading.findings_as_json(report), listed, proof)
-        log.info("job %d %s%s", job.id, job.status, f": {job.reason}" if job.reason else "")
 
     def _read(self, reader: Reader, job: Job, sha256: str) -> reading.ImageReading:
         path = self._folder.instance(sha256)

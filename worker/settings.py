@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from models.bundles import is_folder
 from worker.errors import SettingsError
-from worker.routes import DEFAULT_ROUTES, AeTitle, AeTitles, Route
+from worker.routes import DEFAULT_ROUTES, AeTitle, AeTitles, Name, Route
 
 PREFIX = "WETREAD_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
@@ -58,7 +58,7 @@ class WorkerSettings(Section):
 
 
 class Destination(Section):
-    name: str
+    name: Name
     ae_title: AeTitle | None = None
     host: str | None = None
     port: Port | None = None

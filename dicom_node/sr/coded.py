@@ -2,7 +2,7 @@
 
 import highdicom as hd
 from pydicom.sr.coding import Code
-from pydicom.uid import ComprehensiveSRStorage, generate_uid
+from pydicom.uid import UID, ComprehensiveSRStorage, generate_uid
 
 from dicom_node.sr.document import PRIVATE_SCHEME, Document, assemble, observer, section
 from dicom_node.sr.report import Algorithm, Concept, Finding, ImageResult, Report
@@ -40,15 +40,16 @@ def _group(algorithm: Algorithm, image: ImageResult, finding: Finding) -> hd.sr.
         _PERCENT,
         algorithm_id=hd.sr.AlgorithmIdentification(algorithm.name, algorithm.digest, parameters),
     )
+    source = hd.sr.SourceImageForMeasurementGroup(image.reference.sop_class_uid, image.reference.sop_instance_uid)
+    if UID(image.reference.sop_class_uid).is_private:
+        source.ValueType = "COMPOSITE"  # DCMTK rejects a document whose IMAGE item is of a class that it does not know.
     return hd.sr.MeasurementsAndQualitativeEvaluations(
         hd.sr.TrackingIdentifier(generate_uid(None), finding.label),
         finding_type=_snomed(finding.concept),
         finding_sites=[hd.sr.FindingSite(_snomed(algorithm.site))],
         measurements=[score],
         qualitative_evaluations=[hd.sr.QualitativeEvaluation(_OUTCOME, _OUTCOMES[finding.flagged])],
-        source_images=[
-            hd.sr.SourceImageForMeasurementGroup(image.header.text("SOPClassUID"), image.header.sop_instance_uid)
-        ],
+        source_images=[source],
     )
 
 

@@ -86,7 +86,7 @@ def assemble(
     document.SeriesDate, document.SeriesTime = DA(now.date()), TM(now.time())
     study_uid = sources[0].StudyInstanceUID
     document.CurrentRequestedProcedureEvidenceSequence = _hierarchy(
-        study_uid, (Reference(item.SOPClassUID, item.SOPInstanceUID, item.SeriesInstanceUID) for item in sources)
+        study_uid, (image.reference for image in report.images)
     )
     if report.replaces:
         document.PredecessorDocumentsSequence = _hierarchy(study_uid, report.replaces)

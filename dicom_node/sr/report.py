@@ -42,20 +42,22 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Reference:
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+
+
+@dataclass(frozen=True)
 class ImageResult:
     header: Header
     status: Status
     reason: str | None = None
     findings: Sequence[Finding] = ()
 
-
-@dataclass(frozen=True)
-class Reference:
-    """One of our own documents."""
-
-    sop_class_uid: str
-    sop_instance_uid: str
-    series_uid: str
+    @property
+    def reference(self) -> Reference:
+        return Reference(*map(self.header.text, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")))
 
 
 @dataclass(frozen=True)

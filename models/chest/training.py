@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 SIDE = 384
+_NOT_FRONTAL = ("LL", "RL", "LAT", "LATERAL", "RLD", "LLD", "RLO", "LLO", "RAO", "LAO", "RPO", "LPO")
 
 
 def train(recipe: Recipe, load: Loader) -> Bundle:
@@ -75,7 +76,12 @@ def train(recipe: Recipe, load: Loader) -> Bundle:
             Label(name=name, code=code, meaning=meaning, threshold=None) for name, (code, meaning) in FINDINGS.items()
         ),
         "suitability": Suitability(
-            subject="a frontal chest film", minimum_age=18, minimum_side=COARSE, maximum_aspect=1.6, maximum_distance=0
+            subject="a frontal chest film",
+            excluded_views=_NOT_FRONTAL,
+            minimum_age=18,
+            minimum_side=COARSE,
+            maximum_aspect=1.6,
+            maximum_distance=0,
         ),
         "training": Training(
             data={part[0].source: len(part) for part in by_source(examples, "train")},

@@ -91,6 +91,15 @@ def test_a_declined_study_says_so(tmp_path):
     assert "NOT READ (declined): it is blank" in text_of(dcmread(tmp_path / "sr"))
 
 
+@pytest.mark.parametrize(
+    "sop_class", [uid.DigitalXRayImageStorageForPresentation, "1.2.840.10008.5.1.4.1.1.6", "1.2.3.4.5"]
+)
+def test_the_source_may_be_of_a_retired_or_private_class(tmp_path, sop_class):
+    for document in written(Report(ALGORITHM, [scored(film(SOPClassUID=sop_class))]), tmp_path):
+        (series,) = document.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+        assert series.ReferencedSOPSequence[0].ReferencedSOPClassUID == sop_class
+
+
 def test_two_patients_never_meet():
     first = film()
     with pytest.raises(ValueError, match="one patient"):
