@@ -30,6 +30,16 @@ def test_the_same_image_again_changes_nothing(site):
     assert [event["duplicate"] for event in site.events("received")] == [False, True, False, False]
 
 
+def test_a_failed_image_is_tried_each_time_that_it_is_sent_but_reported_once(site):
+    broken = corrupt()
+    for _ in range(3):
+        site.process(broken)
+    assert (site.statuses(), len(site.delivered())) == (["failed", "unchanged", "unchanged"], 1)
+    for _ in range(2):
+        site.process(again(broken))
+    assert site.statuses()[3:] == ["done"]
+
+
 def test_our_results_never_become_work(make_site):
     site = make_site(routes=[Route(name="everything", model="chest")])
     site.process(film())

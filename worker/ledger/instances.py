@@ -56,7 +56,7 @@ def admit(
     instance.current, instance.received_at = True, now()
     instance.unrouted_since = now() if instance.unrouted_since and not wanted else None
     session.add(instance)
-    if wanted and (changed or studies.has_failed_job(session, study)):
+    if wanted and (changed or studies.stands_failed(session, study)):
         studies.revise(session, study, quiet_at)
     elif study.quiet_at is not None:
         study.quiet_at = quiet_at

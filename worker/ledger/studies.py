@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
@@ -48,10 +48,11 @@ def revise(session: Session, study: Study, quiet_at: datetime) -> None:
     study.quiet_at = quiet_at
 
 
-def has_failed_job(session: Session, study: Study) -> bool:
-    """If so, sending the same image again is how an administrator asks for another try."""
-    failed = select(Job.id).where(Job.study == study, Job.revision == study.revision, Job.status == JobStatus.FAILED)
-    return session.scalar(failed.limit(1)) is not None
+def stands_failed(session: Session, study: Study) -> bool:
+    """Whether a model's last word on the study is a failure. Sending the image again then asks for another try."""
+    verdicts = (JobStatus.DONE, JobStatus.DECLINED, JobStatus.FAILED)
+    last = select(func.max(Job.id)).where(Job.study == study, Job.status.in_(verdicts)).group_by(Job.model)
+    return JobStatus.FAILED in session.scalars(select(Job.status).where(Job.id.in_(last.correlate(None)))).all()
 
 
 def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
