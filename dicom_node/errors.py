@@ -1,5 +1,8 @@
 """What can go wrong with an object or a peer. No message holds a patient's name, ID or birth date."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UnreadableError(Exception):
     """The object is damaged, or past a limit."""
@@ -10,7 +13,7 @@ class NotDicomError(UnreadableError):
 
 
 class UnsupportedError(Exception):
-    """The object is sound, but is not one grey picture."""
+    """The object is sound, but is not what the model reads."""
 
 
 class PeerError(Exception):
@@ -19,3 +22,17 @@ class PeerError(Exception):
 
 class RefusedError(Exception):
     """The other node is there, but did not take this object."""
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Each codec has errors of its own. All but the machine's mean that the object is damaged."""
+    try:
+        yield
+    except (UnreadableError, UnsupportedError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        cause = str(error).strip().rpartition("\n")[2].strip()[:200] or type(error).__name__
+        raise UnreadableError(f"the pixels cannot be decoded: {cause}") from error

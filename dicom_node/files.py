@@ -15,6 +15,7 @@ HEADER_END = 0x0040A730
 
 MAX_IMAGE_BYTES = 512 * 2**20
 _MAX_INFLATED_HEADER_BYTES = 4 * 2**20
+_PER_FRAME = 0x52009230
 _PREAMBLE_BYTES = 128
 _ENCODINGS: dict[tuple[bool | None, bool | None], uid.UID] = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -34,6 +35,11 @@ def is_dicom(stream: BinaryIO) -> bool:
 
 def parse_header(stream: BinaryIO) -> Dataset:
     return _parse(stream, lambda tag, _vr, _length: tag >= HEADER_END, _MAX_INFLATED_HEADER_BYTES, defer=2**16)
+
+
+def parse_geometry(stream: BinaryIO) -> Dataset:
+    """The header, and all else that holds for every frame."""
+    return _parse(stream, lambda tag, _vr, _length: tag >= _PER_FRAME, _MAX_INFLATED_HEADER_BYTES, defer=None)
 
 
 def parse_image(stream: BinaryIO) -> Dataset:

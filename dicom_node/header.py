@@ -1,5 +1,6 @@
 """An object's header, read leniently: a missing or broken element is an empty one."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,7 +34,10 @@ class Header:
         return header
 
     def values(self, keyword: str) -> list[str]:
-        """The element's values that are not empty. Those of a code sequence are its codes and meanings."""
+        """The element's values that are not empty. Those of a code sequence are its codes and meanings.
+
+        `Sequence.Keyword` names an element in a sequence's items.
+        """
         return [value for value in _values(self.dataset, keyword) if value]
 
     def text(self, keyword: str) -> str:
@@ -79,6 +83,14 @@ class Header:
         return min(ages, default=None)
 
     @property
+    def pixel_microns(self) -> float | None:
+        """A pixel's width in the subject, if the header states it."""
+        with suppress(ValueError, IndexError):
+            if 0 < (microns := float(self.values("PixelSpacing")[-1]) * 1000) < math.inf:
+                return microns
+        return None
+
+    @property
     def for_processing(self) -> bool:
         intent = f"{self.text('PresentationIntentType')} {uid.UID(self.text('SOPClassUID')).name}"
         return "FOR PROCESSING" in intent.upper()
@@ -98,14 +110,15 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).strip()
 
 
-def _values(dataset: Dataset, keyword: str) -> Iterator[str]:
+def _values(dataset: Dataset, path: str) -> Iterator[str]:
+    keyword, _, within = path.partition(".")
     try:
         value = dataset[keyword].value
     except Exception:  # Absent, or converted only now and found broken: pydicom's errors are of many types.
         return
     for item in value if isinstance(value, MultiValue) or dataset[keyword].VR == "SQ" else [value]:
         if isinstance(item, Dataset):
-            yield from _values(item, "CodeValue")
-            yield from _values(item, "CodeMeaning")
-        elif item is not None and not isinstance(item, bytes):
+            for inner in [within] if within else ["CodeValue", "CodeMeaning"]:
+                yield from _values(item, inner)
+        elif not within and item is not None and not isinstance(item, bytes):
             yield printable(str(item))

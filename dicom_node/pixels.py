@@ -1,4 +1,4 @@
-"""Decoding one grey picture from a DICOM image."""
+"""Decoding one picture from a DICOM image."""
 
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -10,7 +10,7 @@ from pydicom.pixels import apply_color_lut, pixel_array
 from pydicom.pixels.utils import get_expected_length
 
 from dicom_node.decoders import plugin_for
-from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.errors import UnreadableError, UnsupportedError, decoding
 from dicom_node.files import parse_image
 from dicom_node.greyscale import display
 
@@ -22,24 +22,25 @@ _MAX_TINT = 0.02
 @dataclass(frozen=True)
 class Decoded:
     picture: NDArray[np.float32]
-    """Rows x columns as a viewer shows them, from 0 (black) to 1 (white)."""
+    """Rows x columns, and x RGB in colour, as a viewer shows them, from 0 (black) to 1 (white)."""
     window: str
 
 
-def decode(stream: BinaryIO) -> Decoded:
-    """Raises UnreadableError for damage, and UnsupportedError for video, several frames or colour."""
+def decode(stream: BinaryIO, colour: bool = False) -> Decoded:
+    """Raises UnreadableError for damage, and UnsupportedError for video, several frames or the other kind of colour."""
     dataset = parse_image(stream)
-    try:
+    with decoding():
         _check(dataset)
         stored = pixel_array(dataset, index=0, decoding_plugin=plugin_for(dataset.file_meta.TransferSyntaxUID))
+        peak = 2 ** int(dataset.BitsStored) - 1
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             stored = apply_color_lut(stored, dataset)
-        return _from_colour(stored) if stored.ndim == 3 else Decoded(*display(stored, dataset))
-    except (UnreadableError, UnsupportedError, MemoryError):
-        raise
-    except Exception as error:  # Each codec has errors of its own.
-        cause = str(error).strip().rpartition("\n")[2].strip()[:200] or type(error).__name__
-        raise UnreadableError(f"the pixels cannot be decoded: {cause}") from error
+            peak = np.iinfo(stored.dtype).max
+        if not colour:
+            return _as_grey(stored) if stored.ndim == 3 else Decoded(*display(stored, dataset))
+        if stored.ndim != 3 or not np.ptp(stored, axis=2).any():
+            raise UnsupportedError("it is a grey image")
+        return Decoded(np.divide(stored, peak, dtype=np.float32), "full range")
 
 
 def _check(dataset: Dataset) -> None:
@@ -60,7 +61,7 @@ def _check(dataset: Dataset) -> None:
             raise UnreadableError("the pixel data is longer than the header's rows and columns allow")
 
 
-def _from_colour(rgb: NDArray[np.integer]) -> Decoded:
+def _as_grey(rgb: NDArray[np.integer]) -> Decoded:
     peak = max(int(rgb.max()), 1)
     if np.ptp(rgb, axis=2).mean() > _MAX_TINT * peak:
         raise UnsupportedError("it is a colour image")

@@ -1,6 +1,9 @@
-"""Finding bundles and checking their files. A bundle is a folder with a manifest and the trained tensors."""
+"""Finding, checking and writing bundles. A bundle is a folder with a manifest and the trained tensors."""
 
 import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +41,20 @@ def open_bundle(folder: Path) -> Bundle:
         raise ModelError(f"{folder / WEIGHTS} is not the file that its manifest names")
     registry.task(manifest.task)
     return Bundle(folder, manifest, hashlib.sha256(content).hexdigest())
+
+
+@contextmanager
+def drafting(out: Path) -> Iterator[Path]:
+    """A folder to write a bundle in. It becomes `out` only once it is whole."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as parent:
+        (draft := Path(parent) / out.name).mkdir()
+        yield draft
+        draft.rename(out)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def is_folder(model: str) -> bool:

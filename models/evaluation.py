@@ -1,15 +1,21 @@
 """Measuring a bundle, through the very reader that serves it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from models.datasets import Example, Loader, truth
+from models import metrics
+from models.data.examples import Example, Loader, source_names, truth
 from models.errors import ModelError
 from models.manifest import Figures, Label, LabelFigures
-from models.metrics import Scores, auc_estimates
+from models.metrics import Scores, Truth, estimates
 from models.reader import Reader, Verdict
+from models.thresholds import choose_thresholds
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class Evaluation:
 
     @classmethod
     def run(cls, reader: Reader, examples: Sequence[Example], load: Loader) -> "Evaluation":
+        log.info("reading %d images of %s", len(examples), source_names(examples))
         return cls(examples, [reader.read(load(example.file)) for example in examples])
 
     @property
@@ -29,38 +36,50 @@ class Evaluation:
     def groups(self) -> list[str]:
         return [example.group for example in self.examples]
 
-    def figures(self, labels: Sequence[Label]) -> Figures:
-        data = " and ".join(dict.fromkeys(example.source for example in self.examples))
-        actual = truth(self.examples, [label.name for label in labels])
-        estimates, mean = auc_estimates(actual, self.scores, self.groups)
-        if mean is None:
-            raise ModelError(f"the {self.examples[0].split} split of {data} has no finding to measure")
-        flags = self.scores >= [np.inf if label.threshold is None else label.threshold for label in labels]
-        return Figures(
-            data=data,
-            split=self.examples[0].split,
-            images=len(self.examples),
-            declined=sum(verdict.refusal is not None for verdict in self.verdicts),
-            mean_auc=mean,
-            flags_without_finding=_mean(flags[~actual.any(axis=1)].sum(axis=1)),
-            labels={
-                label.name: LabelFigures(
-                    positives=int(has.sum()),
-                    auc=auc,
-                    sensitivity=None if label.threshold is None else _mean(flagged[has]),
-                    specificity=None if label.threshold is None else _mean(~flagged[~has]),
-                )
-                for label, auc, has, flagged in zip(labels, estimates, actual.T, flags.T, strict=True)
-            },
+    def truth(self, labels: Sequence[Label]) -> Truth:
+        return truth(self.examples, [label.name for label in labels])
+
+    def without_declined(self) -> "Evaluation":
+        if not any(read := [verdict.refusal is None for verdict in self.verdicts]):
+            first = f"{self.examples[0].image}: {self.verdicts[0].refusal}"
+            raise ModelError(f"the check of the pixels declines every image, such as {first}")
+        return Evaluation(list(compress(self.examples, read)), list(compress(self.verdicts, read)))
+
+    def with_thresholds(self, labels: Sequence[Label], sensitivity: float | None) -> tuple[Label, ...]:
+        thresholds = choose_thresholds(self.truth(labels), self.scores, self.groups, sensitivity)
+        return tuple(
+            label.model_copy(update={"threshold": threshold})
+            for label, threshold in zip(labels, thresholds, strict=True)
         )
 
-
-def by_source(examples: Sequence[Example], split: str) -> list[list[Example]]:
-    """Data sets are measured apart: pooled, a model could score by telling them apart."""
-    chosen = [example for example in examples if example.split == split]
-    sources = dict.fromkeys(example.source for example in chosen)
-    return [[example for example in chosen if example.source == source] for source in sources]
-
-
-def _mean(values: np.ndarray) -> float | None:
-    return round(float(values.mean()), 4) if len(values) else None
+    def figures(self, labels: Sequence[Label]) -> Figures:
+        data, actual, scores, groups = source_names(self.examples), self.truth(labels), self.scores, self.groups
+        split = "+".join(sorted({example.split for example in self.examples}))
+        if (mean := estimates(metrics.mean_auc, actual, scores, groups)[0]) is None:
+            raise ModelError(f"the {split} split of {data} needs images with and without a finding")
+        flags = np.heaviside(scores - np.array([label.threshold for label in labels], dtype=float), 1)
+        columns = {
+            "auc": estimates(metrics.aucs, actual, scores, groups),
+            "average_precision": estimates(metrics.average_precisions, actual, scores, groups),
+            "sensitivity": estimates(metrics.sensitivities, actual, flags, groups),
+            "specificity": estimates(metrics.specificities, actual, flags, groups),
+            "f1": estimates(metrics.f1_scores, actual, flags, groups),
+            "accuracy": estimates(metrics.accuracies, actual, flags, groups),
+        }
+        ill, declined = actual.any(axis=1), np.array([verdict.refusal is not None for verdict in self.verdicts])
+        return Figures(
+            data=data,
+            split=split,
+            images=len(self.examples),
+            declined=int(declined.sum()),
+            with_finding=int(ill.sum()),
+            declined_with_finding=int((ill & declined).sum()),
+            mean_auc=mean,
+            flags_without_finding=None if ill.all() else round(np.nansum(flags[~ill]) / (~ill).sum(), 4),
+            labels={
+                label.name: LabelFigures(
+                    positives=int(actual[:, index].sum()), **{name: column[index] for name, column in columns.items()}
+                )
+                for index, label in enumerate(labels)
+            },
+        )

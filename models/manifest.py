@@ -19,32 +19,41 @@ class Backbone(Record):
 
 
 class Concept(Record):
-    """A SNOMED CT concept."""
-
     code: str
+    scheme: Literal["SCT", "99WETREAD"] = "SCT"
+    """SNOMED CT, or our own scheme for what no one of its concepts says."""
     meaning: str
 
 
 class Label(Concept):
     name: str
-    threshold: float | None
+    threshold: float | None = None
     """None: not assessed, because validation could not support a threshold."""
 
 
 class Preprocessing(Record):
     method: Literal["square-bicubic-standardised"]
     side: int
+    colour: bool
+
+
+class Scale(Record):
+    """How much tissue one input shows."""
+
+    field_microns: float
+    assumed: bool
+    """True if the training images did not record it."""
 
 
 class Suitability(Record):
     """What an image has to be like to be scored."""
 
     subject: str
-    excluded_views: tuple[str, ...]
-    minimum_age: int
+    excluded_views: tuple[str, ...] = ()
+    minimum_age: int = 0
     minimum_side: int
     maximum_aspect: float
-    maximum_distance: float
+    maximum_distance: float = 0
 
 
 class Estimate(Record):
@@ -59,10 +68,15 @@ class Estimate(Record):
 
 
 class LabelFigures(Record):
+    """Each is None where the images, or the lack of a threshold, leave it undefined."""
+
     positives: int
     auc: Estimate | None
-    sensitivity: float | None
-    specificity: float | None
+    average_precision: Estimate | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    f1: Estimate | None
+    accuracy: Estimate | None
 
 
 class Figures(Record):
@@ -73,6 +87,8 @@ class Figures(Record):
     images: int
     declined: int
     """How many the check of the pixels would turn away. The other figures include them."""
+    with_finding: int
+    declined_with_finding: int
     mean_auc: Estimate
     flags_without_finding: float | None
     """The mean number of flags on an image that has no finding."""
@@ -86,24 +102,44 @@ class Training(Record):
     recipe: dict[str, JsonValue]
 
 
-class Manifest(Record):
-    format: Literal[1]
+class Thresholds(Record):
+    """Where the labels' thresholds came from."""
+
+    data: str
+    images: int
+    sensitivity: float | None
+    """What they were chosen for. None: for a budget of false flags."""
+    calibrated_from: Sha256 | None = None
+    """The digest of the bundle whose thresholds these replace."""
+
+
+class Design(Record):
+    """The part of a manifest that is known before anything is measured."""
+
+    format: Literal[1] = 1
     task: Annotated[str, Field(pattern=WORD)]
     tag: Annotated[str, Field(pattern=WORD)]
     title: str
     site: Concept
-    backbone: Backbone
+    backbone: Backbone | None
+    """None for a network that was trained whole."""
     architecture: dict[str, JsonValue]
-    weights_sha256: Sha256
     preprocessing: Preprocessing
+    scale: Scale | None = None
+    """Set for a model that reads tissue, and so whole slides."""
     labels: tuple[Label, ...]
     suitability: Suitability
-    known_answer: tuple[float, ...]
-    """The logits for a test pattern. A machine that computes others serves nothing."""
     training: Training
-    figures: Annotated[tuple[Figures, ...], Field(min_length=1)]
-    """The first is the one that results quote."""
 
     @property
     def name(self) -> str:
         return f"{self.task}.{self.tag}"
+
+
+class Manifest(Design):
+    weights_sha256: Sha256
+    known_answer: tuple[float, ...]
+    """The logits for a test pattern. A machine that computes others serves nothing."""
+    thresholds: Thresholds
+    figures: Annotated[tuple[Figures, ...], Field(min_length=1)]
+    """The first is the one that results quote."""

@@ -1,6 +1,6 @@
-"""Area under the ROC curve, with bootstrap intervals."""
+"""Figures for each column of scores, with bootstrap intervals. scikit-learn's are too slow to resample."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,38 +10,62 @@ from models.manifest import Estimate
 
 Truth = NDArray[np.bool_]
 Scores = NDArray[np.floating]
+Metric = Callable[[Truth, Scores], Scores]
+"""One figure for each column, or NaN where it is undefined."""
 
 _RESAMPLES = 1000
 
 
 def aucs(truth: Truth, scores: Scores) -> Scores:
-    """For each column, by rank sums, which is quick enough to resample. NaN where it lacks a class."""
     positives = truth.sum(axis=0)
-    pairs = positives * (len(truth) - positives)
     wins = (rankdata(scores, axis=0) * truth).sum(axis=0) - positives * (positives + 1) / 2
-    return np.asarray(wins / np.where(pairs, pairs, np.nan))
+    return _ratio(wins, positives * (len(truth) - positives))
 
 
-def mean_auc(truth: Truth, scores: Scores) -> float:
-    return _mean(aucs(truth, scores))
+def mean_auc(truth: Truth, scores: Scores) -> Scores:
+    """Of the columns that have both classes."""
+    values = aucs(truth, scores)
+    return _ratio(np.nansum(values, keepdims=True), np.isfinite(values).sum())
 
 
-def auc_estimates(truth: Truth, scores: Scores, groups: Sequence[str]) -> tuple[list[Estimate | None], Estimate | None]:
-    """Each column's AUC, and their mean. Patients are resampled whole, since their images are alike."""
-    names = np.asarray(groups)
-    members = [np.flatnonzero(names == group) for group in dict.fromkeys(groups)]
+def average_precisions(truth: Truth, scores: Scores) -> Scores:
+    hits = rankdata(np.where(truth, -scores, np.inf), "max", axis=0)
+    return _ratio((hits / rankdata(-scores, "max", axis=0) * truth).sum(axis=0), truth.sum(axis=0))
+
+
+def sensitivities(truth: Truth, flags: Scores) -> Scores:
+    """`flags` is 1 or 0, or NaN in a column with no threshold."""
+    return _ratio((flags * truth).sum(axis=0), truth.sum(axis=0))
+
+
+def specificities(truth: Truth, flags: Scores) -> Scores:
+    return sensitivities(~truth, 1 - flags)
+
+
+def f1_scores(truth: Truth, flags: Scores) -> Scores:
+    return _ratio(2 * (flags * truth).sum(axis=0), flags.sum(axis=0) + truth.sum(axis=0))
+
+
+def accuracies(truth: Truth, flags: Scores) -> Scores:
+    return np.asarray(1 - np.abs(flags - truth).mean(axis=0))
+
+
+def estimates(metric: Metric, truth: Truth, scores: Scores, groups: Sequence[str]) -> list[Estimate | None]:
+    """Patients are resampled whole, since their images are alike."""
+    members: dict[str, list[int]] = {}
+    for row, group in enumerate(groups):
+        members.setdefault(group, []).append(row)
+    patients = [np.array(rows) for rows in members.values()]
     rng = np.random.default_rng(0)
     draws = []
     for _ in range(_RESAMPLES):
-        rows = np.concatenate([members[index] for index in rng.integers(len(members), size=len(members))])
-        draws.append(aucs(truth[rows], scores[rows]))
-    values = aucs(truth, scores)
-    columns = [_estimate(value, column) for value, column in zip(values, np.transpose(draws), strict=True)]
-    return columns, _estimate(_mean(values), np.array([_mean(draw) for draw in draws]))
+        rows = np.concatenate([patients[index] for index in rng.integers(len(patients), size=len(patients))])
+        draws.append(metric(truth[rows], scores[rows]))
+    return [_estimate(*column) for column in zip(metric(truth, scores), np.transpose(draws), strict=True)]
 
 
-def _mean(values: Scores) -> float:
-    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
+def _ratio(above: NDArray[np.number], below: NDArray[np.number] | np.number) -> Scores:
+    return np.asarray(above / np.where(below, below, np.nan))
 
 
 def _estimate(value: float, draws: Scores) -> Estimate | None:

@@ -1,6 +1,7 @@
 """A bundle, loaded and ready to read pictures."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from models import registry, suitability
 from models.adapters import merge, trained_tensors
 from models.bundles import WEIGHTS, Bundle
 from models.errors import ModelError
+from models.manifest import Preprocessing
 from models.preprocessing import Picture, prepare
 
 _KNOWN_ANSWER_TOLERANCE = 0.005
@@ -35,19 +37,23 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def as_batch(pictures: Sequence[Picture], side: int, device: torch.device | str = "cpu") -> Tensor:
+    return torch.from_numpy(np.stack([prepare(picture, side) for picture in pictures])).to(device)
+
+
 @torch.inference_mode()
-def known_answer(network: nn.Module, side: int, device: torch.device) -> tuple[float, ...]:
+def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch.device) -> tuple[float, ...]:
     """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
-    rows, columns = np.mgrid[0:1:500j, 0:1:450j]
-    pattern = (0.5 + np.sin(9 * rows + 14 * columns**2) * np.cos(23 * rows * columns) / 2).astype(np.float32)
-    logits, _ = network.eval()(_batch(prepare(pattern, side), device))
+    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
+    pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
+    logits, _ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing.side, device))
     return tuple(round(logit, 5) for logit in logits[0].tolist())
 
 
 class Reader:
     precision = "float32"
 
-    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+    def __init__(self, bundle: Bundle, backbone: Path | None, device: torch.device) -> None:
         self.bundle = bundle
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         self._device = device
@@ -62,25 +68,29 @@ class Reader:
         network.load_state_dict(tensors, strict=False)
         merge(network)
         self._network = network.to(device).eval()
-        answer = known_answer(self._network, manifest.preprocessing.side, device)
+        answer = known_answer(self._network, manifest.preprocessing, device)
         if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
             raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
 
-    @torch.inference_mode()
     def read(self, picture: Picture) -> Verdict:
+        return self.read_batch([picture])[0]
+
+    @torch.inference_mode()
+    def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
         manifest = self.bundle.manifest
-        prepared = prepare(picture, manifest.preprocessing.side)
-        logits, distance = self._network(_batch(prepared, self._device))
-        if not (logits.isfinite().all() and distance.isfinite().all()):
+        batch = as_batch(pictures, manifest.preprocessing.side)
+        logits, distances = self._network(batch.to(self._device))
+        if not (logits.isfinite().all() and distances.isfinite().all()):
             raise FloatingPointError("the network's output is not finite")
-        distance = round(distance.item(), 1)
-        return Verdict(
-            scores=tuple(round(score, 4) for score in logits[0].sigmoid().tolist()),
-            refusal=suitability.refusal(picture, distance, manifest.suitability),
-            distance=distance,
-            input_sha256=hashlib.sha256(prepared.tobytes()).hexdigest(),
-        )
-
-
-def _batch(prepared: Picture, device: torch.device) -> Tensor:
-    return torch.from_numpy(prepared)[None, None].to(device)
+        rounded = [round(distance, 1) for distance in distances.tolist()]
+        return [
+            Verdict(
+                scores=tuple(round(score, 4) for score in scores),
+                refusal=suitability.refusal(picture, distance, manifest.suitability),
+                distance=distance,
+                input_sha256=hashlib.sha256(prepared.numpy().tobytes()).hexdigest(),
+            )
+            for picture, prepared, scores, distance in zip(
+                pictures, batch, logits.sigmoid().tolist(), rounded, strict=True
+            )
+        ]

@@ -1,4 +1,4 @@
-"""The tasks. Each has a folder with a `serving` and a `training` module, imported only when used."""
+"""The tasks. Each has a folder with `labels`, `options`, `serving` and `training`, imported only when used."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,6 +11,9 @@ from models.errors import ModelError
 class Task:
     package: str
     default_tag: str
+    colour: bool = False
+    slow: bool = False
+    """One study can take many minutes, so each is claimed alone and has the long time limit."""
 
     def module(self, name: str) -> ModuleType:
         return import_module(f"{self.package}.{name}")
@@ -18,6 +21,7 @@ class Task:
 
 TASKS = {
     "chest": Task("models.chest", default_tag="nih"),
+    "colon": Task("models.colon", default_tag="ebhi", colour=True, slow=True),
 }
 
 

@@ -7,13 +7,14 @@ from torch.nn import functional
 from models.manifest import Suitability
 from models.preprocessing import Picture
 
-GRID = 4
+MAX_FITTED = 3000
+"""About so many images fit the distance, however many there are, so that memory does not grow."""
 _SHRINKAGE = 0.01
 
 
-def layout(feature_map: Tensor) -> Tensor:
+def layout(feature_map: Tensor, grid: int) -> Tensor:
     """Images x cells x width: the mean feature of each cell of a coarse grid."""
-    return functional.adaptive_avg_pool2d(feature_map, GRID).flatten(2).transpose(1, 2)
+    return functional.adaptive_avg_pool2d(feature_map, grid).flatten(2).transpose(1, 2)
 
 
 class Distance(nn.Module):
@@ -22,9 +23,9 @@ class Distance(nn.Module):
     Since each cell has its own mean, the right anatomy in the wrong place is far away too.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, cells: int, width: int) -> None:
         super().__init__()
-        self.means = nn.Parameter(torch.zeros(GRID * GRID, width))
+        self.means = nn.Parameter(torch.zeros(cells, width))
         self.whitening = nn.Parameter(torch.eye(width))
 
     @torch.no_grad()
@@ -38,13 +39,17 @@ class Distance(nn.Module):
 
 
 def refusal(picture: Picture, distance: float, limits: Suitability) -> str | None:
-    short, long = sorted(picture.shape)
-    if picture.min() == picture.max():
+    short, long = sorted(picture.shape[:2])
+    if (picture == picture[0, 0]).all():
         return "it is blank"
     if short < limits.minimum_side:
         return f"it is {short} pixels across, and the model needs {limits.minimum_side}"
     if long > limits.maximum_aspect * short:
         return f"it is too narrow to be {limits.subject}"
+    return unlike(distance, limits)
+
+
+def unlike(distance: float, limits: Suitability) -> str | None:
     if distance > limits.maximum_distance:
         return f"it does not look like {limits.subject} (distance {distance:.0f}, limit {limits.maximum_distance:.0f})"
     return None

@@ -19,9 +19,22 @@ for name in [name for name in os.environ if name.startswith("WETREAD_")]:
 
 
 @pytest.fixture(scope="session")
-def reader():
-    bundle = find_bundle("chest")
-    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device("cpu"))
+def readers():
+    """Each bundle is loaded once for all tests."""
+    loaded = {}
+
+    def reader(model):
+        bundle = find_bundle(model)
+        if bundle.digest not in loaded:
+            loaded[bundle.digest] = Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device("cpu"))
+        return loaded[bundle.digest]
+
+    return reader
+
+
+@pytest.fixture(scope="session")
+def reader(readers):
+    return readers("chest")
 
 
 @pytest.fixture(scope="session")
@@ -36,11 +49,11 @@ def database_url(request):
 
 
 @pytest.fixture
-def make_site(tmp_path, reader):
+def make_site(tmp_path, readers):
     sites = []
 
     def make(**settings):
-        sites.append(Site(Settings(data_dir=tmp_path / f"data{len(sites)}", **settings), reader))
+        sites.append(Site(Settings(data_dir=tmp_path / f"data{len(sites)}", **settings), readers))
         return sites[-1]
 
     yield make

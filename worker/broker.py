@@ -12,12 +12,16 @@ from worker.ledger import jobs
 from worker.ledger.database import Ledger
 from worker.settings import Settings
 
-TASK = "wetread.read"
 _MAX_WAITING = 16
 
 
 def queue_name(model: str) -> str:
     return f"wetread.{model}"
+
+
+def task_name(model: str) -> str:
+    """A task for each model, so that each can have its own time limit."""
+    return f"wetread.read.{model}"
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -67,6 +71,6 @@ class Waker:
                 connection.ensure_connection(max_retries=0)
                 waiting = connection.default_channel.queue_declare(queue).message_count
                 for _ in range(wanted - waiting):
-                    self.app.send_task(TASK, [model], queue=queue, connection=connection, retry=False)
+                    self.app.send_task(task_name(model), [model], queue=queue, connection=connection, retry=False)
         except (OperationalError, RedisError) as error:
             raise ServiceError(f"the broker cannot be used: {error}") from error

@@ -15,7 +15,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
 
     def run(model: str) -> bool:
         # SIGALRM's default action ends the process even inside a decoder. The supervisor starts another.
-        signal.setitimer(signal.ITIMER_REAL, settings.worker.time_limit_seconds)
+        signal.setitimer(signal.ITIMER_REAL, settings.worker.time_limit(model))
         try:
             return runner.run(model)
         finally:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from celery import current_app, shared_task, signals
 
+from models.registry import TASKS
 from worker import broker, logs
 from worker.settings import Settings
 
@@ -28,7 +29,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
     app.conf.update(
         include=[__name__],
         wetread=(settings, bundles),
-        task_time_limit=settings.worker.time_limit_seconds,
+        task_annotations={broker.task_name(one): {"time_limit": settings.worker.time_limit(one)} for one in models},
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=300,
         worker_prefetch_multiplier=1,
@@ -75,6 +76,7 @@ def _leave_logging_alone(**_: object) -> None:
     """Celery configures logging unless this signal has a receiver."""
 
 
-shared_task(name=broker.TASK)(_read)
+for name in TASKS:
+    shared_task(name=broker.task_name(name))(_read)
 signals.setup_logging.connect(_leave_logging_alone)
 signals.worker_process_init.connect(_start_child)

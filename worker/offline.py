@@ -13,8 +13,9 @@ from dicom_node.header import Header
 from dicom_node.sr.report import Report
 from models import backbones
 from models.reader import Reader, choose_device
-from worker import durable, reading
+from worker import durable
 from worker.data_folder import DataFolder
+from worker.reading import read_images, reports
 from worker.router import Router, leading
 from worker.routes import no_route_reason
 from worker.settings import Settings
@@ -40,7 +41,7 @@ class Outcome:
             "reason": self.reason,
             "text": None,
             "files": [str(path) for path in self.files],
-            "findings": reading.findings_as_json(self.report) if self.report else [],
+            "findings": reports.findings_as_json(self.report) if self.report else [],
             "images": self.images,
         }
 
@@ -53,8 +54,10 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
     @cache
     def reader(digest: str) -> Reader:
         backbone = router.bundles[digest].manifest.backbone
-        kept = DataFolder(settings.data_dir).backbone(backbone.sha256)
-        return Reader(router.bundles[digest], backbones.verified(backbone, kept if kept.exists() else None), device)
+        kept = DataFolder(settings.data_dir).backbone(backbone.sha256) if backbone else None
+        return Reader(
+            router.bundles[digest], backbones.verified(backbone, kept if kept and kept.exists() else None), device
+        )
 
     studies: dict[object, dict[str, Path]] = defaultdict(dict)
     for path, named in _files(paths):
@@ -77,8 +80,8 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
             yield Outcome(study_uid, None, "unrouted", "; ".join(dict.fromkeys(no_route_reason(h) for h, _ in images)))
         for model in models:
             chosen = reader(leading(orders[model] for _, _, orders in routed if model in orders).bundle)
-            readings = [reading.read_image(chosen, header, path) for header, path, orders in routed if model in orders]
-            report = reading.report_of(chosen.bundle, readings)
+            readings = read_images(chosen, [(header, path) for header, path, orders in routed if model in orders])
+            report = reports.report_of(chosen.bundle, readings)
             written = _write(report, out) if out else []
             details = [image.as_json() for image in readings]
             yield Outcome(study_uid, model, report.status, report.reason, report, written, details)
@@ -96,7 +99,7 @@ def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
 
 def _write(report: Report, out: Path) -> list[Path]:
     written = []
-    for document in reading.documents_of(report):
+    for document in reports.documents_of(report):
         written.append(out / f"{document.reference.sop_instance_uid}.dcm")
         durable.write(written[-1], document.content)
     return written

@@ -1,5 +1,6 @@
 """Rules that give an image to a model. They are data: nothing in them is evaluated."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -12,7 +13,7 @@ from dicom_node.header import Header
 
 
 def _known(keywords: str) -> str:
-    for keyword in keywords.split("|"):
+    for keyword in re.split(r"[|.]", keywords):
         if not keyword or (tag := tag_for_keyword(keyword)) is None:
             raise ValueError(f"{keyword!r} is not a DICOM keyword, such as BodyPartExamined")
         if not 0x00080000 <= tag < HEADER_END:
@@ -63,33 +64,3 @@ def _matches(header: Header, keywords: str, patterns: Iterable[str]) -> bool:
 
 def no_route_reason(header: Header) -> str:
     return header.skip_reason or "no route takes it"
-
-
-def _containing(words: str) -> tuple[str, ...]:
-    return tuple(f"*{word}*" for word in words.split())
-
-
-_RADIOGRAPH = {"Modality": ("CR", "DX", "RG")}
-_DESCRIPTIONS = "AnatomicRegionSequence|SeriesDescription|ProtocolName|StudyDescription"
-_CHEST = _containing("chest thorax torax tórax torace lung cxr 胸部 흉부 грудной")
-_ELSEWHERE = _containing(
-    "abdom ankle clavic elbow femur finger foot forearm hand hip humer knee kub neck pelvi shoulder skull spine "
-    "tibia wrist"
-)
-
-DEFAULT_ROUTES = (
-    Route(name="chest", model="chest", tags={**_RADIOGRAPH, "BodyPartExamined": _CHEST}),
-    Route(
-        name="chest-described",
-        model="chest",
-        tags={**_RADIOGRAPH, _DESCRIPTIONS: _CHEST},
-        missing=("BodyPartExamined",),
-    ),
-    Route(
-        name="chest-unlabelled",
-        model="chest",
-        tags=_RADIOGRAPH,
-        missing=("BodyPartExamined",),
-        unless={_DESCRIPTIONS: _ELSEWHERE},
-    ),
-)

@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
 from sqlalchemy.exc import OperationalError
 
+from dicom_node.errors import UnreadableError
 from dicom_node.header import Header
+from models import registry
 from models.digests import file_sha256
 from models.errors import ModelError
 from models.reader import Reader, choose_device
-from worker import reading
 from worker.conclusion import conclude
 from worker.data_folder import DataFolder
 from worker.ledger import jobs
@@ -18,6 +20,8 @@ from worker.ledger.database import Ledger
 from worker.ledger.tables import Job
 from worker.logs import describe
 from worker.loops import repeating
+from worker.reading import read_images
+from worker.reading.outcomes import unread
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -44,7 +48,8 @@ class Runner:
             if session.scalar(jobs.ready(model, 1)) is None:
                 return False
         with self._ledger.write() as session:
-            batch = jobs.claim(session, model, self._settings.batch_size, self._settings.lease_seconds)
+            size = 1 if registry.task(model).slow else self._settings.batch_size
+            batch = jobs.claim(session, model, size, self._settings.lease_seconds)
         with repeating("lease", lambda: self._renew(batch), self._settings.lease_seconds / 4):
             for job in batch:
                 self._attempt(job)
@@ -64,7 +69,12 @@ class Runner:
         assert claimed.bundle is not None
         try:
             reader = self._reader(claimed.bundle)
-            readings = [self._read(reader, claimed, sha256) for sha256 in claimed.inputs]
+            images = [self._open(sha256) for sha256 in claimed.inputs]
+            if claimed.deaths < jobs.MAX_DEATHS:
+                readings = read_images(reader, images)
+            else:
+                parked = UnreadableError(f"parked after {claimed.deaths} tries: {claimed.reason}")
+                readings = [unread(header, parked) for header, _ in images]
             conclude(self._ledger, self._folder, claimed, reader, readings)
         except Exception as error:  # One job's trouble must not end its batch.
             machine_at_fault = isinstance(error, OSError | ModelError | OperationalError)
@@ -72,12 +82,9 @@ class Runner:
                 if job := jobs.still_held(session, claimed):
                     (jobs.postpone if machine_at_fault else jobs.take_back)(session, job, describe(error))
 
-    def _read(self, reader: Reader, job: Job, sha256: str) -> reading.ImageReading:
+    def _open(self, sha256: str) -> tuple[Header, Path]:
         path = self._folder.instance(sha256)
         if file_sha256(path) != sha256:
             # Not even its header can be trusted to name the patient. Sending the image again mends the file.
             raise OSError(f"{path} has changed since it was received")
-        header = Header.read(path)
-        if job.deaths >= jobs.MAX_DEATHS:
-            return reading.failure(header, f"parked after {job.deaths} tries: {job.reason}")
-        return reading.read_image(reader, header, path)
+        return Header.read(path), path

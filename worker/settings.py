@@ -12,9 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, f
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from models import registry
 from models.bundles import is_folder
+from worker.default_routes import DEFAULT_ROUTES
 from worker.errors import SettingsError
-from worker.routes import DEFAULT_ROUTES, AeTitle, AeTitles, Name, Route
+from worker.routes import AeTitle, AeTitles, Name, Route
 
 PREFIX = "WETREAD_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
@@ -55,6 +57,10 @@ class WorkerSettings(Section):
     batch_size: Annotated[int, Field(ge=1)] = 4
     lease_seconds: Positive = 30
     time_limit_seconds: Positive = 300
+    long_time_limit_seconds: Positive = 3600
+
+    def time_limit(self, model: str) -> float:
+        return self.long_time_limit_seconds if registry.task(model).slow else self.time_limit_seconds
 
 
 class Destination(Section):

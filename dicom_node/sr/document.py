@@ -63,8 +63,8 @@ def assemble(
         software_versions=[algorithm.software_version, algorithm.digest],
     )
     equipment.DeviceUID = device_uid(algorithm)
-    # highdicom has no class for Basic Text SR, whose modules are the same as this one's.
-    document = hd.sr.ComprehensiveSR(
+    # highdicom has no class for Basic Text SR. All three that we write have the modules of this one.
+    document = hd.sr.Comprehensive3DSR(
         evidence=sources,
         content=root,
         series_instance_uid=generate_uid(None),

@@ -11,10 +11,9 @@ Status = Literal["done", "declined", "failed"]
 
 @dataclass(frozen=True)
 class Concept:
-    """A SNOMED CT concept."""
-
     code: str
     meaning: str
+    scheme: str = "SCT"
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,36 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Region:
+    """Flagged fields that touch."""
+
+    fields: int
+    score: float
+    corners_mm: Sequence[tuple[float, float]]
+    """Of the rectangle around them, as X and Y in the slide's coordinate system."""
+
+
+@dataclass(frozen=True)
+class Slide:
+    microns_per_pixel: float
+    tissue_fields: int
+    read_fields: int
+    flagged_fields: int
+    flagged_regions: int
+    regions: Sequence[Region]
+    """The largest few."""
+    placed: bool
+    """If not, coordinates count across and down from the scan's top left corner."""
+
+
+@dataclass(frozen=True)
 class ImageResult:
     header: Header
     status: Status
     reason: str | None = None
     findings: Sequence[Finding] = ()
+    """Of a slide that comes in parts, one part has the findings of all."""
+    slide: Slide | None = None
 
     @property
     def reference(self) -> Reference:

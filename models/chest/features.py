@@ -19,4 +19,4 @@ class Features:
     @torch.no_grad()
     def mean_auc(self, network: ChestNetwork) -> float:
         logits = network.classify(self.branches).cpu().numpy()
-        return mean_auc(self.truth[:, : len(FINDINGS)], logits[:, : len(FINDINGS)])
+        return float(mean_auc(self.truth[:, : len(FINDINGS)], logits[:, : len(FINDINGS)])[0])

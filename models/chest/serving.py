@@ -4,9 +4,9 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from models.chest.architecture import Architecture
-from models.chest.network import ChestNetwork
-from models.manifest import Manifest
+from models.chest.network import GRID, Architecture, ChestNetwork
+from models.errors import ModelError
+from models.manifest import Design
 from models.suitability import Distance
 
 
@@ -14,7 +14,7 @@ class Served(nn.Module):
     def __init__(self, network: ChestNetwork) -> None:
         super().__init__()
         self.network = network
-        self.distance = Distance(network.detail.width)
+        self.distance = Distance(GRID * GRID, network.detail.width)
 
     def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of the findings, without the last node, "no finding", and the distance."""
@@ -22,7 +22,9 @@ class Served(nn.Module):
         return self.network.classify(branches)[:, :-1], self.distance(layouts)
 
 
-def build(manifest: Manifest, backbone: Path) -> Served:
-    sizes = Architecture.model_validate(manifest.architecture)
-    side, nodes = manifest.preprocessing.side, len(manifest.labels) + 1
-    return Served(ChestNetwork(manifest.backbone.name, backbone, side, sizes, nodes))
+def build(design: Design, backbone: Path | None) -> Served:
+    if not (design.backbone and backbone):
+        raise ModelError(f"{design.name} names no backbone")
+    sizes = Architecture.model_validate(design.architecture)
+    side, nodes = design.preprocessing.side, len(design.labels) + 1
+    return Served(ChestNetwork(design.backbone.name, backbone, side, sizes, nodes))

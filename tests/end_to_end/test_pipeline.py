@@ -17,6 +17,7 @@ from tests.support.films import BIRTH_DATE, LEG, NAME, PATIENT_ID, RG1, chest, c
 from tests.support.needs import shared_data
 from tests.support.reports import assert_valid, scores_of, text_of
 from tests.support.servers import HOST, Orthanc, free_port, redis_server, storescu
+from tests.support.slides import level
 
 
 @pytest.fixture(params=["embedded", "redis-postgresql-celery"])
@@ -65,6 +66,12 @@ def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
         for report in orthanc.reports(item.StudyInstanceUID):
             assert report.PatientID == item.PatientID
             assert_valid(saved(report, tmp_path))
+
+    # The other model has a queue of its own.
+    (glass,) = level(np.full((300, 300, 3), 240, np.uint8), 1.0)
+    installation.send(saved(glass, tmp_path))
+    assert installation.settled(12)[-1]["model"] == "colon"
+    assert "no stained tissue" in text_of(*orthanc.reports(glass.StudyInstanceUID))
 
     # A large object, on top of all that, leaves the listener small and without torch.
     installation.send(saved(film(np.zeros((12_500, 12_000), np.uint16), Modality="OT"), tmp_path))

@@ -11,13 +11,14 @@ from safetensors.torch import load_file, save_file
 
 from dicom_node.pixels import decode
 from models import backbones
-from models.bundles import MANIFEST, SHIPPED, WEIGHTS, find_bundle, open_bundle
-from models.datasets import load_image, read_examples
+from models.bundles import MANIFEST, SHIPPED, WEIGHTS, find_bundle, open_bundle, shipped_bundles
 from models.digests import file_sha256
 from models.errors import ModelError
+from models.evaluation import Evaluation
 from models.preprocessing import resize
 from models.reader import Reader, choose_device
-from tests.support.films import LEG, RG1, chest
+from tests.support.data import examples, pixels
+from tests.support.films import LEG, RG1, chest, encoded, film
 from tests.support.needs import shared_data
 
 CHEST = (chest() / 4095).astype(np.float32)
@@ -34,19 +35,21 @@ def load(folder, device="cpu"):
 
 
 def test_the_shipped_bundles_are_small():
-    assert sum(path.stat().st_size for path in SHIPPED.glob("chest.*/*")) < 8e6
+    for task, megabytes in {"chest": 8, "colon": 5}.items():
+        assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(f"{task}.*/*")) < megabytes * 1e6
 
 
-def test_the_shipped_figures_are_what_the_bundle_gives_on_the_test_split(reader):
-    from models.evaluation import Evaluation
-
-    manifest = reader.bundle.manifest
-    names = [*(label.name for label in manifest.labels), "no_finding"]
-    test = [item for item in read_examples([shared_data("chestxray14-384.zip")], names) if item.split == "test"]
-    measured, stated = Evaluation.run(reader, test, load_image).figures(manifest.labels), manifest.figures[0]
-    assert (measured.data, measured.split, measured.images) == (stated.data, stated.split, stated.images)
+@pytest.mark.parametrize("name", [bundle.manifest.name for bundle in shipped_bundles()])
+def test_the_shipped_figures_are_what_the_test_split_gives_through_dicom(readers, name):
+    reader = readers(name)
+    manifest, colour = reader.bundle.manifest, reader.bundle.manifest.preprocessing.colour
+    stated = manifest.figures[0]
+    test = examples(manifest.task, f"{stated.data}.zip", "test")
+    sent = (encoded(film(pixels(one, colour), 8, "RGB" if colour else "MONOCHROME2")) for one in test)
+    verdicts = [reader.read(decode(BytesIO(content), colour).picture) for content in sent]
+    measured = Evaluation(test, verdicts).figures(manifest.labels)
+    assert (measured.split, measured.images) == (stated.split, stated.images)
     assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.001)
-    assert measured.mean_auc.value >= 0.73
     assert measured.declined <= 0.03 * measured.images
 
 
@@ -109,6 +112,27 @@ UNSUITABLE = {
 @pytest.mark.parametrize("kind", UNSUITABLE)
 def test_unsuitable_pictures_are_refused(reader, kind):
     assert reader.read(np.ascontiguousarray(UNSUITABLE[kind]())).refusal
+
+
+OTHER_SPECIALTIES = {
+    "chest": ("isic2016.zip", "capsule.zip", "ebhi-seg.zip"),
+    "colon": ("isic2016.zip", "capsule.zip", "chestxray14-384.zip"),
+}
+
+
+@pytest.mark.parametrize("name", [bundle.manifest.name for bundle in shipped_bundles()])
+def test_other_specialties_blanks_and_noise_are_refused(readers, name):
+    reader = readers(name)
+    manifest = reader.bundle.manifest
+    mode = "RGB" if manifest.preprocessing.colour else "L"
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 255, (300, 300, 3), np.uint8))
+    images = [noise, Image.new("RGB", (300, 300), "pink")]
+    for source in OTHER_SPECIALTIES[manifest.task]:
+        with zipfile.ZipFile(shared_data(source)) as archive:
+            names = sorted(name for name in archive.namelist() if name.endswith(".webp"))
+            images += [Image.open(BytesIO(archive.read(name))) for name in names[:: len(names) // 8]]
+    verdicts = reader.read_batch([np.asarray(image.convert(mode)) / np.float32(255) for image in images])
+    assert [index for index, verdict in enumerate(verdicts) if not verdict.refusal] == []
 
 
 def test_films_of_another_hospital_are_read_if_frontal_and_refused_if_lateral(reader):

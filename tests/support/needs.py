@@ -18,6 +18,10 @@ def program(name, package):
     return shutil.which(name, path=_PATH) or lacking(f"{name} is missing: install the Debian package {package}")
 
 
+def shared_file(name):
+    path = ROOT.parent / "shared" / name
+    return path if path.exists() else lacking(f"../shared/{name} is missing: docs/architecture.md says what it is")
+
+
 def shared_data(name):
-    path = ROOT.parent / "shared" / "data" / name
-    return path if path.exists() else lacking(f"{name} is missing: put it in ../shared/data (see docs/models.md)")
+    return shared_file(f"data/{name}")

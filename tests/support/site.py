@@ -9,6 +9,7 @@ from sqlalchemy import update
 
 from dicom_node.listener import Arrival
 from models import backbones
+from models.registry import TASKS
 from tests.support.films import encoded
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
@@ -24,20 +25,21 @@ from worker.verification import Verification
 
 
 class Site:
-    def __init__(self, settings, reader):
+    def __init__(self, settings, readers):
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
         self.ledger = Ledger.create(settings)
-        self.folder.keep_bundle(reader.bundle)
-        backbone = reader.bundle.manifest.backbone
-        self.folder.backbone(backbone.sha256).parent.mkdir()
-        self.folder.backbone(backbone.sha256).symlink_to(backbones.download(backbone.name))
         router = Router(settings.routes, [outlet.name for outlet in settings.outlets])
+        for bundle in router.bundles.values():
+            self.folder.keep_bundle(bundle)
+        for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()} - {None}:
+            self.folder.backbone(backbone.sha256).parent.mkdir(exist_ok=True)
+            self.folder.backbone(backbone.sha256).symlink_to(backbones.download(backbone.name))
         self.intake = Intake(self.ledger, self.folder, router, timedelta(0))
         self.arriving = set()
         self.scheduler = Scheduler(self.ledger, self.folder, "settings", timedelta(days=7), lambda: self.arriving)
         self.runner = Runner(settings)
-        self.runner._reader = lambda digest: reader  # Loaded once for all tests.
+        self.runner._reader = lambda digest: readers(str(router.bundles[digest].folder))
 
     def close(self):
         self.ledger.engine.dispose()
@@ -52,7 +54,7 @@ class Site:
 
     def work(self):
         self.scheduler.tick()
-        while self.runner.run("chest"):
+        while any(map(self.runner.run, TASKS)):
             pass
 
     def deliver(self):

@@ -49,8 +49,9 @@ def test_naming_the_model_skips_the_routes_but_not_the_check_of_the_pixels(tmp_p
 
 
 def test_models_list(reader):
-    (row,) = json_lines(wetread("models", "list", "--json"))
-    assert (row["name"], row["digest"]) == ("chest.nih", reader.bundle.digest)
+    digests = {row["name"]: row["digest"] for row in json_lines(wetread("models", "list", "--json"))}
+    assert list(digests) == ["chest.nih", "colon.cbam", "colon.ebhi"]
+    assert digests["chest.nih"] == reader.bundle.digest
     assert reader.bundle.digest[:12] in wetread("models", "list").stdout
 
 

@@ -96,7 +96,7 @@ def test_an_unforeseen_error_fails_its_job_without_quoting_the_patient(site, mon
     def explode(reader, header, path):
         raise ValueError(header.text("PatientName"))
 
-    monkeypatch.setattr(reading, "read_image", explode)
+    monkeypatch.setattr(reading, "read_still", explode)
     site.process(film())
     (job,) = site.jobs()
     assert (job["status"], job["attempts"]) == ("failed", 4)

@@ -2,7 +2,9 @@ import pytest
 from pydicom import Dataset
 
 from tests.support.films import film, header_of
-from worker.routes import DEFAULT_ROUTES, Route
+from tests.support.slides import item
+from worker.default_routes import DEFAULT_ROUTES
+from worker.routes import Route
 
 UNLABELLED = {"BodyPartExamined": None, "SpecificCharacterSet": "ISO_IR 192"}
 
@@ -28,6 +30,34 @@ UNLABELLED = {"BodyPartExamined": None, "SpecificCharacterSet": "ISO_IR 192"}
 def test_default_routes(tags, taken):
     header = header_of(film(**tags))
     assert any(route.takes(header) for route in DEFAULT_ROUTES) is taken
+
+
+def specimen(description, meaning=None):
+    structure = {"PrimaryAnatomicStructureSequence": [item(CodeMeaning=meaning)]} if meaning else {}
+    return {"SpecimenDescriptionSequence": [item(SpecimenShortDescription=description, **structure)]}
+
+
+@pytest.mark.parametrize(
+    ("tags", "called", "taken"),
+    [
+        ({"BodyPartExamined": "COLON"}, "WETREAD", True),
+        (specimen("Biopsy", "Sigmoid colon"), "WETREAD", True),
+        (specimen("rectal polyp"), "WETREAD", True),
+        ({}, "WETREAD_COLON", True),
+        ({}, "WETREAD", False),
+        ({"StudyDescription": "Colon resection"}, "WETREAD", False),
+        (specimen("Direct smear"), "WETREAD", False),
+        (specimen("Liver, from colon cancer"), "WETREAD", False),
+        (specimen("Block 7", "Lymph node") | {"BodyPartExamined": "COLON"}, "WETREAD", False),
+        (specimen("Lymph node"), "WETREAD_COLON", False),
+        ({"BodyPartExamined": "COLON", "Modality": "ES"}, "WETREAD", False),
+    ],
+)
+def test_the_colon_model_needs_evidence_of_colon(tags, called, taken):
+    header = header_of(film(**{"Modality": "SM", "BodyPartExamined": None} | tags))
+    assert {route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)} == (
+        {"colon"} if taken else set()
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from models.errors import ModelError
-from worker.cli import bundles, daemon, operations, read
+from worker.cli import bundles, daemon, learning, operations, read
 from worker.errors import ServiceError, SettingsError
 
 _EXTRAS = {
@@ -13,6 +13,7 @@ _EXTRAS = {
     "gensim": "train",
     "psycopg": "postgres",
     "scipy": "train",
+    "sklearn": "train",
     "torch_geometric": "train",
 }
 
@@ -22,7 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (daemon.app, read.app, operations.app, bundles.app):
+for commands in (daemon.app, read.app, operations.app, bundles.app, learning.app):
     app.add_typer(commands)
 
 

@@ -7,15 +7,16 @@ from torch import nn
 from models import backbones, checkpoints
 from models.adapters import adapt, merge, trained_tensors
 from models.bundles import open_bundle
-from models.chest.architecture import Architecture
 from models.chest.features import Features
 from models.chest.graph import adjacency, label_vectors
-from models.chest.labels import NODES
-from models.chest.network import ChestNetwork
-from models.chest.stage_one import Phase, Trainer
+from models.chest.labels import NODES, VOCABULARY
+from models.chest.network import Architecture, ChestNetwork
+from models.chest.stage_one import StageOne
 from models.chest.stage_two import fit_graph
-from models.chest.training import BACKBONE
-from models.datasets import load_image, read_examples
+from models.data.images import load_image
+from models.data.sources import read_examples
+from models.fitting import Fitter, Schedule
+from models.transformer import DINOV2
 from tests.support.commands import json_lines, wetread
 from tests.support.films import chest, film, saved
 
@@ -39,7 +40,7 @@ def data(tmp_path):
 
 def network():
     torch.manual_seed(0)
-    return ChestNetwork(BACKBONE, backbones.download(BACKBONE), 384, Architecture(), len(NODES))
+    return ChestNetwork(DINOV2, backbones.download(DINOV2), 384, Architecture(), len(NODES))
 
 
 def test_merged_adapters_give_the_same_output():
@@ -83,12 +84,12 @@ def test_stage_two_learns_and_leaves_the_branches_alone():
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
-    examples = read_examples([data], NODES)[:4]
+    examples = read_examples([data], VOCABULARY)[:4]
 
     def run(folder):
-        trainer = Trainer(network(), load_image, 384, torch.device("cpu"), 0, tmp_path / folder)
-        trainer.fit(Phase(2, 1e-3, detail_side=96), examples, examples, "")
-        return trained_tensors(trainer.network)
+        stage = StageOne(network(), load_image, 384, torch.device("cpu"))
+        stage.fit(Fitter(stage.network, 0, tmp_path / folder, ""), Schedule(2, 1e-3, 4), examples, examples, 96)
+        return trained_tensors(stage.network)
 
     def save_and_stop(*arguments, save=checkpoints.save):
         save(*arguments)
@@ -104,7 +105,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
 
 def test_train_writes_a_bundle_that_evaluates_to_its_own_figures(data, tmp_path):
     out = tmp_path / "mine"
-    run = wetread("train", "chest", data, "--out", out, "--coarse-epochs", 1, "--epochs", 1, "--credit", "Ours")
+    run = wetread("train", "chest", data, "--out", out, "--set=coarse_epochs=1", "--set=epochs=1", "--credit", "Ours")
     assert run.returncode == 0, run.stderr
     manifest = open_bundle(out).manifest
     assert (manifest.name, manifest.training.data, manifest.training.credit) == ("chest.site", {"films": 8}, "Ours")

@@ -1,0 +1,60 @@
+"""The peak memory of `wetread read` on a slide of 50,000 x 50,000 pixels.
+
+python -m benchmarks.large_slide
+
+The slide is the hard case: sparse, with an item in the header for each of its 38,416 JPEG frames, and with no level
+but the finest. A tenth of it is one field of EBHI-Seg, repeated.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+
+SIDE, TILE, MICRONS = 50_000, 256, 0.26
+
+
+def write_slide(path: Path) -> None:
+    import imagecodecs
+    import numpy as np
+    from PIL import Image
+    from pydicom import uid
+
+    from tests.support.data import fields
+    from tests.support.slides import instance, same_slide
+
+    field = np.asarray(Image.fromarray(fields("adenocarcinoma")[0]).resize((4 * TILE, 4 * TILE)))
+    tiles = field.reshape(4, TILE, 4, TILE, 3).swapaxes(1, 2).reshape(16, TILE, TILE, 3)
+    *tissue, glass = (bytes(imagecodecs.jpeg8_encode(tile, level=85)) for tile in [*tiles, np.full_like(tiles[0], 240)])
+    places = list(product(range(0, SIDE, TILE), repeat=2))
+    frames = []
+    for number, (top, left) in enumerate(places):
+        frame = tissue[top // TILE % 4 * 4 + left // TILE % 4] if top < SIDE / 10 else glass
+        # A comment makes each frame differ, as real ones do, so that none is decoded from the cache.
+        frames.append(frame[:2] + b"\xff\xfe\x00\x0a" + b"%08d" % number + frame[2:])
+    slide = instance(frames, (SIDE, SIDE), MICRONS, (TILE, TILE), uid.JPEGBaseline8Bit, places, **same_slide())
+    slide.save_as(path, enforce_file_format=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        # In a process of its own: a child's peak starts from its parent's size.
+        writer = get_context("spawn").Process(target=write_slide, args=[Path(folder) / "slide.dcm"])
+        writer.start()
+        writer.join()
+        start = time.monotonic()
+        with subprocess.Popen(
+            [sys.executable, "-m", "worker", "read", folder, "--json"], stdout=subprocess.PIPE
+        ) as read:
+            result, (*_, usage) = json.load(read.stdout), os.wait4(read.pid, 0)
+    print(result["status"], result["reason"] or result["images"][0]["slide"])
+    print(f"Peak resident memory {usage.ru_maxrss * 1024 / 1e9:.2f} GB, in {time.monotonic() - start:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Whole-slide images: their pyramids, and any part of their pixels in bounded memory."""

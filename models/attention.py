@@ -1,0 +1,25 @@
+"""Channel and spatial attention: the two halves of a convolutional block attention module (CBAM)."""
+
+import torch
+from torch import Tensor, nn
+
+
+class ChannelAttention(nn.Module):
+    def __init__(self, channels: int, reduction: int = 8) -> None:
+        super().__init__()
+        hidden = channels // reduction
+        self.shared = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights: Tensor = self.shared(x.mean((2, 3))) + self.shared(x.flatten(2).max(2).values)
+        return x * weights.sigmoid()[:, :, None, None]
+
+
+class SpatialAttention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(2, 1, kernel_size=3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights: Tensor = self.convolution(torch.stack([x.mean(1), x.max(1).values], dim=1))
+        return x * weights.sigmoid()

@@ -1,0 +1,1 @@
+"""Adenocarcinoma or high-grade neoplasia in fields of H&E-stained colon."""

@@ -1,0 +1,1 @@
+"""Labelled images, in the layouts that sites and publishers keep them in."""

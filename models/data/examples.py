@@ -1,0 +1,45 @@
+"""One labelled image, and what is asked of many."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources.abc import Traversable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.preprocessing import Picture
+
+NO_FINDING = "no_finding"
+SPLITS = ("train", "val", "test")
+
+Loader = Callable[[Traversable], Picture]
+Vocabulary = Mapping[str, str | None]
+"""From each class that a task knows to its label. None leaves the images of that class out."""
+
+
+@dataclass(frozen=True)
+class Example:
+    source: str
+    image: str
+    file: Traversable
+    classes: tuple[str, ...]
+    """As the source names them."""
+    labels: frozenset[str]
+    group: str
+    split: str
+
+
+def truth(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
+    """Examples x labels."""
+    return np.array([[label in example.labels for label in labels] for example in examples], dtype=bool)
+
+
+def by_source(examples: Sequence[Example], *splits: str) -> list[list[Example]]:
+    """Data sets are measured apart: pooled, a model could score by telling them apart."""
+    chosen = [example for example in examples if example.split in splits]
+    sources = dict.fromkeys(example.source for example in chosen)
+    return [[example for example in chosen if example.source == source] for source in sources]
+
+
+def source_names(examples: Sequence[Example]) -> str:
+    return " and ".join(dict.fromkeys(example.source for example in examples))

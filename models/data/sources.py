@@ -1,0 +1,79 @@
+"""From folders and zip files to examples, each patient in one split."""
+
+import hashlib
+import logging
+import zipfile
+from collections.abc import Callable, Iterable
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+from models.data.examples import NO_FINDING, Example, Vocabulary
+from models.data.layouts import NOT_TEST, Entry, entries
+from models.errors import ModelError
+
+log = logging.getLogger(__name__)
+
+PatientOf = Callable[[Traversable], str | None]
+"""Who a file itself says that it is of."""
+
+
+def read_examples(
+    sources: Iterable[Path], vocabulary: Vocabulary, patient_of: PatientOf = lambda _: None
+) -> list[Example]:
+    """A patient in two splits is refused, since it would flatter the figures."""
+    examples: list[Example] = []
+    names: set[str] = set()
+    for source in sources:
+        if (name := source.resolve().name.removesuffix(".zip")) in names:
+            raise ModelError(f"two sources are called {name!r}, and their figures could not be told apart")
+        names.add(name)
+        examples += _read_source(source, name, vocabulary, patient_of)
+    first_of: dict[str, Example] = {}
+    for example in examples:
+        if (first := first_of.setdefault(example.group, example)).split != example.split:
+            raise ModelError(
+                f"one patient is in both the {first.split} and the {example.split} split: "
+                f"{first.image} and {example.image}"
+            )
+    return examples
+
+
+def _read_source(source: Path, name: str, vocabulary: Vocabulary, patient_of: PatientOf) -> list[Example]:
+    if not source.is_dir() and not zipfile.is_zipfile(source):
+        raise ModelError(f"{source} is not a folder or a zip file")
+    found = entries(source.resolve() if source.is_dir() else zipfile.Path(source), vocabulary)
+    if not found:
+        raise ModelError(f"{source} holds no labelled image")
+    examples: dict[str, Example] = {}
+    anonymous = 0
+    for entry in found:
+        if entry.image in examples:
+            raise ModelError(f"{entry.where}: {entry.image!r} is listed twice")
+        if not (labels := _labels(entry, vocabulary)):
+            continue
+        if not (group := entry.group or patient_of(entry.file)):
+            if entry.needs_group:
+                raise ModelError(f"{entry.where}: the column group must name the patient, since the file does not")
+            group, anonymous = entry.image, anonymous + 1
+        split = _draw(group, entry.split)
+        examples[entry.image] = Example(name, entry.image, entry.file, entry.classes, labels, group, split)
+    if anonymous:
+        log.warning("%d images of %s are in no patient's folder, so each counts as a patient", anonymous, name)
+    if any(not entry.split for entry in found):
+        log.info("%s names no split for some images: its patients are split 70:15:15", name)
+    return list(examples.values())
+
+
+def _labels(entry: Entry, vocabulary: Vocabulary) -> frozenset[str]:
+    if unknown := [name for name in entry.classes if name not in vocabulary]:
+        raise ModelError(f"{entry.where}: unknown label {unknown[0]!r}; use {', '.join(vocabulary)}")
+    labels = frozenset(filter(None, (vocabulary[name] for name in entry.classes)))
+    return labels - {NO_FINDING} or labels
+
+
+def _draw(group: str, split: str) -> str:
+    """By the patient alone, so that neither the seed nor more data moves anyone from training to test."""
+    share = int.from_bytes(hashlib.sha256(group.encode()).digest()[:4]) / 2**32
+    if split and split != NOT_TEST:
+        return split
+    return "val" if share < 0.15 else "test" if share < 0.3 and not split else "train"

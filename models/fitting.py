@@ -1,0 +1,100 @@
+"""The training loop of every task: seeded, resumable, and in mixed precision where that is faster."""
+
+import hashlib
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models import checkpoints
+from models.data.examples import Example
+
+log = logging.getLogger(__name__)
+
+Loss = Callable[[Sequence[Example], np.random.Generator], Tensor]
+_PROGRESS_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    learning_rate: float
+    batch: int
+    annealed: bool = True
+    """AdamW with a warm-up and a cosine. Otherwise plain Adam at a constant rate."""
+
+    def rate(self, progress: float) -> float:
+        factor = min(1, progress / 0.05) * (1 + math.cos(math.pi * progress)) / 2
+        return self.learning_rate * (factor if self.annealed else 1)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+@dataclass
+class Fitter:
+    network: nn.Module
+    seed: int
+    checkpoint_dir: Path
+    history: str
+    """All that has shaped the network so far. A checkpoint of another history is never resumed."""
+
+    def fit(
+        self, name: str, schedule: Schedule, train: Sequence[Example], loss: Loss, validate: Callable[[], float]
+    ) -> None:
+        rows = [(example.source, example.image, sorted(example.labels)) for example in train]
+        self.history = hashlib.sha256(repr((self.history, self.seed, name, schedule, rows)).encode()).hexdigest()
+        checkpoint = self.checkpoint_dir / f"{self.history[:16]}.safetensors"
+        optimiser = torch.optim.AdamW(
+            [tensor for tensor in self.network.parameters() if tensor.requires_grad],
+            weight_decay=0.01 if schedule.annealed else 0,
+        )
+        if done := checkpoints.restore(checkpoint, self.network, optimiser):
+            log.info("%s: %d of %d epochs restored from a checkpoint", name, done, schedule.epochs)
+        for epoch in range(done, schedule.epochs):
+            title = f"{name}: epoch {epoch + 1} of {schedule.epochs}"
+            mean_loss = self._epoch(title, schedule, epoch, train, loss, optimiser)
+            checkpoints.save(checkpoint, self.network, optimiser, epoch + 1)
+            self.network.eval()
+            with torch.no_grad():
+                log.info("%s, loss %.4f, validation AUC %.3f", title, mean_loss, validate())
+        self.network.eval()
+
+    def _epoch(
+        self,
+        title: str,
+        schedule: Schedule,
+        epoch: int,
+        train: Sequence[Example],
+        loss: Loss,
+        optimiser: torch.optim.Optimizer,
+    ) -> float:
+        rng = np.random.default_rng([self.seed, epoch, len(train)])
+        torch.manual_seed(int(rng.integers(2**31)))
+        device = next(self.network.parameters()).device
+        self.network.train()
+        batches = np.array_split(rng.permutation(len(train)), math.ceil(len(train) / schedule.batch))
+        total, reported = 0.0, time.monotonic()
+        for step, indices in enumerate(batches):
+            optimiser.param_groups[0]["lr"] = schedule.rate((epoch + (step + 0.5) / len(batches)) / schedule.epochs)
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+                value = loss([train[index] for index in indices], rng)
+            optimiser.zero_grad()
+            value.backward()
+            nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+            optimiser.step()
+            total += value.item()
+            if time.monotonic() > reported + _PROGRESS_SECONDS:
+                log.info("%s, batch %d of %d", title, step + 1, len(batches))
+                reported = time.monotonic()
+        return total / len(batches)

@@ -1,0 +1,53 @@
+"""A frozen vision transformer with adapters on top and a linear layer."""
+
+from pathlib import Path
+from typing import cast
+
+import timm
+import torch
+from pydantic import PositiveInt
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+
+from models.adapters import adapt
+from models.manifest import Record
+
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+
+
+class Sizes(Record):
+    patch: PositiveInt
+    """The pretrained patch embedding is resampled to this."""
+    adapted_blocks: PositiveInt
+    rank: PositiveInt
+
+
+class Transformer(nn.Module):
+    def __init__(self, backbone: str, weights: Path, channels: int, side: int, sizes: Sizes, outputs: int) -> None:
+        super().__init__()
+        vit = timm.create_model(
+            backbone,
+            pretrained=True,
+            pretrained_cfg_overlay={"file": str(weights)},
+            in_chans=channels,
+            num_classes=0,
+            img_size=side,
+            patch_size=sizes.patch,
+            dynamic_img_size=True,
+        )
+        self.vit = cast(VisionTransformer, vit).requires_grad_(False)
+        for block in self.vit.blocks[-sizes.adapted_blocks :]:
+            adapt(block, sizes.rank)
+        self.width = self.vit.embed_dim
+        # Images of one kind give much the same features. The norm takes that away and leaves what differs.
+        self.norm = nn.BatchNorm1d(3 * self.width, affine=False, momentum=0.05)
+        self.dropout = nn.Dropout(0.3)
+        self.project = nn.Linear(3 * self.width, outputs)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The output, and the feature map half-way up, which still says more of anatomy than disease."""
+        outputs = self.vit.forward_intermediates(images, indices=[len(self.vit.blocks) // 2 - 1])
+        tokens, (midway,) = cast(tuple[Tensor, list[Tensor]], outputs)
+        patches = tokens[:, self.vit.num_prefix_tokens :]
+        pooled = torch.cat([tokens[:, 0], patches.mean(1), patches.amax(1)], dim=1)
+        return self.project(self.dropout(self.norm(pooled))), midway

@@ -1,0 +1,26 @@
+"""The public data sets, as examples."""
+
+from functools import cache
+
+import numpy as np
+
+from models import registry
+from models.data.images import load_image
+from models.data.sources import read_examples
+from tests.support.needs import shared_data
+
+
+@cache
+def examples(task, name, split):
+    vocabulary = registry.task(task).module("labels").VOCABULARY
+    return [example for example in read_examples([shared_data(name)], vocabulary) if example.split == split]
+
+
+def pixels(example, colour=True):
+    return np.round(load_image(example.file, colour) * 255).astype(np.uint8)
+
+
+@cache
+def fields(kind):
+    """Of EBHI-Seg's training split, since these tests are about the plumbing and not the model."""
+    return list(map(pixels, [one for one in examples("colon", "ebhi-seg.zip", "train") if one.classes == (kind,)][::5]))

@@ -1,0 +1,156 @@
+"""Micrographs and whole slides, from their arrival to their reports."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from pydicom import uid
+
+from tests.support.data import fields
+from tests.support.films import chest, film, saved
+from tests.support.reports import assert_valid, items, scores_of, text_of
+from tests.support.slides import ORIGIN, level, micrograph, same_slide
+
+FINDING = "carcinoma_or_high_grade"
+LAYOUT = ["CC.nn", "Cn.nn", "..?nC"]
+"""Carcinoma, no finding, glass and noise."""
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
+@pytest.fixture(scope="module")
+def colon(readers):
+    return readers("colon")
+
+
+@pytest.fixture(scope="module")
+def microns(colon):
+    return colon.bundle.manifest.scale.field_microns / 224
+
+
+@pytest.fixture(scope="module")
+def tissue(colon):
+    """Fields that the model reads, and is sure about."""
+
+    def by_score(kind):
+        read = [(colon.read(field / np.float32(255)), field) for field in fields(kind)[:10]]
+        stained = [pair for pair in read if not pair[0].refusal]
+        return [field for _, field in sorted(stained, key=lambda pair: pair[0].scores)]
+
+    return {
+        "C": by_score("adenocarcinoma")[-1],
+        "n": by_score("normal")[0],
+        ".": np.full((224, 224, 3), 255, np.uint8),
+        "?": np.random.default_rng(0).integers(0, 200, (224, 224, 3), np.uint8),
+    }
+
+
+def mosaic(tissue, layout=LAYOUT, zoom=1):
+    picture = Image.fromarray(np.vstack([np.hstack([tissue[kind] for kind in row]) for row in layout]))
+    return np.asarray(picture.resize([round(side * zoom) for side in picture.size], Image.Resampling.BICUBIC))
+
+
+def valid_reports(site, folder):
+    for report in site.delivered():
+        assert_valid(saved(report, folder))
+    assert site.problems() == []
+    return site.delivered()
+
+
+def test_a_micrograph_gets_the_score_of_its_picture(site, colon, tissue, tmp_path):
+    site.process(micrograph(tissue["C"]))
+    text, coded = valid_reports(site, tmp_path)
+    assert scores_of(coded) == {FINDING: colon.read(tissue["C"] / np.float32(255)).scores[0]}
+    assert "Flagged: Adenocarcinoma or high-grade intraepithelial neoplasia." in text_of(text)
+    assert "an assumed scale" in text_of(text)
+
+
+@pytest.mark.parametrize(
+    "form", [{}, {"sparse": True, "parts": 2}, {"syntax": uid.JPEGBaseline8Bit, "parts": 3}], ids=str
+)
+def test_a_slide_is_read_at_one_level_and_its_regions_are_placed(site, tissue, microns, tmp_path, form):
+    tags = same_slide()
+    pyramid = [one for zoom in (2, 1, 0.25) for one in level(mosaic(tissue, zoom=zoom), microns / zoom, **form, **tags)]
+    label = level(tissue["?"], 50, ImageType=["ORIGINAL", "PRIMARY", "LABEL", "NONE"], **tags)
+    site.process(*pyramid, *label)
+    text, coded = valid_reports(site, tmp_path)
+    for phrase in (
+        "Slide S1-A: 4 of the 10 fields that were read are flagged (40.0%).",
+        "NOT READ, as unlike the training images: 1 of its 11 fields of tissue.",
+        "Region 1 of 2: 3 flagged",
+        "Performance on whole slides is unmeasured",
+    ):
+        assert phrase in text_of(text)
+    (slide,) = [image["slide"] for image in site.events("result")[0]["images"] if "slide" in image]
+    assert slide["microns_per_pixel"] == pytest.approx(microns, abs=0.001)
+    assert coded.SOPClassUID == uid.Comprehensive3DSRStorage
+    polygons = [np.reshape(one.GraphicData, (5, 3))[:, :2] for one in items(coded) if one.ValueType == "SCOORD3D"]
+    in_fields = [(ORIGIN - polygon) / (microns * 0.224) for polygon in polygons]
+    boxes = [[*polygon.min(axis=0), *polygon.max(axis=0)] for polygon in in_fields]
+    np.testing.assert_allclose(boxes, [[0, 0, 2, 2], [2, 4, 3, 5]], atol=0.01)
+
+
+def test_a_slide_with_no_origin_has_its_regions_in_words_only(site, tissue, microns, tmp_path):
+    site.process(*level(mosaic(tissue, ["nC"]), microns, TotalPixelMatrixOriginSequence=None))
+    text, coded = valid_reports(site, tmp_path)
+    assert "at X 0.27 to 0.54 mm and Y 0.00 to 0.27 mm from the scan's top left corner" in text_of(text)
+    assert coded.SOPClassUID == uid.ComprehensiveSRStorage
+
+
+def test_a_slide_with_nothing_flagged_needs_no_3d_class(site, tissue, microns, tmp_path):
+    site.process(*level(mosaic(tissue, ["nn"], zoom=2), microns / 2))
+    text, coded = valid_reports(site, tmp_path)
+    assert "0 of the 2 fields" in text_of(text)
+    assert coded.SOPClassUID == uid.ComprehensiveSRStorage
+
+
+def test_a_late_part_completes_a_slide_and_a_late_overview_changes_nothing(site, tissue, microns):
+    tags = same_slide()
+    first, second = level(mosaic(tissue, ["Cn"]), microns, parts=2, **tags)
+    for late in (first, second, *level(mosaic(tissue, ["Cn"], zoom=0.25), 4 * microns, **tags)):
+        site.process(late)
+    assert site.statuses() == ["failed", "done", "unchanged"]
+    assert "incomplete" in site.jobs()[0]["reason"]
+
+
+def test_a_corrected_slide_label_gives_a_new_result(site, tissue, microns):
+    (slide,) = level(tissue["C"], microns)
+    site.process(slide)
+    slide.ContainerIdentifier = "S1-B"
+    site.process(slide)
+    assert "Slide S1-B" in text_of(site.delivered()[2])
+
+
+def test_what_is_declined(site, tissue, microns):
+    cases = {
+        "no level of": level(tissue["C"], 29),
+        "no stained tissue": level(mosaic(tissue, [".."]), microns),
+        "only 1 of its 3 fields": level(mosaic(tissue, ["C??"]), microns),
+        "it is 40 microns across": level(tissue["C"][:80, :80], 0.5),
+        "it is 2240 microns across": [micrograph(tissue["C"], PixelSpacing=[0.01, 0.01])],
+        "grey image": [film(Modality="GM")],
+        "does not look like": [micrograph((chest()[..., None] // [16, 24, 18]).astype(np.uint8))],
+    }
+    for instances in cases.values():
+        site.receive(*instances, called_ae="WETREAD_COLON")
+    site.process()
+    assert [
+        (job["status"], cause) for job, cause in zip(site.jobs(), cases, strict=True) if cause in str(job["reason"])
+    ] == [("declined", cause) for cause in cases]
+
+
+def test_a_slide_that_claims_to_be_huge_fails_at_once(site, tissue, microns):
+    (slide,) = level(tissue["C"], microns, sparse=True)
+    slide.TotalPixelMatrixRows = slide.TotalPixelMatrixColumns = 4_000_000_000
+    site.process(slide)
+    assert "larger than the limit of 100,000 fields" in site.jobs()[0]["reason"]
+
+
+def test_slides_are_claimed_one_at_a_time(site, tissue):
+    for _ in range(2):
+        site.receive(micrograph(tissue["n"]))
+    site.scheduler.tick()
+    site.runner.run("colon")
+    assert site.statuses() == ["done", "queued"]

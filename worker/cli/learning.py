@@ -1,0 +1,159 @@
+"""The commands that take labelled images: train, evaluate and calibrate."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from models import backbones, registry
+from models.bundles import Bundle, find_bundle
+from models.errors import ModelError
+from models.manifest import WORD, Figures, Manifest
+from models.recipe import Recipe, choose_options
+from worker.cli.common import Device, Json, print_json, print_table, start
+from worker.errors import SettingsError, as_usage_error
+
+if TYPE_CHECKING:
+    from models.data.examples import Example, Loader
+    from models.reader import Reader
+
+app = typer.Typer()
+
+Model = Annotated[str, typer.Argument(help="A model, a bundle's name or its folder.")]
+Data = Annotated[list[Path], typer.Argument(help="Folders or zip files of labelled images.")]
+Out = Annotated[Path, typer.Option(help="The folder to create for the bundle.")]
+Tag = Annotated[str, typer.Option(help="The bundle is called TASK.TAG.")]
+
+
+@app.command()
+def train(
+    task: Annotated[str, typer.Argument(help=f"The model to train: {', '.join(registry.TASKS)}.")],
+    data: Data,
+    out: Out,
+    tag: Tag = "site",
+    credit: Annotated[str, typer.Option(help="Whose data this is, and its licence.")] = "Not stated.",
+    preset: Annotated[str, typer.Option(help="The options to start from.")] = "shipped",
+    changes: Annotated[list[str] | None, typer.Option("--set", help="An option, as NAME=VALUE. Repeatable.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    device: Device = None,
+) -> None:
+    """Train a bundle. Run the same command again to go on from the last finished epoch."""
+    settings = start(None, device)
+    _check_new(out, tag)
+    with as_usage_error(ModelError):
+        options = choose_options(registry.task(task).module("options").PRESETS, preset, changes or ())
+    recipe = Recipe(out.resolve(), tag, credit, options, seed, settings.worker.device)
+    examples, load = _labelled(task, data)
+    _print_bundle(registry.task(task).module("training").train(recipe, examples, load))
+    print(f"Its checkpoints, in {recipe.checkpoint_dir}, can be deleted.")
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Data,
+    split: Annotated[Literal["train", "val", "test", "all"], typer.Option(help="Which images to measure on.")] = "test",
+    html: Annotated[Path | None, typer.Option(help="Write a page with the figures and plots to this file.")] = None,
+    scores: Annotated[Path | None, typer.Option(help="Write each image's scores to this file, as JSON lines.")] = None,
+    json: Json = False,
+    device: Device = None,
+) -> None:
+    """Measure a bundle on labelled images."""
+    reader = _reader(model, device)
+
+    from models.data.examples import SPLITS, by_source
+    from models.evaluation import Evaluation
+    from models.page import evaluation_page
+
+    manifest = reader.bundle.manifest
+    examples, load = _labelled(manifest.task, data)
+    if not (parts := by_source(examples, *(SPLITS if split == "all" else [split]))):
+        raise SettingsError(f"no image is in the {split} split")
+    measured = []
+    with (
+        (scores or Path(os.devnull)).open("w", encoding="utf-8") as lines,
+        (html or Path(os.devnull)).open("w", encoding="utf-8") as page,
+    ):
+        for part in parts:
+            evaluation = Evaluation.run(reader, part, load)
+            for example, verdict in zip(part, evaluation.verdicts, strict=True):
+                named = {label.name: score for label, score in zip(manifest.labels, verdict.scores, strict=True)}
+                about = {"data": example.source, "image": example.image, "classes": example.classes}
+                print_json(about | {"declined": verdict.refusal, "scores": named}, lines)
+            figures = evaluation.figures(manifest.labels)
+            (print_json(figures.model_dump()) if json else _print_figures(manifest, figures))
+            measured.append((evaluation, figures))
+        page.write(evaluation_page(reader.bundle, measured))
+
+
+@app.command()
+def calibrate(
+    model: Model,
+    data: Data,
+    out: Out,
+    tag: Tag = "site",
+    sensitivity: Annotated[
+        float | None, typer.Option(min=0.01, max=1, help="For a one-finding model. The default is the bundle's.")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Make a bundle with the same weights, and with thresholds and figures from your own images."""
+    _check_new(out, tag)
+    reader = _reader(model, device)
+    manifest = reader.bundle.manifest
+    if sensitivity and manifest.thresholds.sensitivity is None:
+        raise SettingsError(f"{manifest.task} has many findings, whose thresholds share a budget of false flags")
+
+    from models import calibration
+
+    examples, load = _labelled(manifest.task, data)
+    _print_bundle(
+        calibration.calibrate(reader, examples, load, out, tag, sensitivity or manifest.thresholds.sensitivity)
+    )
+
+
+def _check_new(out: Path, tag: str) -> None:
+    if out.exists():
+        raise SettingsError(f"{out} exists already, and a bundle is never overwritten")
+    if not re.fullmatch(WORD, tag):
+        raise SettingsError("a tag is up to 24 lower-case letters, digits, - and _")
+
+
+def _reader(model: str, device: str | None) -> "Reader":
+    settings = start(None, device)
+    with as_usage_error(ModelError):
+        bundle = find_bundle(model)
+
+    from models.reader import Reader, choose_device
+
+    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device(settings.worker.device))
+
+
+def _labelled(name: str, data: list[Path]) -> tuple[list["Example"], "Loader"]:
+    from models.data.sources import read_examples
+    from worker.pictures import load_picture, patient_of
+
+    task = registry.task(name)
+    return read_examples(data, task.module("labels").VOCABULARY, patient_of), partial(load_picture, colour=task.colour)
+
+
+def _print_bundle(bundle: Bundle) -> None:
+    for figures in bundle.manifest.figures:
+        _print_figures(bundle.manifest, figures)
+    print(f"Wrote {bundle.manifest.name} to {bundle.folder}.")
+
+
+def _print_figures(manifest: Manifest, figures: Figures) -> None:
+    print(f"{manifest.name} on {figures.images} {figures.split} images of {figures.data}, with 95% intervals")
+    rows = []
+    for label, got in zip(manifest.labels, figures.labels.values(), strict=True):
+        threshold = "not assessed" if label.threshold is None else label.threshold
+        rows.append((label.name, got.positives, got.auc, threshold, got.sensitivity, got.specificity))
+    print_table(("finding", "positives", "AUC", "threshold", "sensitivity", "specificity"), rows)
+    print(f"Mean AUC {figures.mean_auc}. The check of the pixels would decline {figures.declined} of these images.")
+    if figures.flags_without_finding is not None:
+        print(f"An image with no finding gets {figures.flags_without_finding:.2f} flags on average.")
+    print()

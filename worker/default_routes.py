@@ -1,0 +1,57 @@
+"""The routes that hold until a site writes its own."""
+
+from worker.routes import Route
+
+
+def _containing(words: str) -> tuple[str, ...]:
+    return tuple(f"*{word}*" for word in words.split())
+
+
+_RADIOGRAPH = {"Modality": ("CR", "DX", "RG")}
+_DESCRIPTIONS = "AnatomicRegionSequence|SeriesDescription|ProtocolName|StudyDescription"
+_CHEST = _containing("chest thorax torax tórax torace lung cxr 胸部 흉부 грудной")
+_ELSEWHERE = _containing(
+    "abdom ankle clavic elbow femur finger foot forearm hand hip humer knee kub neck pelvi shoulder skull spine "
+    "tibia wrist"
+)
+
+_MICROSCOPY = {"Modality": ("SM", "GM")}
+_SPECIMEN = "|".join(
+    [
+        "BodyPartExamined|AnatomicRegionSequence|PrimaryAnatomicStructureSequence|SeriesDescription",
+        "SpecimenDescriptionSequence.PrimaryAnatomicStructureSequence",
+        "SpecimenDescriptionSequence.SpecimenShortDescription",
+        "SpecimenDescriptionSequence.SpecimenDetailedDescription",
+    ]
+)
+"""Not the study's description: the slides of one colectomy include its lymph nodes."""
+_COLON = (*_containing("colon colorect sigmoid cecum caecum rectum"), "rectal*", "* rectal*", "*large intestine*")
+_NOT_COLON = _containing(
+    "lymph node ganglion metasta liver hepat lung oment periton mesocol pericol mesorect mesenter ileum "
+    "stomach gastri esophag duoden colony coloniz colonis"
+)
+
+DEFAULT_ROUTES = (
+    Route(name="chest", model="chest", tags={**_RADIOGRAPH, "BodyPartExamined": _CHEST}),
+    Route(
+        name="chest-described",
+        model="chest",
+        tags={**_RADIOGRAPH, _DESCRIPTIONS: _CHEST},
+        missing=("BodyPartExamined",),
+    ),
+    Route(
+        name="chest-unlabelled",
+        model="chest",
+        tags=_RADIOGRAPH,
+        missing=("BodyPartExamined",),
+        unless={_DESCRIPTIONS: _ELSEWHERE},
+    ),
+    Route(name="colon", model="colon", tags={**_MICROSCOPY, _SPECIMEN: _COLON}, unless={_SPECIMEN: _NOT_COLON}),
+    Route(
+        name="colon-called",
+        model="colon",
+        tags=_MICROSCOPY,
+        called_ae=("WETREAD_COLON",),
+        unless={_SPECIMEN: _NOT_COLON},
+    ),
+)

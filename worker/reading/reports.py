@@ -1,0 +1,53 @@
+"""From a study's readings to its report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dicom_node.sr.coded import coded_document
+from dicom_node.sr.document import Document
+from dicom_node.sr.report import Algorithm, Concept, Report
+from dicom_node.sr.text import text_document
+from models.bundles import Bundle
+from worker import VERSION
+from worker.ledger.audit import digest
+from worker.reading.outcomes import ImageReading
+
+
+def report_of(bundle: Bundle, readings: Sequence[ImageReading]) -> Report:
+    manifest, figures = bundle.manifest, bundle.manifest.figures[0]
+    performance = (
+        f"Measured on {figures.images} {figures.split} images of {figures.data}: "
+        f"{'mean ' * (len(manifest.labels) > 1)}AUC with 95% interval {figures.mean_auc}. "
+        "Performance on other images may be lower. Scores are not probabilities."
+    )
+    if scale := manifest.scale:
+        performance += (
+            f" The model reads fields {scale.field_microns:.0f} microns wide{' (an assumed scale)' * scale.assumed}."
+            " An image that states no pixel spacing is taken to be one field."
+        )
+    site = Concept(manifest.site.code, manifest.site.meaning)
+    algorithm = Algorithm(manifest.name, manifest.title, bundle.digest, VERSION, site, performance)
+    return Report(algorithm, [reading.result for reading in readings])
+
+
+def documents_of(report: Report) -> list[Document]:
+    """With no scores there is nothing to code, but silence would read as "nothing found"."""
+    return [text_document(report), *([coded_document(report)] if report.status == "done" else [])]
+
+
+def fingerprint(readings: Sequence[ImageReading]) -> str:
+    """Equal for the same inputs to the model, however they were encoded and whatever was left out beside them."""
+    read = {reading.details["input_sha256"] for reading in readings if reading.result.status == "done"}
+    unread = {
+        f"{reading.result.header.sop_instance_uid} {reading.result.status}"
+        for reading in readings
+        if reading.result.status == "failed" or (reading.result.status == "declined" and not read)
+    }
+    return digest(sorted(read | unread))
+
+
+def findings_as_json(report: Report) -> list[dict[str, Any]]:
+    return [
+        {"label": finding.label, "score": finding.score, "threshold": finding.threshold, "flagged": finding.flagged}
+        for finding in report.findings
+    ]

@@ -1,0 +1,85 @@
+"""Whole slides: one level of each is surveyed, and its first instance carries the result."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.header import Header
+from dicom_node.slides.levels import Level, choose_levels, why_not_chosen
+from dicom_node.slides.matrix import Matrix
+from dicom_node.sr.report import ImageResult, Region, Slide
+from models.colon.scale import objection
+from models.colon.survey import MAX_FIELDS, MIN_READ_SHARE, Grid, Survey
+from models.manifest import Scale
+from models.reader import Reader
+from worker.ledger.audit import digest
+from worker.reading.outcomes import ImageReading, check_header, findings, unread
+
+_REGIONS = 5
+_FIELD_PIXELS = 224
+"""A field is wanted with the detail of a training image."""
+
+
+def read_slides(reader: Reader, scale: Scale, images: Mapping[Path, Header]) -> dict[Path, ImageReading]:
+    readings: dict[Path, ImageReading] = {}
+    levels: dict[Level, list[Path]] = defaultdict(list)
+    for path, header in sorted(images.items(), key=lambda image: image[1].sop_instance_uid):
+        try:
+            check_header(header, reader.bundle.manifest)
+            levels[Level.read(header, path)].append(path)
+        except (UnreadableError, UnsupportedError) as error:
+            readings[path] = unread(header, error)
+    microns = scale.field_microns / _FIELD_PIXELS
+    chosen = choose_levels(levels, microns)
+    for level, paths in levels.items():
+        try:
+            if level not in chosen:
+                raise UnsupportedError(why_not_chosen(level, chosen, microns))
+            survey = _survey(reader, scale, level, paths)
+        except (UnreadableError, UnsupportedError) as error:
+            readings |= {path: unread(images[path], error) for path in paths}
+        else:
+            # A corrected label or origin changes what the result says, though the pixels are the same.
+            said = [images[paths[0]].text("ContainerIdentifier"), level.spacing, level.origin, level.orientation]
+            details = {"input_sha256": digest([survey.input_sha256, *said])}
+            readings |= {path: ImageReading(ImageResult(images[path], "done"), details) for path in paths}
+            readings[paths[0]] = ImageReading(_result(reader, images[paths[0]], level, survey), details)
+    return readings
+
+
+def _survey(reader: Reader, scale: Scale, level: Level, paths: Sequence[Path]) -> Survey:
+    between_rows, between_columns = (1000 * spacing for spacing in level.spacing)
+    width = min(scale.field_microns, level.rows * between_rows, level.columns * between_columns)
+    if cause := objection(width, scale):
+        raise UnsupportedError(cause)
+    grid = Grid((level.rows, level.columns), (round(width / between_rows), round(width / between_columns)))
+    if math.prod(grid.counts) > MAX_FIELDS:
+        raise UnreadableError(f"the slide is larger than the limit of {MAX_FIELDS:,} fields")
+    survey = Survey.run(reader, grid, Matrix(level, paths).cut)
+    if not survey.tissue:
+        raise UnsupportedError("no stained tissue was found on it")
+    if len(survey.scores) < MIN_READ_SHARE * survey.tissue:
+        subject = reader.bundle.manifest.suitability.subject
+        raise UnsupportedError(f"only {len(survey.scores)} of its {survey.tissue} fields of tissue look like {subject}")
+    return survey
+
+
+def _result(reader: Reader, header: Header, level: Level, survey: Survey) -> ImageResult:
+    (finding,) = findings(reader.bundle.manifest, [max(survey.scores.values())])
+    patches = [] if finding.threshold is None else survey.patches(finding.threshold)
+    regions = [
+        Region(patch.fields, patch.score, [(x, y) for x, y in level.outline(*patch.box).round(3).tolist()])
+        for patch in patches[:_REGIONS]
+    ]
+    slide = Slide(
+        microns_per_pixel=round(level.microns, 3),
+        tissue_fields=survey.tissue,
+        read_fields=len(survey.scores),
+        flagged_fields=sum(patch.fields for patch in patches),
+        flagged_regions=len(patches),
+        regions=regions,
+        placed=level.placed,
+    )
+    return ImageResult(header, "done", findings=[finding], slide=slide)
