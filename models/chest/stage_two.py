@@ -4,7 +4,7 @@ import logging
 from copy import deepcopy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from models.chest.features import Features
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 EPOCHS = 30
 _BATCH = 64
+_RATE = 2e-5
 
 
 def fit_graph(
@@ -26,7 +27,8 @@ def fit_graph(
     torch.manual_seed(seed)
     vectors = label_vectors(NODES, all_truth, corpus, seed)
     graph = LabelGraph(vectors, adjacency(all_truth), network.head.in_features).to(train.branches.device)
-    optimiser = torch.optim.Adam([*graph.parameters(), *network.fusion.parameters(), network.head.bias], lr=1e-3)
+    _imitate(graph, network.head.weight.detach())
+    optimiser = torch.optim.Adam([*graph.parameters(), *network.fusion.parameters(), network.head.bias], lr=_RATE)
     schedule = torch.optim.lr_scheduler.StepLR(optimiser, step_size=10, gamma=0.5)
     targets = torch.tensor(train.truth).to(train.branches)
     layers = nn.ModuleList([network.fusion, network.head])
@@ -45,3 +47,12 @@ def fit_graph(
     auc, state = max(epochs, key=lambda epoch: epoch[0])
     layers.load_state_dict(state)
     log.info("stage 2: validation mean AUC %.3f", auc)
+
+
+def _imitate(graph: LabelGraph, head: Tensor) -> None:
+    """Start Z at stage 1's head, which has seen all films. From a random start, the sharp ones alone teach it less."""
+    optimiser = torch.optim.Adam(graph.parameters(), lr=1e-3)
+    for _ in range(300):
+        optimiser.zero_grad()
+        functional.mse_loss(graph(), head).backward()
+        optimiser.step()

@@ -7,6 +7,7 @@ from torch import nn
 from models import backbones, checkpoints
 from models.adapters import adapt, merge, trained_tensors
 from models.bundles import open_bundle
+from models.chest import stage_two
 from models.chest.features import Features
 from models.chest.graph import adjacency, label_vectors
 from models.chest.labels import NODES, VOCABULARY
@@ -70,7 +71,17 @@ def test_label_vectors_are_seeded_and_follow_the_corpus():
     assert not torch.equal(vectors, label_vectors(NODES, truth, "Pleural thickening beside a mass.", 0))
 
 
-def test_stage_two_learns_and_leaves_the_branches_alone():
+def test_stage_two_keeps_what_stage_one_learned():
+    net, branches = network(), torch.randn(320, 2, 256)
+    logits = net.classify(branches).detach()
+    truth = (logits > logits.quantile(0.8, dim=0)).numpy()
+    val = Features(branches[20:], truth[20:])
+    fit_graph(net, Features(branches[:20], truth[:20]), val, truth, None, 0)
+    assert val.mean_auc(net) > 0.97
+
+
+def test_stage_two_learns_and_leaves_the_branches_alone(monkeypatch):
+    monkeypatch.setattr(stage_two, "_RATE", 1e-3)
     net = network()
     before = {name: tensor.clone() for name, tensor in trained_tensors(net).items()}
     branches = torch.randn(900, 2, 256)

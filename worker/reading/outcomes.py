@@ -42,12 +42,15 @@ def check_header(header: Header, manifest: Manifest) -> None:
         raise UnsupportedError(f"the patient is under {minimum_age}, and the model is for adults")
 
 
-def findings(manifest: Manifest, scores: Sequence[float]) -> list[Finding]:
+def findings(manifest: Manifest, scores: Sequence[float], small: bool = False) -> list[Finding]:
+    """An image that is `small`, with fewer pixels than the network takes, is not what the figures were measured on."""
     listed = []
     for label, score in zip(manifest.labels, scores, strict=True):
         measured = manifest.figures[0].labels[label.name]
         performance = "not assessed" if label.threshold is None else "sensitivity not measured"
-        if measured.sensitivity and measured.specificity:
+        if small and label.threshold is not None:
+            performance = "sensitivity unknown, and may be far lower, on an image of so few pixels"
+        elif measured.sensitivity and measured.specificity:
             performance = (
                 f"sensitivity {measured.sensitivity.value:.0%} of {measured.positives} "
                 f"{'single fields' if manifest.scale else 'cases'}, specificity {measured.specificity.value:.0%}"

@@ -27,4 +27,5 @@ def read_still(reader: Reader, header: Header, path: Path) -> ImageReading:
     details = {"window": decoded.window, "input_sha256": verdict.input_sha256, "distance": verdict.distance}
     if verdict.refusal:
         return ImageReading(ImageResult(header, "declined", verdict.refusal), details)
-    return ImageReading(ImageResult(header, "done", findings=findings(manifest, verdict.scores)), details)
+    small = min(decoded.picture.shape[:2]) < manifest.preprocessing.side
+    return ImageReading(ImageResult(header, "done", findings=findings(manifest, verdict.scores, small)), details)
