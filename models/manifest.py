@@ -99,6 +99,8 @@ class Training(Record):
     data: dict[str, int]
     """The number of training images from each source."""
     credit: str
+    caveat: str | None = None
+    """What these data could not teach. Every result says it."""
     recipe: dict[str, JsonValue]
 
 

@@ -18,6 +18,7 @@ class Recipe(Generic[OptionsT]):
     out: Path
     tag: str
     credit: str
+    caveat: str | None
     options: OptionsT
     seed: int
     device: str
@@ -29,7 +30,7 @@ class Recipe(Generic[OptionsT]):
     def record(self, counts: dict[str, int]) -> Training:
         """A bundle travels, so it names a file but not the folder that it was in."""
         options = {name: value.name if isinstance(value, Path) else value for name, value in self.options}
-        return Training(data=counts, credit=self.credit, recipe=options | {"seed": self.seed})
+        return Training(data=counts, credit=self.credit, caveat=self.caveat, recipe=options | {"seed": self.seed})
 
 
 def choose_options(presets: Mapping[str, OptionsT], preset: str, changes: Iterable[str]) -> OptionsT:

@@ -24,6 +24,7 @@ class Algorithm:
     software_version: str
     site: Concept
     performance: str
+    caveat: str | None = None
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,9 @@ def word(report: Report) -> Wording:
 
 
 def notices(report: Report) -> list[str]:
-    return [*([_SLIDE_NOTICE] if any(image.slide for image in report.images) else []), NOTICE]
+    caveat = report.algorithm.caveat if report.status == "done" else None
+    slides = _SLIDE_NOTICE if any(image.slide for image in report.images) else None
+    return [notice for notice in (caveat, slides, NOTICE) if notice]
 
 
 def slide_lines(image: ImageResult) -> Iterator[str]:

@@ -64,7 +64,9 @@ def test_a_micrograph_gets_the_score_of_its_picture(site, colon, tissue, tmp_pat
     text, coded = valid_reports(site, tmp_path)
     assert scores_of(coded) == {FINDING: colon.read(tissue["C"] / np.float32(255)).scores[0]}
     assert "Flagged: Adenocarcinoma or high-grade intraepithelial neoplasia." in text_of(text)
-    assert "an assumed scale" in text_of(text)
+    for phrase in ("an assumed scale", "flags most stroma"):
+        assert phrase in text_of(text)
+        assert phrase in text_of(coded)
 
 
 @pytest.mark.parametrize(

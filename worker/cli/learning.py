@@ -35,6 +35,7 @@ def train(
     out: Out,
     tag: Tag = "site",
     credit: Annotated[str, typer.Option(help="Whose data this is, and its licence.")] = "Not stated.",
+    caveat: Annotated[str | None, typer.Option(help="A sentence on where it fails, for every result.")] = None,
     preset: Annotated[str, typer.Option(help="The options to start from.")] = "shipped",
     changes: Annotated[list[str] | None, typer.Option("--set", help="An option, as NAME=VALUE. Repeatable.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -45,7 +46,7 @@ def train(
     _check_new(out, tag)
     with as_usage_error(ModelError):
         options = choose_options(registry.task(task).module("options").PRESETS, preset, changes or ())
-    recipe = Recipe(out.resolve(), tag, credit, options, seed, settings.worker.device)
+    recipe = Recipe(out.resolve(), tag, credit, caveat, options, seed, settings.worker.device)
     examples, load = _labelled(task, data)
     _print_bundle(registry.task(task).module("training").train(recipe, examples, load))
     print(f"Its checkpoints, in {recipe.checkpoint_dir}, can be deleted.")

@@ -26,7 +26,9 @@ def report_of(bundle: Bundle, readings: Sequence[ImageReading]) -> Report:
             " An image that states no pixel spacing is taken to be one field."
         )
     site = Concept(manifest.site.code, manifest.site.meaning)
-    algorithm = Algorithm(manifest.name, manifest.title, bundle.digest, VERSION, site, performance)
+    algorithm = Algorithm(
+        manifest.name, manifest.title, bundle.digest, VERSION, site, performance, manifest.training.caveat
+    )
     return Report(algorithm, [reading.result for reading in readings])
 
 
