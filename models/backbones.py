@@ -31,10 +31,8 @@ def describe(name: str) -> Backbone:
     return Backbone(name=name, sha256=file_sha256(download(name)))
 
 
-def verified(backbone: Backbone | None, path: Path | None = None) -> Path | None:
+def verified(backbone: Backbone, path: Path | None = None) -> Path:
     """The file at `path`, or the downloaded one, if it is the one that the bundle was trained on."""
-    if backbone is None:
-        return None
     path = path or download(backbone.name)
     if file_sha256(path) != backbone.sha256:
         raise ModelError(f"{path} is not the {backbone.name} that the bundle was trained on: delete it and try again")

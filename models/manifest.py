@@ -123,8 +123,7 @@ class Design(Record):
     tag: Annotated[str, Field(pattern=WORD)]
     title: str
     site: Concept
-    backbone: Backbone | None
-    """None for a network that was trained whole."""
+    backbone: Backbone
     architecture: dict[str, JsonValue]
     preprocessing: Preprocessing
     scale: Scale | None = None

@@ -53,7 +53,7 @@ def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch
 class Reader:
     precision = "float32"
 
-    def __init__(self, bundle: Bundle, backbone: Path | None, device: torch.device) -> None:
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
         self.bundle = bundle
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         self._device = device

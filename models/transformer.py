@@ -22,20 +22,29 @@ class Sizes(Record):
     rank: PositiveInt
 
 
+def frozen(backbone: str, weights: Path, channels: int, side: int, patch: int) -> VisionTransformer:
+    vit = timm.create_model(
+        backbone,
+        pretrained=True,
+        pretrained_cfg_overlay={"file": str(weights)},
+        in_chans=channels,
+        num_classes=0,
+        img_size=side,
+        patch_size=patch,
+        dynamic_img_size=True,
+    )
+    return cast(VisionTransformer, vit).requires_grad_(False)
+
+
+def midway(vit: VisionTransformer) -> int:
+    """The block half-way up, whose features still say more of anatomy than of disease."""
+    return len(vit.blocks) // 2 - 1
+
+
 class Transformer(nn.Module):
     def __init__(self, backbone: str, weights: Path, channels: int, side: int, sizes: Sizes, outputs: int) -> None:
         super().__init__()
-        vit = timm.create_model(
-            backbone,
-            pretrained=True,
-            pretrained_cfg_overlay={"file": str(weights)},
-            in_chans=channels,
-            num_classes=0,
-            img_size=side,
-            patch_size=sizes.patch,
-            dynamic_img_size=True,
-        )
-        self.vit = cast(VisionTransformer, vit).requires_grad_(False)
+        self.vit = frozen(backbone, weights, channels, side, sizes.patch)
         for block in self.vit.blocks[-sizes.adapted_blocks :]:
             adapt(block, sizes.rank)
         self.width = self.vit.embed_dim
@@ -45,9 +54,9 @@ class Transformer(nn.Module):
         self.project = nn.Linear(3 * self.width, outputs)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The output, and the feature map half-way up, which still says more of anatomy than disease."""
-        outputs = self.vit.forward_intermediates(images, indices=[len(self.vit.blocks) // 2 - 1])
-        tokens, (midway,) = cast(tuple[Tensor, list[Tensor]], outputs)
+        """The output, and the feature map midway."""
+        outputs = self.vit.forward_intermediates(images, indices=[midway(self.vit)])
+        tokens, (feature_map,) = cast(tuple[Tensor, list[Tensor]], outputs)
         patches = tokens[:, self.vit.num_prefix_tokens :]
         pooled = torch.cat([tokens[:, 0], patches.mean(1), patches.amax(1)], dim=1)
-        return self.project(self.dropout(self.norm(pooled))), midway
+        return self.project(self.dropout(self.norm(pooled))), feature_map

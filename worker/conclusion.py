@@ -68,7 +68,7 @@ def _proof(job: Job, reader: Reader, readings: Sequence[ImageReading]) -> dict[s
     manifest = reader.bundle.manifest
     return {
         "bundle": {"name": manifest.name, "sha256": reader.bundle.digest},
-        "backbone": manifest.backbone.model_dump() if manifest.backbone else None,
+        "backbone": manifest.backbone.model_dump(),
         "preprocessing": manifest.preprocessing.model_dump(),
         "thresholds": {label.name: label.threshold for label in manifest.labels},
         "software": _SOFTWARE,

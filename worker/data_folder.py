@@ -47,11 +47,9 @@ class DataFolder:
             if not (kept := self._bundle_folder(bundle.digest) / name).exists():
                 durable.write(kept, (bundle.folder / name).read_bytes())
 
-    def keep_backbone(self, backbone: Backbone | None) -> Path | None:
-        if backbone is None:
-            return None
-        if not (kept := self.backbone(backbone.sha256)).exists() and (source := backbones.verified(backbone)):
-            durable.write(kept, source.read_bytes())
+    def keep_backbone(self, backbone: Backbone) -> Path:
+        if not (kept := self.backbone(backbone.sha256)).exists():
+            durable.write(kept, backbones.verified(backbone).read_bytes())
         return backbones.verified(backbone, kept)
 
     @contextmanager

@@ -54,10 +54,8 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
     @cache
     def reader(digest: str) -> Reader:
         backbone = router.bundles[digest].manifest.backbone
-        kept = DataFolder(settings.data_dir).backbone(backbone.sha256) if backbone else None
-        return Reader(
-            router.bundles[digest], backbones.verified(backbone, kept if kept and kept.exists() else None), device
-        )
+        kept = DataFolder(settings.data_dir).backbone(backbone.sha256)
+        return Reader(router.bundles[digest], backbones.verified(backbone, kept if kept.exists() else None), device)
 
     studies: dict[object, dict[str, Path]] = defaultdict(dict)
     for path, named in _files(paths):

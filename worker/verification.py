@@ -48,8 +48,8 @@ class Verification:
             yield from self._file("report", self.folder.report(document["sha256"]), document["sha256"])
         if (digest := result["bundle"]["sha256"]) not in self._bundles:
             self._bundles.add(digest)
-            if backbone := result["backbone"]:
-                yield from self._file("backbone", self.folder.backbone(backbone["sha256"]), backbone["sha256"])
+            backbone = result["backbone"]["sha256"]
+            yield from self._file("backbone", self.folder.backbone(backbone), backbone)
             self.files += 2
             try:
                 self.folder.bundle(digest)

@@ -5,7 +5,6 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from models.chest.network import GRID, Architecture, ChestNetwork
-from models.errors import ModelError
 from models.manifest import Design
 from models.suitability import Distance
 
@@ -22,9 +21,7 @@ class Served(nn.Module):
         return self.network.classify(branches)[:, :-1], self.distance(layouts)
 
 
-def build(design: Design, backbone: Path | None) -> Served:
-    if not (design.backbone and backbone):
-        raise ModelError(f"{design.name} names no backbone")
+def build(design: Design, backbone: Path) -> Served:
     sizes = Architecture.model_validate(design.architecture)
     side, nodes = design.preprocessing.side, len(design.labels) + 1
     return Served(ChestNetwork(design.backbone.name, backbone, side, sizes, nodes))

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from models.colon.network import Cnn, CnnSizes, Vit
 from models.manifest import Design
 from models.suitability import Distance
 from models.transformer import Sizes
+
+_SIZES = TypeAdapter[Sizes | CnnSizes](Sizes | CnnSizes)
 
 
 class Served(nn.Module):
@@ -21,8 +24,8 @@ class Served(nn.Module):
         return logits, self.distance(layouts)
 
 
-def build(design: Design, backbone: Path | None) -> Served:
-    if design.backbone and backbone:
-        sizes = Sizes.model_validate(design.architecture)
-        return Served(Vit(design.backbone.name, backbone, design.preprocessing.side, sizes))
-    return Served(Cnn(CnnSizes.model_validate(design.architecture)))
+def build(design: Design, backbone: Path) -> Served:
+    sizes = _SIZES.validate_python(design.architecture)
+    if isinstance(sizes, CnnSizes):
+        return Served(Cnn(design.backbone.name, backbone, sizes))
+    return Served(Vit(design.backbone.name, backbone, design.preprocessing.side, sizes))

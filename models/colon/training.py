@@ -1,7 +1,7 @@
 """`wetread train colon`: from labelled fields to a bundle."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -37,33 +37,32 @@ def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) ->
     side = design.preprocessing.side
     torch.manual_seed(recipe.seed)
     served = build(design, backbones.verified(design.backbone)).to(device)
-
-    def run(pictures: Sequence[Picture]) -> tuple[Tensor, Tensor]:
-        return served.network.forward(as_batch(pictures, side, device))
+    network = served.network
 
     def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        logits, _ = run([augment(load(one.file), side, rng) for one in batch])
+        logits = network.logits(as_batch([augment(load(one.file), side, rng) for one in batch], side, device))
         # A crop may miss the lesion that its field is labelled for, so no target is certain.
         targets = 0.02 + 0.96 * torch.tensor(truth(batch, [FINDING.name])).to(logits)
         return functional.binary_cross_entropy_with_logits(logits, targets)
 
-    @torch.no_grad()
-    def outputs(part: Sequence[Example], change: Callable[[Picture], Picture] = np.asarray) -> list[Tensor]:
-        batches = (part[start : start + options.batch] for start in range(0, len(part), options.batch))
-        results = [run([change(load(one.file)) for one in batch]) for batch in batches]
-        return [torch.cat(column) for column in zip(*results, strict=True)]
+    def batches(part: Sequence[Example], change: Callable[[Picture], Picture] = np.asarray) -> Iterator[Tensor]:
+        for start in range(0, len(part), options.batch):
+            yield as_batch([change(load(one.file)) for one in part[start : start + options.batch]], side, device)
 
     def validate() -> float:
-        return float(aucs(truth(splits.val, [FINDING.name]), outputs(splits.val)[0].cpu().numpy())[0])
+        logits = torch.cat([network.logits(batch) for batch in batches(splits.val)])
+        return float(aucs(truth(splits.val, [FINDING.name]), logits.cpu().numpy())[0])
 
     schedule = Schedule(options.epochs, options.learning_rate, options.batch, options.annealed)
-    fitter = Fitter(served.network, recipe.seed, recipe.checkpoint_dir, f"{design.backbone} {design.architecture}")
+    fitter = Fitter(network, recipe.seed, recipe.checkpoint_dir, f"{design.backbone} {design.architecture}")
     fitter.fit("colon", schedule, splits.train, loss, validate)
 
     log.info("fitting the check of the pixels")
     rng = np.random.default_rng(recipe.seed)
     sample = splits.train[:: len(splits.train) // MAX_FITTED + 1]
-    served.distance.fit(outputs(sample, lambda picture: augment(picture, side, rng))[1])
+    with torch.no_grad():
+        varied = batches(sample, lambda picture: augment(picture, side, rng))
+        served.distance.fit(torch.cat([network(batch)[1] for batch in varied]))
     return pack(served, design, splits, load, recipe.out, options.sensitivity)
 
 
@@ -77,7 +76,7 @@ def _design(recipe: Recipe[Options], splits: Splits) -> Design:
         tag=recipe.tag,
         title="Colon histology",
         site=Concept(code="71854001", meaning="Colon"),
-        backbone=backbones.describe(DINOV2) if vit else None,
+        backbone=backbones.describe(DINOV2),
         architecture=sizes.model_dump(mode="json"),
         preprocessing=Preprocessing(method=METHOD, side=140 if vit else 64, colour=True),
         scale=Scale(field_microns=options.field_microns, assumed=options.scale_assumed),

@@ -50,6 +50,7 @@ def test_the_shipped_figures_are_what_the_test_split_gives_through_dicom(readers
     measured = Evaluation(test, verdicts).figures(manifest.labels)
     assert (measured.split, measured.images) == (stated.split, stated.images)
     assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.001)
+    assert measured.mean_auc.value >= {"chest": 0.77, "colon": 0.97}[manifest.task]
     assert measured.declined <= 0.03 * measured.images
 
 

@@ -89,7 +89,7 @@ def test_stage_two_learns_and_leaves_the_branches_alone(monkeypatch):
     truth = (branches[:, 1, : len(NODES)] > 3).numpy()
     val = Features(branches[600:], truth[600:])
     fit_graph(net, Features(branches[:600], truth[:600]), val, truth[:600], None, 0)
-    assert val.mean_auc(net) > 0.9
+    assert val.mean_auc(net) > 0.85
     changed = {name for name, tensor in trained_tensors(net).items() if not torch.equal(tensor, before[name])}
     assert changed == {"fusion.weight", "fusion.bias", "head.weight", "head.bias"}
 

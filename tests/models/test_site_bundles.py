@@ -2,17 +2,19 @@
 
 import json
 import re
+from functools import cache
 
 import pytest
 import torch
 from PIL import Image
 
-from models import fitting
+from models import backbones, fitting
 from models.bundles import open_bundle
 from models.colon.network import Cnn, CnnSizes
 from models.colon.options import PRESETS
 from models.errors import ModelError
 from models.recipe import choose_options
+from models.transformer import DINOV2
 from tests.support.commands import json_lines, wetread
 from tests.support.data import fields
 from tests.support.films import saved
@@ -31,12 +33,12 @@ def data(tmp_path_factory):
     return root
 
 
-def test_a_network_with_no_backbone_trains_and_is_served(data, tmp_path, make_site):
+def test_the_papers_network_trains_and_is_served(data, tmp_path, make_site):
     options = ["--preset", "paper", "--set", "epochs=2", "--set", "attention=spatial", "--set", "field_microns=270"]
     run = wetread("train", "colon", data, "--out", tmp_path / "new" / "mine", *options)
     assert run.returncode == 0, run.stderr
     manifest = open_bundle(tmp_path / "new" / "mine").manifest
-    assert (manifest.backbone, manifest.architecture["attention"], manifest.scale.assumed) == (None, "spatial", False)
+    assert (manifest.architecture["attention"], manifest.scale.assumed) == ("spatial", False)
     assert (manifest.training.data, manifest.training.recipe["learning_rate"]) == ({"<b>ours": 30}, 1e-3)
 
     site = make_site(routes=[{"name": "mine", "model": str(tmp_path / "new" / "mine")}])
@@ -83,8 +85,10 @@ def test_wrong_options(preset, change, message):
 
 
 def test_each_attention_can_be_left_out():
+    @cache
     def size(attention):
-        return sum(tensor.numel() for tensor in Cnn(CnnSizes(attention=attention)).parameters())
+        network = Cnn(DINOV2, backbones.download(DINOV2), CnnSizes(attention=attention))
+        return sum(tensor.numel() for tensor in network.blocks.parameters())
 
     assert size("spatial") - size("none") == size("both") - size("channel") == 3 * (2 * 3 * 3 + 1)
     assert size("channel") > size("spatial")

@@ -32,7 +32,7 @@ class Site:
         router = Router(settings.routes, [outlet.name for outlet in settings.outlets])
         for bundle in router.bundles.values():
             self.folder.keep_bundle(bundle)
-        for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()} - {None}:
+        for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()}:
             self.folder.backbone(backbone.sha256).parent.mkdir(exist_ok=True)
             self.folder.backbone(backbone.sha256).symlink_to(backbones.download(backbone.name))
         self.intake = Intake(self.ledger, self.folder, router, timedelta(0))
