@@ -98,7 +98,7 @@ def test_verify_names_a_changed_record(site, statement, problem):
 
 @pytest.mark.parametrize("pattern", ["spool/*/*", "reports/*/*", "bundles/*/*.json", "bundles/*/*.safetensors"])
 def test_verify_names_a_changed_or_missing_file(make_site, pattern):
-    site = make_site()
+    site = make_site(routes=[{"name": "one bundle", "model": "chest"}])
     site.process(film())
     path = next(site.folder.root.glob(pattern))
     for damage in (lambda: path.write_bytes(path.read_bytes() + b" "), path.unlink):
