@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 from hypothesis import settings as hypothesis_settings
 
 from dicom_node.privacy import silence_libraries
@@ -16,6 +17,9 @@ hypothesis_settings.load_profile("seeded")
 silence_libraries()
 for name in [name for name in os.environ if name.startswith("WETREAD_")]:
     del os.environ[name]
+# Two tests run at once, and torch's threads slow each other down when they share cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,7 @@ def test_calibrate_sets_thresholds_and_evaluate_shows_them(data, tmp_path, reade
     assert {json.loads(line)["classes"][0] for line in scores.read_text().splitlines()} == {"adenocarcinoma", "polyp"}
     html = page.read_text()
     assert "30 test images of &lt;b&gt;ours" in html
-    assert str(test.labels["carcinoma_or_high_grade"].f1) in html
+    assert str(test.labels["carcinoma_or_high_grade"].f1) in re.sub("<small>", " ", html)
     assert html.count("<svg") == 2
     assert not re.search("<b>|<script|http|src=", html)
 
