@@ -82,12 +82,13 @@ class Fitter:
         rng = np.random.default_rng([self.seed, epoch, len(train)])
         torch.manual_seed(int(rng.integers(2**31)))
         device = next(self.network.parameters()).device
+        mixed = has_bfloat16(device)
         self.network.train()
         batches = np.array_split(rng.permutation(len(train)), math.ceil(len(train) / schedule.batch))
         total, reported = 0.0, time.monotonic()
         for step, indices in enumerate(batches):
             optimiser.param_groups[0]["lr"] = schedule.rate((epoch + (step + 0.5) / len(batches)) / schedule.epochs)
-            with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
                 value = loss([train[index] for index in indices], rng)
             optimiser.zero_grad()
             value.backward()

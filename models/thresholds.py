@@ -1,4 +1,4 @@
-"""Thresholds, from images that no figure is measured on."""
+"""Thresholds, from images that are not in the test split."""
 
 from collections.abc import Sequence
 

@@ -1,5 +1,6 @@
 """The three splits, checked before any time is spent on them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,7 +25,7 @@ class Splits:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {part[0].source: len(part) for part in by_source(self.train, "train")}
+        return Counter(example.source for example in self.train)
 
 
 def require_both_classes(examples: Sequence[Example], split: str) -> None:

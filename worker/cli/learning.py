@@ -87,7 +87,8 @@ def evaluate(
             figures = evaluation.figures(manifest.labels)
             (print_json(figures.model_dump()) if json else _print_figures(manifest, figures))
             measured.append((evaluation, figures))
-        page.write(evaluation_page(reader.bundle, measured))
+        if html:
+            page.write(evaluation_page(reader.bundle, measured))
 
 
 @app.command()
