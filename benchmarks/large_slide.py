@@ -6,15 +6,10 @@ The slide is the hard case: sparse, with an item in the header for each of its 3
 but the finest. A tenth of it is one field of EBHI-Seg, repeated.
 """
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
+
+from benchmarks.peak_memory import read_written
 
 SIDE, TILE, MICRONS = 50_000, 256, 0.26
 
@@ -41,20 +36,6 @@ def write_slide(path: Path) -> None:
     slide.save_as(path, enforce_file_format=True)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own: a child's peak starts from its parent's size.
-        writer = get_context("spawn").Process(target=write_slide, args=[Path(folder) / "slide.dcm"])
-        writer.start()
-        writer.join()
-        start = time.monotonic()
-        with subprocess.Popen(
-            [sys.executable, "-m", "worker", "read", folder, "--json"], stdout=subprocess.PIPE
-        ) as read:
-            result, (*_, usage) = json.load(read.stdout), os.wait4(read.pid, 0)
-    print(result["status"], result["reason"] or result["images"][0]["slide"])
-    print(f"Peak resident memory {usage.ru_maxrss * 1024 / 1e9:.2f} GB, in {time.monotonic() - start:.0f} s")
-
-
 if __name__ == "__main__":
-    main()
+    image = read_written(write_slide)
+    print(image["reason"] or image["slide"])

@@ -1,25 +1,31 @@
-"""Low-rank adapters: small trained corrections beside frozen linear layers."""
+"""Low-rank adapters: small trained corrections beside frozen linear layers and convolutions."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Adapted(nn.Module):
-    def __init__(self, base: nn.Linear, rank: int) -> None:
+    def __init__(self, base: nn.Linear | nn.Conv2d, rank: int) -> None:
         super().__init__()
         self.base = base
-        self.down = nn.Parameter(torch.randn(base.in_features, rank) / base.in_features**0.5)
-        self.up = nn.Parameter(torch.zeros(rank, base.out_features))
+        outputs, inputs = base.weight.flatten(1).shape
+        self.down = nn.Parameter(torch.randn(inputs, rank) / inputs**0.5)
+        self.up = nn.Parameter(torch.zeros(rank, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
+        if isinstance(base := self.base, nn.Conv2d):
+            kernels = self.down.T.reshape(-1, *base.weight.shape[1:])
+            narrow = functional.conv2d(x, kernels, None, base.stride, base.padding)
+            return functional.conv2d(narrow, self.up.T[:, :, None, None]).add_(base(x))
         rows = x.flatten(0, -2)
-        return torch.addmm(self.base(rows), rows @ self.down, self.up).view(*x.shape[:-1], -1)
+        return torch.addmm(base(rows), rows @ self.down, self.up).view(*x.shape[:-1], -1)
 
 
 def adapt(block: nn.Module, rank: int) -> None:
-    """Give each linear layer of a frozen block an adapter, and let its norms train."""
+    """Give each linear layer and convolution of a frozen block an adapter, and let its norms train."""
     for name, layer in list(block.named_modules()):
-        if isinstance(layer, nn.Linear):
+        if isinstance(layer, nn.Linear | nn.Conv2d):
             block.set_submodule(name, Adapted(layer, rank))
         elif isinstance(layer, nn.LayerNorm):
             layer.requires_grad_(True)
@@ -30,11 +36,12 @@ def merge(network: nn.Module) -> None:
     """Add each adapter into its layer, after which it costs no time."""
     for name, layer in list(network.named_modules()):
         if isinstance(layer, Adapted):
-            layer.base.weight += (layer.down @ layer.up).T
+            layer.base.weight += (layer.down @ layer.up).T.reshape(layer.base.weight.shape)
             network.set_submodule(name, layer.base)
 
 
 def trained_tensors(network: nn.Module) -> dict[str, Tensor]:
     """What a checkpoint or bundle has to hold: everything but the frozen backbone."""
-    tensors = {name: tensor.detach() for name, tensor in network.named_parameters() if tensor.requires_grad}
-    return tensors | {name: tensor for name, tensor in network.named_buffers() if ".running_" in name}
+    tensors: dict[str, Tensor] = {name: tensor for name, tensor in network.named_parameters() if tensor.requires_grad}
+    tensors |= {name: tensor for name, tensor in network.named_buffers() if ".running_" in name}
+    return {name: tensor.detach().contiguous() for name, tensor in tensors.items()}

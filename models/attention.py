@@ -23,3 +23,17 @@ class SpatialAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         weights: Tensor = self.convolution(torch.stack([x.mean(1), x.max(1).values], dim=1))
         return x * weights.sigmoid()
+
+
+class AddedAttention(nn.Module):
+    """Both halves, for a pretrained block. They start by changing nothing, so that the block keeps what it knows."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.channel, self.spatial = ChannelAttention(channels, 16), SpatialAttention()
+        for tensor in (*self.channel.shared[-1].parameters(), *self.spatial.parameters()):
+            nn.init.zeros_(tensor)
+
+    def forward(self, x: Tensor) -> Tensor:
+        attended: Tensor = self.spatial(self.channel(x))
+        return 4 * attended  # Each gate starts half open.

@@ -1,8 +1,9 @@
-"""`wetread calibrate`: the same weights, with a site's own thresholds and figures."""
+"""Thresholds from validation images, and the figures that go with them: for training and `wetread calibrate`."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from models.bundles import WEIGHTS, Bundle, drafting, open_bundle, write_manifest
 from models.data.examples import Example, Loader, by_source, source_names
@@ -12,6 +13,22 @@ from models.evaluation import Evaluation
 from models.manifest import Thresholds
 from models.reader import Reader
 from models.thresholds import MIN_IMAGES
+
+
+def measure(
+    reader: Reader, validation: Evaluation, tests: Sequence[Sequence[Example]], load: Loader, sensitivity: float | None
+) -> dict[str, Any]:
+    """A manifest's labels, thresholds and figures."""
+    read = validation.without_declined()
+    labels = read.with_thresholds(reader.bundle.manifest.labels, sensitivity)
+    thresholds = Thresholds(
+        data=source_names(validation.examples),
+        images=len(read.examples),
+        sensitivity=sensitivity,
+        calibrated_from=reader.bundle.digest or None,
+    )
+    parts = [*(Evaluation.run(reader, test, load) for test in tests), validation]
+    return {"labels": labels, "thresholds": thresholds, "figures": tuple(part.figures(labels) for part in parts)}
 
 
 def calibrate(
@@ -24,20 +41,14 @@ def calibrate(
     require_both_classes(val, "val")
     for test in tests or [[]]:
         require_both_classes(test, "test")
-    validation = Evaluation.run(reader, val, load)
-    read = validation.without_declined()
-    labels = read.with_thresholds(manifest.labels, sensitivity)
-    if all(label.threshold is None for label in labels):
+    measured = measure(reader, Evaluation.run(reader, val, load), tests, load, sensitivity)
+    calibrated = manifest.model_copy(update=measured | {"tag": tag})
+    if all(label.threshold is None for label in calibrated.labels):
         raise ModelError(
-            f"the {len(read.examples)} images that were read support no threshold: a finding needs {MIN_IMAGES} "
-            f"images with it, {MIN_IMAGES} with no finding, and an AUC that can be told from chance"
+            f"the {calibrated.thresholds.images} images that were read support no threshold: a finding needs "
+            f"{MIN_IMAGES} images with it, {MIN_IMAGES} with no finding, and an AUC that can be told from chance"
         )
-    thresholds = Thresholds(
-        data=source_names(val), images=len(read.examples), sensitivity=sensitivity, calibrated_from=reader.bundle.digest
-    )
-    figures = tuple(part.figures(labels) for part in [*(Evaluation.run(reader, t, load) for t in tests), validation])
     with drafting(out) as draft:
         shutil.copyfile(reader.bundle.folder / WEIGHTS, draft / WEIGHTS)
-        changes = {"tag": tag, "labels": labels, "thresholds": thresholds, "figures": figures}
-        write_manifest(draft, manifest.model_copy(update=changes))
+        write_manifest(draft, calibrated)
     return open_bundle(out)

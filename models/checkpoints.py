@@ -13,7 +13,7 @@ def save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, epoch
     tensors = {"epochs//": torch.tensor(epochs_done)}
     tensors |= {f"network//{name}": tensor for name, tensor in trained_tensors(network).items()}
     for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"optimiser/{index}/{name}": tensor for name, tensor in state.items()}
+        tensors |= {f"optimiser/{index}/{name}": tensor.contiguous() for name, tensor in state.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     save_file(tensors, partial)

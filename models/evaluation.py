@@ -48,7 +48,7 @@ class Evaluation:
     def with_thresholds(self, labels: Sequence[Label], sensitivity: float | None) -> tuple[Label, ...]:
         thresholds = choose_thresholds(self.truth(labels), self.scores, self.groups, sensitivity)
         return tuple(
-            label.model_copy(update={"threshold": threshold})
+            label.model_copy(update={"threshold": threshold, "unvalidated": False})
             for label, threshold in zip(labels, thresholds, strict=True)
         )
 

@@ -34,6 +34,13 @@ class Schedule:
         return self.learning_rate * (factor if self.annealed else 1)
 
 
+class Halving(Schedule):
+    """The rate is halved every ten epochs."""
+
+    def rate(self, progress: float) -> float:
+        return self.learning_rate * math.pow(0.5, progress * self.epochs // 10)
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Emulated, it is many times slower than float32."""
     if device.type == "cuda":

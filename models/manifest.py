@@ -29,10 +29,13 @@ class Label(Concept):
     name: str
     threshold: float | None = None
     """None: not assessed, because validation could not support a threshold."""
+    unvalidated: bool = False
+    """Enrolled from a few examples. Nothing is known of how well it is found, and its threshold is a guess."""
 
 
 class Preprocessing(Record):
-    method: Literal["square-bicubic-standardised"]
+    method: Literal["square-bicubic-standardised", "square-bicubic-imagenet"]
+    """Each channel by its own mean and spread, so that no window or tint moves a score; or by fixed ones."""
     side: int
     colour: bool
 

@@ -1,16 +1,16 @@
 """From a picture to a network's input. Training, evaluation and serving all pass through here."""
 
-from typing import Final
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from models.manifest import Preprocessing
+
 Picture = NDArray[np.float32]
 """Rows x columns, or rows x columns x RGB, as a person would see them, from 0 (black) to 1 (white)."""
 
-METHOD: Final = "square-bicubic-standardised"
-"""Names `prepare` in manifests and audit records. A change to its output needs a new name."""
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
+_IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
 
 def resize(picture: Picture, side: int) -> Picture:
@@ -20,7 +20,9 @@ def resize(picture: Picture, side: int) -> Picture:
     return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BICUBIC))
 
 
-def prepare(picture: Picture, side: int) -> NDArray[np.float32]:
-    """Channels x side x side, each standardised, so that no bit depth, linear window or tint moves a score."""
-    squares = [resize(channel, side) for channel in np.moveaxis(np.atleast_3d(picture), 2, 0)]
+def prepare(picture: Picture, how: Preprocessing) -> NDArray[np.float32]:
+    """Channels x side x side. Audit records name the method, so a change to its output needs a new name."""
+    squares = [resize(channel, how.side) for channel in np.moveaxis(np.atleast_3d(picture), 2, 0)]
+    if how.method == "square-bicubic-imagenet":
+        return np.asarray((np.stack(squares) - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
     return np.stack([(square - square.mean()) / np.maximum(square.std(), np.float32(1e-6)) for square in squares])

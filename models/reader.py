@@ -4,15 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from models import registry, suitability
 from models.adapters import merge, trained_tensors
 from models.bundles import WEIGHTS, Bundle
+from models.digests import file_sha256
 from models.errors import ModelError
 from models.manifest import Preprocessing
 from models.preprocessing import Picture, prepare
@@ -37,8 +39,8 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def as_batch(pictures: Sequence[Picture], side: int, device: torch.device | str = "cpu") -> Tensor:
-    return torch.from_numpy(np.stack([prepare(picture, side) for picture in pictures])).to(device)
+def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.device | str = "cpu") -> Tensor:
+    return torch.from_numpy(np.stack([prepare(picture, how) for picture in pictures])).to(device)
 
 
 @torch.inference_mode()
@@ -46,8 +48,28 @@ def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch
     """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
     rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
     pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
-    logits, _ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing.side, device))
+    logits, _ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
     return tuple(round(logit, 5) for logit in logits[0].tolist())
+
+
+def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path) -> dict[str, Any]:
+    """Returns what the manifest says of them. The network is left rounded, as it will be served."""
+    tensors = {name: tensor.half().cpu() for name, tensor in trained_tensors(network).items()}
+    network.load_state_dict(tensors, strict=False)
+    (folder / WEIGHTS).write_bytes(save(tensors))
+    answer = known_answer(network, preprocessing, next(network.parameters()).device)
+    return {"weights_sha256": file_sha256(folder / WEIGHTS), "known_answer": answer}
+
+
+def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
+    manifest = bundle.manifest
+    tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
+    network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
+    needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
+    if needed != {name: tensor.shape for name, tensor in tensors.items()}:
+        raise ModelError(f"the weights of {manifest.name} do not fit its architecture")
+    network.load_state_dict(tensors, strict=False)
+    return network.eval()
 
 
 class Reader:
@@ -60,12 +82,7 @@ class Reader:
         manifest = bundle.manifest
         torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
 
-        tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
-        network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
-        needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
-        if needed != {name: tensor.shape for name, tensor in tensors.items()}:
-            raise ModelError(f"the weights of {manifest.name} do not fit its architecture")
-        network.load_state_dict(tensors, strict=False)
+        network = load_network(bundle, backbone)
         merge(network)
         self._network = network.to(device).eval()
         answer = known_answer(self._network, manifest.preprocessing, device)
@@ -78,7 +95,7 @@ class Reader:
     @torch.inference_mode()
     def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
         manifest = self.bundle.manifest
-        batch = as_batch(pictures, manifest.preprocessing.side)
+        batch = as_batch(pictures, manifest.preprocessing)
         logits, distances = self._network(batch.to(self._device))
         if not (logits.isfinite().all() and distances.isfinite().all()):
             raise FloatingPointError("the network's output is not finite")

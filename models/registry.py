@@ -14,6 +14,8 @@ class Task:
     colour: bool = False
     slow: bool = False
     """One study can take many minutes, so each is claimed alone and has the long time limit."""
+    recordings: bool = False
+    """It reads objects of many frames, and video."""
 
     def module(self, name: str) -> ModuleType:
         return import_module(f"{self.package}.{name}")
@@ -22,6 +24,8 @@ class Task:
 TASKS = {
     "chest": Task("models.chest", default_tag="nih"),
     "colon": Task("models.colon", default_tag="ebhi", colour=True, slow=True),
+    "capsule": Task("models.capsule", default_tag="bleedgen", colour=True, slow=True, recordings=True),
+    "skin": Task("models.skin", default_tag="isic", colour=True),
 }
 
 

@@ -34,19 +34,26 @@ class Distance(nn.Module):
         variances, axes = torch.linalg.eigh((layouts - self.means).flatten(0, 1).T.double().cov())
         self.whitening.copy_(axes / (variances + _SHRINKAGE * variances.mean()).sqrt())
 
+    def whitened(self, layouts: Tensor) -> Tensor:
+        return (layouts - self.means) @ self.whitening
+
     def forward(self, layouts: Tensor) -> Tensor:
-        return ((layouts - self.means) @ self.whitening).square().sum(dim=2).mean(dim=1)
+        return self.whitened(layouts).square().sum(dim=2).mean(dim=1)
 
 
 def refusal(picture: Picture, distance: float, limits: Suitability) -> str | None:
-    short, long = sorted(picture.shape[:2])
     if (picture == picture[0, 0]).all():
         return "it is blank"
+    return misshapen(picture.shape[:2], limits) or unlike(distance, limits)
+
+
+def misshapen(shape: tuple[int, ...], limits: Suitability) -> str | None:
+    short, long = sorted(shape)
     if short < limits.minimum_side:
         return f"it is {short} pixels across, and the model needs {limits.minimum_side}"
     if long > limits.maximum_aspect * short:
         return f"it is too narrow to be {limits.subject}"
-    return unlike(distance, limits)
+    return None
 
 
 def unlike(distance: float, limits: Suitability) -> str | None:

@@ -5,21 +5,26 @@ from typing import cast
 
 import timm
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from models.adapters import adapt
+from models.branch import Branch
 from models.manifest import Record
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+MIDWAY = 5
+"""The block half-way up, whose features still say more of anatomy than of disease."""
 
 
 class Sizes(Record):
     patch: PositiveInt
     """The pretrained patch embedding is resampled to this."""
     adapted_blocks: PositiveInt
-    rank: PositiveInt
+    rank: PositiveInt | None
+    """None: no adapters, and every weight is trained."""
+    checked_block: NonNegativeInt = MIDWAY
 
 
 def frozen(backbone: str, weights: Path, channels: int, side: int, patch: int) -> VisionTransformer:
@@ -36,26 +41,31 @@ def frozen(backbone: str, weights: Path, channels: int, side: int, patch: int) -
     return cast(VisionTransformer, vit).requires_grad_(False)
 
 
-def midway(vit: VisionTransformer) -> int:
-    """The block half-way up, whose features still say more of anatomy than of disease."""
-    return len(vit.blocks) // 2 - 1
+def map_after(block: int, vit: VisionTransformer, images: Tensor) -> Tensor:
+    maps = vit.forward_intermediates(images, [block], stop_early=True, intermediates_only=True)
+    return cast(list[Tensor], maps)[0]
 
 
-class Transformer(nn.Module):
+class Transformer(Branch):
     def __init__(self, backbone: str, weights: Path, channels: int, side: int, sizes: Sizes, outputs: int) -> None:
         super().__init__()
         self.vit = frozen(backbone, weights, channels, side, sizes.patch)
-        for block in self.vit.blocks[-sizes.adapted_blocks :]:
-            adapt(block, sizes.rank)
-        self.width = self.vit.embed_dim
+        if sizes.rank:
+            for block in self.vit.blocks[-sizes.adapted_blocks :]:
+                adapt(block, sizes.rank)
+        else:
+            self.vit.requires_grad_(True)
+        self.width, self._checked = self.vit.embed_dim, sizes.checked_block
         # Images of one kind give much the same features. The norm takes that away and leaves what differs.
         self.norm = nn.BatchNorm1d(3 * self.width, affine=False, momentum=0.05)
         self.dropout = nn.Dropout(0.3)
         self.project = nn.Linear(3 * self.width, outputs)
 
+    def feature_map(self, images: Tensor) -> Tensor:
+        return map_after(self._checked, self.vit, images)
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The output, and the feature map midway."""
-        outputs = self.vit.forward_intermediates(images, indices=[midway(self.vit)])
+        outputs = self.vit.forward_intermediates(images, indices=[self._checked])
         tokens, (feature_map,) = cast(tuple[Tensor, list[Tensor]], outputs)
         patches = tokens[:, self.vit.num_prefix_tokens :]
         pooled = torch.cat([tokens[:, 0], patches.mean(1), patches.amax(1)], dim=1)

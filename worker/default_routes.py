@@ -1,5 +1,7 @@
 """The routes that hold until a site writes its own."""
 
+from pydicom import uid
+
 from worker.routes import Route
 
 
@@ -31,6 +33,31 @@ _NOT_COLON = _containing(
     "stomach gastri esophag duoden colony coloniz colonis"
 )
 
+_ENDOSCOPY = {"Modality": ("ES", "XC", "OT")}
+_PROCEDURE = "|".join(
+    [
+        "StudyDescription|SeriesDescription|ProtocolName|PerformedProcedureStepDescription",
+        "ProcedureCodeSequence|PerformedProtocolCodeSequence|ManufacturerModelName",
+    ]
+)
+_CAPSULE = (
+    *("*capsule?endoscop*", "*capsule?enteroscop*", "*endoscop* capsule*", "*video*capsule*", "*bowel capsule*"),
+    *("capsule", "wce", "vce", "sbce", *_containing("kapselendoskop pillcam mirocam endocapsule capsocam navicam")),
+)
+"""Not any "capsule": joints and kidneys have one."""
+_OTHER_SCOPES = (
+    *_containing("colonoscop coloscop koloskop sigmoidoscop gastroscop gastroskop duodenoscop balloon ercp"),
+    *_containing("arthroscop laparoscop bronchoscop cystoscop hysteroscop laryngoscop"),
+    *("egd*", "* egd*"),
+)
+
+_PHOTOGRAPHS = (
+    uid.DermoscopicPhotographyImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+
 DEFAULT_ROUTES = (
     Route(name="chest", model="chest", tags={**_RADIOGRAPH, "BodyPartExamined": _CHEST}),
     Route(
@@ -46,6 +73,7 @@ DEFAULT_ROUTES = (
         missing=("BodyPartExamined",),
         unless={_DESCRIPTIONS: _ELSEWHERE},
     ),
+    Route(name="chest-called", model="chest", tags=_RADIOGRAPH, called_ae=("WETREAD_CHEST",)),
     Route(name="colon", model="colon", tags={**_MICROSCOPY, _SPECIMEN: _COLON}, unless={_SPECIMEN: _NOT_COLON}),
     Route(
         name="colon-called",
@@ -54,4 +82,16 @@ DEFAULT_ROUTES = (
         called_ae=("WETREAD_COLON",),
         unless={_SPECIMEN: _NOT_COLON},
     ),
+    Route(
+        name="capsule", model="capsule", tags={**_ENDOSCOPY, _PROCEDURE: _CAPSULE}, unless={_PROCEDURE: _OTHER_SCOPES}
+    ),
+    Route(
+        name="capsule-called",
+        model="capsule",
+        tags=_ENDOSCOPY,
+        called_ae=("WETREAD_CAPSULE",),
+        unless={_PROCEDURE: _OTHER_SCOPES},
+    ),
+    Route(name="skin", model="skin", tags={"SOPClassUID": (uid.DermoscopicPhotographyImageStorage,)}),
+    Route(name="skin-called", model="skin", tags={"SOPClassUID": _PHOTOGRAPHS}, called_ae=("WETREAD_SKIN",)),
 )

@@ -1,6 +1,6 @@
 """What a result says, before it is put into words or codes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +35,7 @@ class Finding:
     threshold: float | None
     """None when the bundle does not assess this finding."""
     performance: str
+    unvalidated: bool = False
 
     @property
     def flagged(self) -> bool | None:
@@ -72,6 +73,41 @@ class Slide:
 
 
 @dataclass(frozen=True)
+class Event:
+    """Flagged frames that are near each other. Frames count from 1."""
+
+    first_frame: int
+    last_frame: int
+    peak_frame: int
+    flagged_frames: int
+    score: float
+    seconds: tuple[float, ...] | None
+    """Of the first and the last, after the start of the recording."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """One finding along a recording."""
+
+    label: str
+    flagged_frames: int
+    flagged_events: int
+    events: Sequence[Event]
+    """The strongest few."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    frames: int
+    read_frames: int
+    skipped: Mapping[str, int]
+    """How many frames for each cause."""
+    damaged_frames: int
+    tracks: Sequence[Track]
+    """One for each finding, in their order."""
+
+
+@dataclass(frozen=True)
 class ImageResult:
     header: Header
     status: Status
@@ -79,6 +115,13 @@ class ImageResult:
     findings: Sequence[Finding] = ()
     """Of a slide that comes in parts, one part has the findings of all."""
     slide: Slide | None = None
+    timeline: Timeline | None = None
+
+    @property
+    def tracks(self) -> list[tuple[Finding, Track]]:
+        """Of the findings that are assessed."""
+        pairs = zip(self.findings, self.timeline.tracks if self.timeline else (), strict=False)
+        return [(finding, track) for finding, track in pairs if finding.flagged is not None]
 
     @property
     def reference(self) -> Reference:
@@ -115,4 +158,5 @@ class Report:
 
     @property
     def complete(self) -> bool:
-        return all(image.status != "failed" for image in self.images)
+        damaged = any(image.timeline and image.timeline.damaged_frames for image in self.images)
+        return not damaged and all(image.status != "failed" for image in self.images)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dicom_node.sr.report import Finding, ImageResult, Report, Slide
+from dicom_node.sr.report import Event, Finding, ImageResult, Report, Slide, Track
 
 NOTICE = (
     "UNVERIFIED machine output for research use only. No physician has reviewed it, and it is not a diagnosis. "
@@ -12,6 +12,10 @@ NOTICE = (
 _SLIDE_NOTICE = (
     "Performance on whole slides is unmeasured. A slide has the score of its highest field, "
     "so among many fields some false flags are to be expected."
+)
+_RECORDING_NOTICE = (
+    "Performance on whole studies is unmeasured. A recording has the score of its highest frame, "
+    "so among many frames some false flags are to be expected."
 )
 
 
@@ -24,9 +28,9 @@ class Wording:
 
 def word(report: Report) -> Wording:
     summary = [_outcome(report)]
-    summary += [line for image in report.images for line in slide_lines(image)]
+    summary += [line for image in report.images for line in coverage_lines(image)]
     if report.status == "done" and not report.complete:
-        summary.append("INCOMPLETE: at least one image of this study could not be read.")
+        summary.append("INCOMPLETE: at least one image or frame of this study could not be read.")
     if skipped := [finding.concept.meaning for finding in report.findings if finding.flagged is None]:
         summary.append(f"Not assessed by this model: {', '.join(skipped)}.")
     summary += notices(report)
@@ -38,10 +42,35 @@ def word(report: Report) -> Wording:
 def notices(report: Report) -> list[str]:
     caveat = report.algorithm.caveat if report.status == "done" else None
     slides = _SLIDE_NOTICE if any(image.slide for image in report.images) else None
-    return [notice for notice in (caveat, slides, NOTICE) if notice]
+    recordings = _RECORDING_NOTICE if any(image.timeline for image in report.images) else None
+    unvalidated = [
+        f"{finding.concept.meaning} is UNVALIDATED: the model had a few examples of it, and is unmeasured on it."
+        for finding in report.findings
+        if finding.unvalidated
+    ]
+    return [notice for notice in (*unvalidated, caveat, slides, recordings, NOTICE) if notice]
 
 
-def slide_lines(image: ImageResult) -> Iterator[str]:
+def coverage_lines(image: ImageResult) -> list[str]:
+    """How much of a slide or a recording was read, and how much of that is flagged."""
+    return [*_slide_lines(image), *_timeline_lines(image)]
+
+
+def _timeline_lines(image: ImageResult) -> Iterator[str]:
+    if not (timeline := image.timeline):
+        return
+    yield f"{image_name(image)}: {timeline.read_frames} of its {timeline.frames} frames were read."
+    for finding, track in image.tracks:
+        if track.events:
+            yield (
+                f"{_name(finding)}: {_counted(track.flagged_frames, 'flagged frame')} in "
+                f"{_counted(track.flagged_events, 'event')}. The strongest is at {_place(track.events[0])}."
+            )
+    if timeline.skipped:
+        yield f"Frames NOT READ: {', '.join(f'{count} {cause}' for cause, count in timeline.skipped.items())}."
+
+
+def _slide_lines(image: ImageResult) -> Iterator[str]:
     if not (slide := image.slide) or image.findings[0].flagged is None:
         return
     yield (
@@ -87,7 +116,7 @@ def _outcome(report: Report) -> str:
     if report.status != "done":
         return f"NOT READ ({report.status}): {report.reason}. Nothing can be concluded about this study."
     if flagged := _ranked([finding for finding in report.findings if finding.flagged]):
-        return f"Flagged: {', '.join(finding.concept.meaning for finding in flagged)}."
+        return f"Flagged: {', '.join(map(_name, flagged))}."
     return "No finding was flagged."
 
 
@@ -100,11 +129,40 @@ def _image_lines(image: ImageResult) -> Iterator[str]:
     for flagged, verdict in ((True, "FLAGGED"), (False, "not flagged")):
         for finding in _ranked([finding for finding in image.findings if finding.flagged is flagged]):
             yield (
-                f"{finding.concept.meaning}: {verdict}, score {finding.score:.4f}, "
+                f"{_name(finding)}: {verdict}, score {finding.score:.4f}, "
                 f"threshold {finding.threshold:.4f} ({finding.performance})."
             )
     if image.slide:
         yield from _region_lines(image.slide)
+    for finding, track in image.tracks:
+        yield from _event_lines(finding, track)
+
+
+def _event_lines(finding: Finding, track: Track) -> Iterator[str]:
+    for number, event in enumerate(track.events, start=1):
+        yield (
+            f"{_name(finding)}, event {number} of {track.flagged_events}: {_place(event)}, {event.flagged_frames} "
+            f"flagged, highest score {event.score:.4f} in frame {event.peak_frame}."
+        )
+    if (rest := track.flagged_events - len(track.events)) > 0:
+        yield f"{_name(finding)}: NOT LISTED, {_counted(rest, 'weaker event')}."
+
+
+def _place(event: Event) -> str:
+    first, last = event.first_frame, event.last_frame
+    frames = f"frame {first}" if first == last else f"frames {first} to {last}"
+    times = dict.fromkeys(
+        f"{time // 3600}:{time // 60 % 60:02}:{time % 60:02}" for time in map(int, event.seconds or ())
+    )
+    return f"{frames} ({' to '.join(times)})" if times else frames
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
+
+
+def _name(finding: Finding) -> str:
+    return finding.concept.meaning + " (unvalidated)" * finding.unvalidated
 
 
 def _region_lines(slide: Slide) -> Iterator[str]:

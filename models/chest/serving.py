@@ -5,15 +5,15 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from models.chest.network import GRID, Architecture, ChestNetwork
+from models.chest.views import ViewDistance
 from models.manifest import Design
-from models.suitability import Distance
 
 
 class Served(nn.Module):
     def __init__(self, network: ChestNetwork) -> None:
         super().__init__()
         self.network = network
-        self.distance = Distance(GRID * GRID, network.detail.width)
+        self.distance = ViewDistance(GRID * GRID, network.detail.width)
 
     def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of the findings, without the last node, "no finding", and the distance."""

@@ -14,11 +14,11 @@ from models.chest.labels import NODES
 from models.chest.network import ChestNetwork
 from models.data.examples import Example, Loader, truth
 from models.fitting import Fitter, Schedule
+from models.manifest import Preprocessing
 from models.preprocessing import resize
 from models.reader import as_batch
-from models.suitability import MAX_FITTED
 
-BATCH = 24
+_BATCH = 24
 COARSE = 128
 """The resolution to which a coarse phase lowers every film, so that sharpness says nothing of disease."""
 
@@ -27,7 +27,7 @@ COARSE = 128
 class StageOne:
     network: ChestNetwork
     load: Loader
-    side: int
+    how: Preprocessing
     device: torch.device
 
     def fit(
@@ -41,31 +41,27 @@ class StageOne:
         """`detail_side` makes it a coarse phase, whose films need fewer tokens."""
 
         def loss(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            films = []
+            films, side = [], self.how.side
             for example in examples:
-                lowered = int(rng.integers(COARSE, self.side)) if rng.random() < 0.25 else self.side
-                films.append(augment(self.load(example.file), self.side, COARSE if detail_side else lowered, rng))
-            logits = self.network(as_batch(films, self.side, self.device), detail_side)
+                lowered = int(rng.integers(COARSE, side + 1)) if rng.random() < 0.25 else side
+                films.append(augment(self.load(example.file), side, COARSE if detail_side else lowered, rng))
+            logits = self.network(as_batch(films, self.how, self.device), detail_side)
             return functional.binary_cross_entropy_with_logits(logits, torch.tensor(truth(examples, NODES)).to(logits))
 
         def validate() -> float:
-            return self.features(val, detail_side)[0].mean_auc(self.network)
+            return self.features(val, detail_side).mean_auc(self.network)
 
         fitter.fit(f"stage 1, {'coarse' if detail_side else 'sharp'}", schedule, train, loss, validate)
 
     @torch.no_grad()
     def features(
         self, examples: Sequence[Example], detail_side: int | None = None, lower_some: bool = False
-    ) -> tuple[Features, Tensor]:
-        """Of unaltered films, with the layouts of a sample. `lower_some` gives every fourth a low resolution."""
-        branches, layouts = [], []
-        stride = len(examples) // MAX_FITTED + 1
-        for number, start in enumerate(range(0, len(examples), BATCH)):
-            pictures = [self.load(example.file) for example in examples[start : start + BATCH]]
+    ) -> Features:
+        """Of unaltered films. `lower_some` gives every fourth a low resolution."""
+        branches = []
+        for start in range(0, len(examples), _BATCH):
+            pictures = [self.load(example.file) for example in examples[start : start + _BATCH]]
             if lower_some:
                 pictures[::4] = [resize(picture, COARSE) for picture in pictures[::4]]
-            outputs, cells = self.network.features(as_batch(pictures, self.side, self.device), detail_side)
-            branches.append(outputs)
-            if number % stride == 0:
-                layouts.append(cells)
-        return Features(torch.cat(branches), truth(examples, NODES)), torch.cat(layouts)
+            branches.append(self.network.features(as_batch(pictures, self.how, self.device), detail_side)[0])
+        return Features(torch.cat(branches), truth(examples, NODES))

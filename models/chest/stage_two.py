@@ -11,36 +11,38 @@ from models.chest.features import Features
 from models.chest.graph import LabelGraph, adjacency, label_vectors
 from models.chest.labels import NODES
 from models.chest.network import ChestNetwork
+from models.fitting import Schedule
 from models.metrics import Truth
 
 log = logging.getLogger(__name__)
 
-EPOCHS = 30
-_BATCH = 64
-_RATE = 2e-5
-
 
 def fit_graph(
-    network: ChestNetwork, train: Features, val: Features, all_truth: Truth, corpus: str | None, seed: int
+    network: ChestNetwork,
+    train: Features,
+    val: Features,
+    all_truth: Truth,
+    corpus: str | None,
+    schedule: Schedule,
+    seed: int,
 ) -> None:
     """Leaves the network with the best epoch's fusion layer, and with that epoch's Z as its head."""
     torch.manual_seed(seed)
     vectors = label_vectors(NODES, all_truth, corpus, seed)
     graph = LabelGraph(vectors, adjacency(all_truth), network.head.in_features).to(train.branches.device)
     _imitate(graph, network.head.weight.detach())
-    optimiser = torch.optim.Adam([*graph.parameters(), *network.fusion.parameters(), network.head.bias], lr=_RATE)
-    schedule = torch.optim.lr_scheduler.StepLR(optimiser, step_size=10, gamma=0.5)
+    optimiser = torch.optim.Adam([*graph.parameters(), *network.fusion.parameters(), network.head.bias])
     targets = torch.tensor(train.truth).to(train.branches)
     layers = nn.ModuleList([network.fusion, network.head])
     epochs = []
-    for _ in range(EPOCHS):
-        for rows in torch.randperm(len(targets)).split(_BATCH):
+    for epoch in range(schedule.epochs):
+        optimiser.param_groups[0]["lr"] = schedule.rate((epoch + 0.5) / schedule.epochs)
+        for rows in torch.randperm(len(targets)).split(schedule.batch):
             x = network.fusion(functional.dropout(train.branches[rows], 0.3)).squeeze(2)
             loss = functional.binary_cross_entropy_with_logits(x @ graph().T + network.head.bias, targets[rows])
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-        schedule.step()
         with torch.no_grad():
             network.head.weight.copy_(graph())
         epochs.append((val.mean_auc(network), deepcopy(layers.state_dict())))

@@ -2,18 +2,14 @@
 
 import numpy as np
 
+from models.augmentation import cropped, turned
 from models.colon.scale import NARROWEST
-from models.preprocessing import Picture, resize
+from models.preprocessing import Picture
 
 
 def augment(picture: Picture, side: int, rng: np.random.Generator) -> Picture:
     share = rng.uniform(0.75, 1) if rng.random() < 0.6 else NARROWEST ** rng.random()
-    height, width = (max(round(share * length), 1) for length in picture.shape[:2])
-    top, left = rng.integers(picture.shape[0] - height + 1), rng.integers(picture.shape[1] - width + 1)
-    field = picture[top : top + height, left : left + width]
-    if rng.random() < 0.2:
-        field = resize(field, round(side * rng.uniform(0.5, 1)))
-    field = np.rot90(resize(field, side), int(rng.integers(4)))[:, :: rng.choice([1, -1])]
+    field = turned(cropped(picture, share, rng), side, 0.5, rng)
     # Stains add up in optical density, so another stain or light is close to a linear map of it.
     mixing = (np.eye(3) + rng.normal(0, 0.12, (3, 3))) * np.exp(rng.uniform(-0.7, 0.4))
     density = -np.log(field.clip(0.02, 1)) @ mixing.astype(np.float32)

@@ -1,7 +1,6 @@
-"""The two networks. Each gives a logit, and a layout of one cell, since tissue has no fixed place in a field."""
+"""The paper's network: a small CNN with channel and spatial attention."""
 
 from pathlib import Path
-from typing import cast
 
 import torch
 from pydantic import PositiveInt
@@ -9,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models.attention import ChannelAttention, SpatialAttention
+from models.branch import Branch
 from models.colon.options import Attention
 from models.manifest import Record
-from models.suitability import layout
-from models.transformer import Sizes, Transformer, frozen, midway
+from models.transformer import MIDWAY, frozen, map_after
 
 _CHECK_SIDE, _CHECK_PATCH = 84, 14
 
@@ -23,10 +22,10 @@ class CnnSizes(Record):
     dense: PositiveInt = 64
 
 
-class Cnn(nn.Module):
+class Cnn(Branch):
     """Blocks of convolution, norm, ReLU, pooling and attention, then a dense layer.
 
-    Its own features mistake some skin and endoscopy for tissue, so a frozen backbone gives the layout.
+    Its own features mistake some skin and endoscopy for tissue, so a frozen backbone gives the feature map.
     """
 
     def __init__(self, backbone: str, weights: Path, sizes: CnnSizes) -> None:
@@ -46,26 +45,15 @@ class Cnn(nn.Module):
         self.vit = frozen(backbone, weights, 3, _CHECK_SIDE, _CHECK_PATCH)
         self.width = self.vit.embed_dim
 
-    def logits(self, fields: Tensor) -> Tensor:
-        x = fields.contiguous(memory_format=torch.channels_last)
+    def outputs(self, images: Tensor) -> Tensor:
+        x = images.contiguous(memory_format=torch.channels_last)
         for block in self.blocks:
             x = block(x)
         logits: Tensor = self.head(x.mean((2, 3)))
         return logits
 
-    def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
-        larger = functional.interpolate(fields, _CHECK_SIDE, mode="bicubic")
-        maps = self.vit.forward_intermediates(larger, [midway(self.vit)], stop_early=True, intermediates_only=True)
-        return self.logits(fields), layout(cast(list[Tensor], maps)[0], 1)
+    def feature_map(self, images: Tensor) -> Tensor:
+        return map_after(MIDWAY, self.vit, functional.interpolate(images, _CHECK_SIDE, mode="bicubic"))
 
-
-class Vit(Transformer):
-    def __init__(self, backbone: str, weights: Path, side: int, sizes: Sizes) -> None:
-        super().__init__(backbone, weights, 3, side, sizes, 1)
-
-    def logits(self, fields: Tensor) -> Tensor:
-        return super().forward(fields)[0]
-
-    def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
-        logits, feature_map = super().forward(fields)
-        return logits, layout(feature_map, 1)
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.outputs(images), self.feature_map(images)

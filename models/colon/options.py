@@ -2,22 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
-from models.manifest import Record
+from models.one_finding.options import CommonOptions
 
 Attention = Literal["both", "channel", "spatial", "none"]
 
 
-class Options(Record):
-    network: Literal["vit", "cnn"] = "vit"
+class Options(CommonOptions):
+    network: Literal["vit", "cnn"]
     attention: Attention = "both"
     """Of the CNN."""
-    epochs: PositiveInt = 5
-    learning_rate: PositiveFloat = 4e-4
-    batch: Annotated[int, Field(ge=4)] = 24
-    annealed: bool = True
-    sensitivity: Annotated[float, Field(gt=0, le=1)] = 0.95
+    adapted_blocks: PositiveInt = 9
+    """Of the transformer."""
     field_microns: Annotated[float, Field(ge=20, le=2000)] | None = None
     """The width of a training image. Training needs it."""
     scale_assumed: bool = False
@@ -25,7 +22,7 @@ class Options(Record):
 
 
 PRESETS = {
-    "shipped": Options(),
-    "cnn": Options(network="cnn", epochs=16, learning_rate=2e-3, batch=32),
-    "paper": Options(network="cnn", epochs=50, learning_rate=1e-3, batch=32, annealed=False),
+    "shipped": Options(network="vit", side=140, epochs=5, learning_rate=4e-4, sensitivity=0.95),
+    "cnn": Options(network="cnn", side=64, epochs=16, learning_rate=2e-3, batch=32, sensitivity=0.95),
+    "paper": Options(network="cnn", side=64, epochs=50, learning_rate=1e-3, batch=32, annealed=False, sensitivity=0.95),
 }

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
+from models.data.entries import NOT_TEST, Entry
 from models.data.examples import NO_FINDING, Example, Vocabulary
-from models.data.layouts import NOT_TEST, Entry, entries
+from models.data.layouts import entries
 from models.errors import ModelError
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ def _read_source(source: Path, name: str, vocabulary: Vocabulary, patient_of: Pa
         split = _draw(group, entry.split)
         examples[entry.image] = Example(name, entry.image, entry.file, entry.classes, labels, group, split)
     if anonymous:
-        log.warning("%d images of %s are in no patient's folder, so each counts as a patient", anonymous, name)
+        log.warning("%d images of %s name no patient, so each counts as a patient", anonymous, name)
     if any(not entry.split for entry in found):
         log.info("%s names no split for some images: its patients are split 70:15:15", name)
     return list(examples.values())

@@ -8,7 +8,7 @@ from importlib.resources.abc import Traversable
 from models.errors import ModelError
 
 
-def rows(table: Traversable, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def rows(table: Traversable, required: Sequence[str], headed: bool = True) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, for messages, and its cells by column, with whichever separator the header has."""
     try:
         lines = table.read_text(encoding="utf-8-sig").splitlines(keepends=True)
@@ -16,7 +16,8 @@ def rows(table: Traversable, required: Sequence[str]) -> Iterator[tuple[str, dic
         raise ModelError(f"{table} is not UTF-8 text: save it as CSV UTF-8") from error
     for separator in ",;\t":
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        if header := next((names for row in reader if set(required) <= set(names := list(map(word, row)))), None):
+        headers = (names for row in reader if set(required) <= set(names := list(map(word, row))))
+        if header := next(headers, None) if headed else separator in "".join(lines[:1]) and required:
             for row in reader:
                 cells = dict(zip(header, map(str.strip, row), strict=False))
                 where = f"{table}, line {reader.line_num}"
@@ -25,9 +26,9 @@ def rows(table: Traversable, required: Sequence[str]) -> Iterator[tuple[str, dic
                         raise ModelError(f"{where}: {empty[0]} is empty")
                     yield where, cells
             return
-    raise ModelError(f"{table} has no header with the columns {', '.join(required)}")
+    raise ModelError(f"{table} has no {'header' if headed else 'rows'} with the columns {', '.join(required)}")
 
 
 def word(text: str) -> str:
     """`No Finding`, `no-finding` and `no_finding` are one word."""
-    return re.sub(r"[\s-]+", "_", text.strip().lower())
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())

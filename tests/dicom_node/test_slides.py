@@ -101,7 +101,7 @@ def test_a_file_that_is_cut_short_fails(tmp_path, syntax):
         ({"TotalPixelMatrixRows": 90}, UnreadableError, "more frames than its size"),
         ({"SharedFunctionalGroupsSequence": []}, UnreadableError, "does not state"),
         ({"ImageOrientationSlide": [0] * 6}, UnreadableError, "does not state"),
-        ({"SamplesPerPixel": 1}, UnsupportedError, "not a colour slide"),
+        ({"SamplesPerPixel": 1}, UnsupportedError, "not in colour"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LABEL"]}, UnsupportedError, "label picture"),
     ],
 )

@@ -35,7 +35,7 @@ def load(folder, device="cpu"):
 
 
 def test_the_shipped_bundles_are_small():
-    for task, megabytes in {"chest": 8, "colon": 5}.items():
+    for task, megabytes in {"chest": 8, "colon": 5, "capsule": 6, "skin": 6}.items():
         assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(f"{task}.*/*")) < megabytes * 1e6
 
 
@@ -50,7 +50,7 @@ def test_the_shipped_figures_are_what_the_test_split_gives_through_dicom(readers
     measured = Evaluation(test, verdicts).figures(manifest.labels)
     assert (measured.split, measured.images) == (stated.split, stated.images)
     assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.001)
-    assert measured.mean_auc.value >= {"chest": 0.77, "colon": 0.97}[manifest.task]
+    assert measured.mean_auc.value >= {"chest": 0.77, "colon": 0.97, "capsule": 0.98, "skin": 0.7}[manifest.task]
     assert measured.declined <= 0.03 * measured.images
 
 
@@ -118,6 +118,8 @@ def test_unsuitable_pictures_are_refused(reader, kind):
 OTHER_SPECIALTIES = {
     "chest": ("isic2016.zip", "capsule.zip", "ebhi-seg.zip"),
     "colon": ("isic2016.zip", "capsule.zip", "chestxray14-384.zip"),
+    "capsule": ("isic2016.zip", "ebhi-seg.zip", "chestxray14-384.zip"),
+    "skin": ("capsule.zip", "ebhi-seg.zip", "chestxray14-384.zip"),
 }
 
 

@@ -7,16 +7,20 @@ from torch import nn
 from models import backbones, checkpoints
 from models.adapters import adapt, merge, trained_tensors
 from models.bundles import open_bundle
-from models.chest import stage_two
 from models.chest.features import Features
 from models.chest.graph import adjacency, label_vectors
 from models.chest.labels import NODES, VOCABULARY
-from models.chest.network import Architecture, ChestNetwork
+from models.chest.network import ChestNetwork
+from models.chest.options import PRESETS
 from models.chest.stage_one import StageOne
 from models.chest.stage_two import fit_graph
+from models.chest.training import architecture
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.fitting import Fitter, Schedule
+from models.errors import ModelError
+from models.fitting import Fitter, Halving, Schedule
+from models.manifest import Preprocessing
+from models.recipe import choose_options
 from models.transformer import DINOV2
 from tests.support.commands import json_lines, wetread
 from tests.support.films import chest, film, saved
@@ -39,9 +43,23 @@ def data(tmp_path):
     return folder
 
 
-def network():
+def network(preset="shipped", *changes):
     torch.manual_seed(0)
-    return ChestNetwork(DINOV2, backbones.download(DINOV2), 384, Architecture(), len(NODES))
+    sizes = architecture(choose_options(PRESETS, preset, changes))
+    return ChestNetwork(DINOV2, backbones.download(DINOV2), 384, sizes, len(NODES))
+
+
+def test_the_papers_preset_trains_every_weight_and_halves_the_rate():
+    assert all(tensor.requires_grad for tensor in network("paper").parameters())
+    assert [Halving(100, 1e-3, 64).rate(epoch / 100) for epoch in (0.5, 9.5, 10.5, 25)] == [1e-3, 1e-3, 5e-4, 2.5e-4]
+
+
+def test_the_patch_sizes_are_options():
+    net = network("shipped", "detail_patch=48", "shape_patch=96")
+    assert [branch.vit.patch_embed.num_patches for branch in (net.detail, net.shape)] == [64, 16]
+    assert network("shipped", "network=one_vit").features(torch.randn(2, 1, 96, 96))[0].shape == (2, 1, 256)
+    with pytest.raises(ModelError, match="must divide the side, which is 384"):
+        network("shipped", "shape_patch=100")
 
 
 def test_merged_adapters_give_the_same_output():
@@ -51,6 +69,17 @@ def test_merged_adapters_give_the_same_output():
     adapt(block, rank=2)
     assert torch.allclose(block(x), before, atol=1e-6)
     assert set(trained_tensors(block)) == {"0.down", "0.up", "1.weight", "1.bias", "2.down", "2.up"}
+    nn.init.normal_(block[0].up)
+    adapted = block(x)
+    merge(block)
+    assert torch.allclose(block(x), adapted, atol=1e-5)
+    assert not torch.allclose(adapted, before, atol=0.01)
+
+
+def test_merged_convolution_adapters_give_the_same_output():
+    block, x = nn.Sequential(nn.Conv2d(4, 6, 3, stride=2, padding=1)).requires_grad_(False), torch.randn(2, 4, 9, 9)
+    before = block(x)
+    adapt(block, rank=2)
     nn.init.normal_(block[0].up)
     adapted = block(x)
     merge(block)
@@ -76,19 +105,18 @@ def test_stage_two_keeps_what_stage_one_learned():
     logits = net.classify(branches).detach()
     truth = (logits > logits.quantile(0.8, dim=0)).numpy()
     val = Features(branches[20:], truth[20:])
-    fit_graph(net, Features(branches[:20], truth[:20]), val, truth, None, 0)
+    fit_graph(net, Features(branches[:20], truth[:20]), val, truth, None, Halving(30, 2e-5, 64), 0)
     assert val.mean_auc(net) > 0.97
 
 
-def test_stage_two_learns_and_leaves_the_branches_alone(monkeypatch):
-    monkeypatch.setattr(stage_two, "_RATE", 1e-3)
+def test_stage_two_learns_and_leaves_the_branches_alone():
     net = network()
     before = {name: tensor.clone() for name, tensor in trained_tensors(net).items()}
     branches = torch.randn(900, 2, 256)
     branches[:, 1, : len(NODES)] *= 4
     truth = (branches[:, 1, : len(NODES)] > 3).numpy()
     val = Features(branches[600:], truth[600:])
-    fit_graph(net, Features(branches[:600], truth[:600]), val, truth[:600], None, 0)
+    fit_graph(net, Features(branches[:600], truth[:600]), val, truth[:600], None, Halving(30, 1e-3, 64), 0)
     assert val.mean_auc(net) > 0.85
     changed = {name for name, tensor in trained_tensors(net).items() if not torch.equal(tensor, before[name])}
     assert changed == {"fusion.weight", "fusion.bias", "head.weight", "head.bias"}
@@ -98,7 +126,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     examples = read_examples([data], VOCABULARY)[:4]
 
     def run(folder):
-        stage = StageOne(network(), load_image, 384, torch.device("cpu"))
+        how = Preprocessing(method="square-bicubic-standardised", side=384, colour=False)
+        stage = StageOne(network(), load_image, how, torch.device("cpu"))
         stage.fit(Fitter(stage.network, 0, tmp_path / folder, ""), Schedule(2, 1e-3, 4), examples, examples, 96)
         return trained_tensors(stage.network)
 

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from models.capsule.labels import VOCABULARY as CAPSULE
 from models.chest.labels import VOCABULARY as CHEST
 from models.colon.labels import VOCABULARY as COLON
 from models.data.images import load_image
 from models.data.sources import read_examples
 from models.errors import ModelError
+from models.skin.labels import VOCABULARY as SKIN
 from tests.support.films import PATIENT_ID, film, saved
 from tests.support.needs import shared_data
 from worker.pictures import patient_of
@@ -120,3 +122,27 @@ def test_a_photograph_is_turned_as_its_camera_says(tmp_path):
     exif[0x0112] = 6
     Image.new("RGB", (4, 2), (255, 0, 0)).save(tmp_path / "a.png", exif=exif)
     assert load_image(tmp_path / "a.png", colour=True).shape == (4, 2, 3)
+
+
+@pytest.mark.parametrize("separator", [b",", b";"])
+def test_isic_2016_with_the_publishers_tables(tmp_path, separator):
+    with zipfile.ZipFile(shared_data("publisher-tables.zip")) as archive:
+        for name in (name for name in archive.namelist() if "ISIC" in name):
+            (tmp_path / name).write_bytes(archive.read(name).replace(b",", separator))
+    touch(tmp_path, *(f"ISBI2016_ISIC_Part3_Training_Data/ISIC_000000{number}.jpg" for number in (0, 2)))
+    touch(tmp_path, *(f"ISBI2016_ISIC_Part3_Test_Data/ISIC_00000{number}.jpg" for number in ("03", "13")))
+    assert {one.image[-2:]: (*one.labels, one.split == "test") for one in read_examples([tmp_path], SKIN)} == {
+        "00": ("no_finding", False),
+        "02": ("melanoma", False),
+        "03": ("no_finding", True),
+        "13": ("melanoma", True),
+    }
+
+
+@pytest.mark.parametrize(("bleeds", "splits"), [(2, {"train", "val"}), (3, {"train", "val", "test"})])
+def test_kvasir_capsule_is_split_by_video_with_bleeding_in_every_split(tmp_path, bleeds, splits):
+    classes = {"Blood - fresh": bleeds, "ulcer/Ulcer": 9, "Normal clean mucosa": 40}
+    names = [f"{kind}/{video:016x}_{len(kind)}.jpg" for kind, videos in classes.items() for video in range(videos)]
+    examples = read_examples([touch(tmp_path / "labelled_images", *names).parent], CAPSULE)
+    assert len({(one.group, one.split) for one in examples}) == 40
+    assert {one.split for one in examples} == {one.split for one in examples if "bleeding" in one.labels} == splits

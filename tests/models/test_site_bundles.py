@@ -74,7 +74,7 @@ def test_calibrate_sets_thresholds_and_evaluate_shows_them(data, tmp_path, reade
     ("preset", "change", "message"),
     [
         ("huge", "epochs=1", "no preset 'huge'; use shipped, cnn, paper"),
-        ("paper", "epoch=1", "no option 'epoch'; use network, "),
+        ("paper", "epoch=1", "no option 'epoch'; use side, "),
         ("paper", "epochs", "epochs: Input should be a valid integer"),
         ("paper", "sensitivity=95", "sensitivity: Input should be less than or equal to 1"),
     ],

@@ -50,7 +50,7 @@ def test_naming_the_model_skips_the_routes_but_not_the_check_of_the_pixels(tmp_p
 
 def test_models_list(reader):
     digests = {row["name"]: row["digest"] for row in json_lines(wetread("models", "list", "--json"))}
-    assert list(digests) == ["chest.nih", "colon.cbam", "colon.ebhi"]
+    assert list(digests) == ["capsule.bleedgen", "chest.nih", "colon.cbam", "colon.ebhi", "skin.isic", "skin.resnet"]
     assert digests["chest.nih"] == reader.bundle.digest
     assert reader.bundle.digest[:12] in wetread("models", "list").stdout
 

@@ -1,5 +1,5 @@
 import pytest
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from tests.support.films import film, header_of
 from tests.support.slides import item
@@ -58,6 +58,30 @@ def test_the_colon_model_needs_evidence_of_colon(tags, called, taken):
     assert {route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)} == (
         {"colon"} if taken else set()
     )
+
+
+@pytest.mark.parametrize(
+    ("tags", "called", "model"),
+    [
+        ({"StudyDescription": "Small bowel CAPSULE ENDOSCOPY"}, "WETREAD", "capsule"),
+        ({"ManufacturerModelName": "PillCam SB3", "Modality": "OT"}, "WETREAD", "capsule"),
+        ({"ProcedureCodeSequence": [item(CodeMeaning="Endoscopy by capsule")]}, "WETREAD", "capsule"),
+        ({}, "WETREAD_CAPSULE", "capsule"),
+        ({"BodyPartExamined": "SMALLINTESTINE"}, "WETREAD", None),
+        ({"StudyDescription": "Colonoscopy"}, "WETREAD_CAPSULE", None),
+        ({"StudyDescription": "Colonoscopy after capsule endoscopy"}, "WETREAD", None),
+        ({"StudyDescription": "Shoulder capsule release"}, "WETREAD", None),
+        ({"StudyDescription": "Capsule endoscopy", "Modality": "CT"}, "WETREAD", None),
+        ({"SOPClassUID": uid.DermoscopicPhotographyImageStorage, "Modality": "DMS"}, "WETREAD", "skin"),
+        ({"SOPClassUID": uid.VLPhotographicImageStorage, "BodyPartExamined": "SKIN"}, "WETREAD", None),
+        ({}, "WETREAD_SKIN", None),
+        ({"Modality": "DX", "BodyPartExamined": "BRUSTKORB"}, "WETREAD_CHEST", "chest"),
+    ],
+)
+def test_the_other_models_need_evidence_or_their_own_title(tags, called, model):
+    usual = {"SOPClassUID": uid.VLEndoscopicImageStorage, "Modality": "ES", "BodyPartExamined": None}
+    header = header_of(film(**usual | tags))
+    assert [route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)] == [model] * bool(model)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,21 @@
 """`wetread models`."""
 
+import re
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from models import backbones
 from models.bundles import shipped_bundles
+from models.data.tables import word
 from worker.cli.common import Config, Json, print_json, print_table, start
+from worker.cli.making import Model, Out, Tag, check_new, load_reader
+from worker.errors import SettingsError
 from worker.router import Router
 
 app = typer.Typer()
-models_app = typer.Typer(help="Look at the bundles.", no_args_is_help=True)
+models_app = typer.Typer(help="Look at the bundles, or teach one a class.", no_args_is_help=True)
 app.add_typer(models_app, name="models")
 
 
@@ -22,7 +30,34 @@ def list_bundles(config: Config = None, json: Json = False) -> None:
             about = manifest.model_dump(mode="json", include={"task", "labels", "figures"})
             print_json({"name": manifest.name, "digest": digest, "folder": str(bundle.folder), **about})
         assessed = sum(label.threshold is not None for label in manifest.labels)
+        unvalidated = sum(label.unvalidated for label in manifest.labels)
+        findings = f"{assessed} of {len(manifest.labels)}" + f", {unvalidated} unvalidated" * bool(unvalidated)
         measured = f"{figures.images} {figures.split} images of {figures.data}"
-        rows.append((manifest.name, digest[:12], f"{assessed} of {len(manifest.labels)}", figures.mean_auc, measured))
+        rows.append((manifest.name, digest[:12], findings, figures.mean_auc, measured))
     if not json:
         print_table(("bundle", "digest", "findings assessed", "mean AUC (95% interval)", "measured on"), rows)
+
+
+@models_app.command()
+def enroll(
+    model: Model,
+    name: Annotated[str, typer.Argument(help="The new class, such as polyp.")],
+    images: Annotated[list[Path], typer.Argument(help="One to five frames that show it.", exists=True, dir_okay=False)],
+    out: Out,
+    tag: Tag = "site",
+) -> None:
+    """Make a capsule bundle with one class more, from a few examples and with no training."""
+    check_new(out, tag)
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name := word(name)):
+        raise SettingsError("a class's name is up to 48 letters, digits, spaces and _, and starts with a letter")
+    reader = load_reader(model, "cpu")
+    manifest = reader.bundle.manifest
+    if manifest.task != "capsule":
+        raise SettingsError(f"{manifest.task} cannot take on a class from examples; capsule can")
+
+    from models.capsule.enrolment import enrol
+    from worker.pictures import load_picture
+
+    examples = {str(path): load_picture(path, colour=True) for path in images}
+    bundle = enrol(reader, backbones.verified(manifest.backbone), name, examples, out, tag)
+    print(f"Wrote {bundle.manifest.name} to {out}. Results mark {name} as unvalidated until you run wetread calibrate.")

@@ -1,31 +1,28 @@
 """The commands that take labelled images: train, evaluate and calibrate."""
 
 import os
-import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from models import backbones, registry
-from models.bundles import Bundle, find_bundle
+from models import registry
+from models.bundles import Bundle
 from models.errors import ModelError
-from models.manifest import WORD, Figures, Manifest
+from models.manifest import Figures, Label, Manifest
 from models.recipe import Recipe, choose_options
 from worker.cli.common import Device, Json, print_json, print_table, start
+from worker.cli.making import Model, Out, Tag, check_new, load_reader
 from worker.errors import SettingsError, as_usage_error
 
 if TYPE_CHECKING:
     from models.data.examples import Example, Loader
-    from models.reader import Reader
 
 app = typer.Typer()
 
-Model = Annotated[str, typer.Argument(help="A model, a bundle's name or its folder.")]
 Data = Annotated[list[Path], typer.Argument(help="Folders or zip files of labelled images.")]
-Out = Annotated[Path, typer.Option(help="The folder to create for the bundle.")]
-Tag = Annotated[str, typer.Option(help="The bundle is called TASK.TAG.")]
 
 
 @app.command()
@@ -43,7 +40,7 @@ def train(
 ) -> None:
     """Train a bundle. Run the same command again to go on from the last finished epoch."""
     settings = start(None, device)
-    _check_new(out, tag)
+    check_new(out, tag)
     with as_usage_error(ModelError):
         options = choose_options(registry.task(task).module("options").PRESETS, preset, changes or ())
     recipe = Recipe(out.resolve(), tag, credit, caveat, options, seed, settings.worker.device)
@@ -63,14 +60,14 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Measure a bundle on labelled images."""
-    reader = _reader(model, device)
+    reader = load_reader(model, device)
 
     from models.data.examples import SPLITS, by_source
     from models.evaluation import Evaluation
     from models.page import evaluation_page
 
     manifest = reader.bundle.manifest
-    examples, load = _labelled(manifest.task, data)
+    examples, load = _labelled(manifest.task, data, manifest.labels)
     if not (parts := by_source(examples, *(SPLITS if split == "all" else [split]))):
         raise SettingsError(f"no image is in the {split} split")
     measured = []
@@ -103,43 +100,27 @@ def calibrate(
     device: Device = None,
 ) -> None:
     """Make a bundle with the same weights, and with thresholds and figures from your own images."""
-    _check_new(out, tag)
-    reader = _reader(model, device)
+    check_new(out, tag)
+    reader = load_reader(model, device)
     manifest = reader.bundle.manifest
     if sensitivity and manifest.thresholds.sensitivity is None:
         raise SettingsError(f"{manifest.task} has many findings, whose thresholds share a budget of false flags")
 
     from models import calibration
 
-    examples, load = _labelled(manifest.task, data)
+    examples, load = _labelled(manifest.task, data, manifest.labels)
     _print_bundle(
         calibration.calibrate(reader, examples, load, out, tag, sensitivity or manifest.thresholds.sensitivity)
     )
 
 
-def _check_new(out: Path, tag: str) -> None:
-    if out.exists():
-        raise SettingsError(f"{out} exists already, and a bundle is never overwritten")
-    if not re.fullmatch(WORD, tag):
-        raise SettingsError("a tag is up to 24 lower-case letters, digits, - and _")
-
-
-def _reader(model: str, device: str | None) -> "Reader":
-    settings = start(None, device)
-    with as_usage_error(ModelError):
-        bundle = find_bundle(model)
-
-    from models.reader import Reader, choose_device
-
-    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device(settings.worker.device))
-
-
-def _labelled(name: str, data: list[Path]) -> tuple[list["Example"], "Loader"]:
+def _labelled(name: str, data: list[Path], labels: Sequence[Label] = ()) -> tuple[list["Example"], "Loader"]:
     from models.data.sources import read_examples
     from worker.pictures import load_picture, patient_of
 
     task = registry.task(name)
-    return read_examples(data, task.module("labels").VOCABULARY, patient_of), partial(load_picture, colour=task.colour)
+    vocabulary = task.module("labels").VOCABULARY | {label.name: label.name for label in labels}
+    return read_examples(data, vocabulary, patient_of), partial(load_picture, colour=task.colour)
 
 
 def _print_bundle(bundle: Bundle) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
 from dicom_node.sr.report import Concept, Finding, ImageResult
+from models import registry
 from models.manifest import Manifest
 
 
@@ -23,6 +24,7 @@ class ImageReading:
             "reason": self.result.reason,
             "scores": {finding.label: finding.score for finding in self.result.findings},
             **({"slide": asdict(self.result.slide)} if self.result.slide else {}),
+            **({"recording": asdict(self.result.timeline)} if self.result.timeline else {}),
             **self.details,
         }
 
@@ -44,17 +46,20 @@ def check_header(header: Header, manifest: Manifest) -> None:
 
 def findings(manifest: Manifest, scores: Sequence[float], small: bool = False) -> list[Finding]:
     """An image that is `small`, with fewer pixels than the network takes, is not what the figures were measured on."""
-    listed = []
+    frames = registry.task(manifest.task).recordings
+    listed, cases = [], "single fields" if manifest.scale else "single frames" if frames else "cases"
     for label, score in zip(manifest.labels, scores, strict=True):
-        measured = manifest.figures[0].labels[label.name]
+        measured = manifest.figures[0].labels.get(label.name)
         performance = "not assessed" if label.threshold is None else "sensitivity not measured"
-        if small and label.threshold is not None:
+        if label.unvalidated:
+            performance = "sensitivity and specificity unknown"
+        elif small and label.threshold is not None:
             performance = "sensitivity unknown, and may be far lower, on an image of so few pixels"
-        elif measured.sensitivity and measured.specificity:
+        elif measured and measured.sensitivity and measured.specificity:
             performance = (
                 f"sensitivity {measured.sensitivity.value:.0%} of {measured.positives} "
-                f"{'single fields' if manifest.scale else 'cases'}, specificity {measured.specificity.value:.0%}"
+                f"{cases}, specificity {measured.specificity.value:.0%}"
             )
         concept = Concept(label.code, label.meaning, label.scheme)
-        listed.append(Finding(label.name, concept, score, label.threshold, performance))
+        listed.append(Finding(label.name, concept, score, label.threshold, performance, label.unvalidated))
     return listed

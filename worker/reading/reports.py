@@ -7,6 +7,7 @@ from dicom_node.sr.coded import coded_document
 from dicom_node.sr.document import Document
 from dicom_node.sr.report import Algorithm, Concept, Report
 from dicom_node.sr.text import text_document
+from models import registry
 from models.bundles import Bundle
 from worker import VERSION
 from worker.ledger.audit import digest
@@ -17,7 +18,7 @@ def report_of(bundle: Bundle, readings: Sequence[ImageReading]) -> Report:
     manifest, figures = bundle.manifest, bundle.manifest.figures[0]
     performance = (
         f"Measured on {figures.images} {figures.split} images of {figures.data}: "
-        f"{'mean ' * (len(manifest.labels) > 1)}AUC with 95% interval {figures.mean_auc}. "
+        f"{'mean ' * (len(figures.labels) > 1)}AUC with 95% interval {figures.mean_auc}. "
         "Performance on other images may be lower. Scores are not probabilities."
     )
     if scale := manifest.scale:
@@ -25,6 +26,8 @@ def report_of(bundle: Bundle, readings: Sequence[ImageReading]) -> Report:
             f" The model reads fields {scale.field_microns:.0f} microns wide{' (an assumed scale)' * scale.assumed}."
             " An image that states no pixel spacing is taken to be one field."
         )
+    if registry.task(manifest.task).recordings:
+        performance += " The figures are for single frames: performance on whole studies is unmeasured."
     site = Concept(manifest.site.code, manifest.site.meaning)
     algorithm = Algorithm(
         manifest.name, manifest.title, bundle.digest, VERSION, site, performance, manifest.training.caveat
@@ -51,5 +54,6 @@ def fingerprint(readings: Sequence[ImageReading]) -> str:
 def findings_as_json(report: Report) -> list[dict[str, Any]]:
     return [
         {"label": finding.label, "score": finding.score, "threshold": finding.threshold, "flagged": finding.flagged}
+        | ({"unvalidated": True} if finding.unvalidated else {})
         for finding in report.findings
     ]

@@ -1,0 +1,69 @@
+"""An object of many frames in time, or a video, as one frame after another."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, filereader, uid
+
+from dicom_node.errors import UnreadableError, decoding
+from dicom_node.files import parse_geometry
+from dicom_node.frames import FrameStore, check_frames, fragment_bounds, frame_count
+from dicom_node.header import Header
+from dicom_node.video import video_frames
+
+MAX_FRAMES = 200_000
+
+Frame = NDArray[np.uint8]
+
+
+def is_recording(header: Header) -> bool:
+    frames = header.text("NumberOfFrames").lstrip("+")
+    return (frames.isdecimal() and int(frames) > 1) or _is_video(header.dataset)
+
+
+class Recording:
+    def __init__(self, path: Path) -> None:
+        with decoding(), path.open("rb") as stream:
+            check_frames(parse_geometry(stream), MAX_FRAMES)
+            stream.seek(0)
+            dataset = filereader.dcmread(stream, stop_before_pixels=True, force=True)
+            self.count, self.shape = frame_count(dataset), (int(dataset.Rows), int(dataset.Columns))
+            self._frames = (
+                video_frames(path, fragment_bounds(stream)[0], self.shape, self.count)
+                if _is_video(dataset)
+                else _stills(FrameStore(path, dataset, stream))
+            )
+        self.seconds = _seconds(dataset, self.count)
+
+    def __iter__(self) -> Iterator[Frame | None]:
+        """Once only. None stands for a damaged frame."""
+        with decoding():
+            yield from self._frames
+
+
+def _is_video(dataset: Dataset) -> bool:
+    return dataset.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes
+
+
+def _stills(store: FrameStore) -> Iterator[Frame | None]:
+    for index in range(store.count):
+        frame = None
+        with suppress(UnreadableError), decoding():
+            frame = store.decode(store.stored(index))
+        yield frame
+
+
+def _seconds(dataset: Dataset, count: int) -> NDArray[np.float64] | None:
+    """Each frame's time after the first, if the header gives it. A rate for display is not the rate of recording."""
+    with suppress(Exception):  # A broken element gives no times: pydicom's errors are of many types.
+        if vector := dataset.get("FrameTimeVector"):
+            # Over 64 kB it cannot be written as DS, and comes as bytes.
+            steps = np.array(vector.rstrip(b" \0").split(b"\\") if isinstance(vector, bytes) else vector, float)
+        else:
+            steps = np.full(count, float(dataset.FrameTime))
+        if steps.shape == (count,) and np.isfinite(steps).all() and steps.min() >= 0 and steps.any():
+            return np.asarray((steps.cumsum() - steps[0]) / 1000)
+    return None

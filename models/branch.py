@@ -1,0 +1,17 @@
+"""What the tasks ask of a network, whichever backbone it has."""
+
+from torch import Tensor, nn
+
+
+class Branch(nn.Module):
+    """Called on images, it gives its outputs and a feature map of `width` channels for the check of the pixels."""
+
+    width: int
+
+    def outputs(self, images: Tensor) -> Tensor:
+        outputs: Tensor = self(images)[0]
+        return outputs
+
+    def feature_map(self, images: Tensor) -> Tensor:
+        feature_map: Tensor = self(images)[1]
+        return feature_map

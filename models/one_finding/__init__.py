@@ -1,0 +1,1 @@
+"""What the tasks with one finding and one network share."""

@@ -1,0 +1,1 @@
+"""Melanoma in dermoscopic images."""

@@ -1,0 +1,19 @@
+"""A skin network as a bundle holds it."""
+
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from models.manifest import Design
+from models.one_finding.served import Served
+from models.residual import Residual, ResidualSizes
+from models.transformer import Sizes, Transformer
+
+_SIZES = TypeAdapter[Sizes | ResidualSizes](Sizes | ResidualSizes)
+
+
+def build(design: Design, backbone: Path) -> Served:
+    sizes = _SIZES.validate_python(design.architecture)
+    if isinstance(sizes, ResidualSizes):
+        return Served(Residual(design.backbone.name, backbone, 3, sizes, 1))
+    return Served(Transformer(design.backbone.name, backbone, 3, design.preprocessing.side, sizes, 1))

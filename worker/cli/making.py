@@ -1,0 +1,38 @@
+"""What the commands that load a bundle or write a new one share."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from models import backbones
+from models.bundles import find_bundle
+from models.errors import ModelError
+from models.manifest import WORD
+from worker.cli.common import start
+from worker.errors import SettingsError, as_usage_error
+
+if TYPE_CHECKING:
+    from models.reader import Reader
+
+Model = Annotated[str, typer.Argument(help="A model, a bundle's name or its folder.")]
+Out = Annotated[Path, typer.Option(help="The folder to create for the bundle.")]
+Tag = Annotated[str, typer.Option(help="The bundle is called TASK.TAG.")]
+
+
+def check_new(out: Path, tag: str) -> None:
+    if out.exists():
+        raise SettingsError(f"{out} exists already, and a bundle is never overwritten")
+    if not re.fullmatch(WORD, tag):
+        raise SettingsError("a tag is up to 24 lower-case letters, digits, - and _")
+
+
+def load_reader(model: str, device: str | None) -> "Reader":
+    settings = start(None, device)
+    with as_usage_error(ModelError):
+        bundle = find_bundle(model)
+
+    from models.reader import Reader, choose_device
+
+    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device(settings.worker.device))

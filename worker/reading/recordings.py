@@ -1,0 +1,58 @@
+"""A recording of many frames: each is screened, and the flagged ones are told as events."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.header import Header
+from dicom_node.recordings import Recording
+from dicom_node.sr.report import Event, Finding, ImageResult, Timeline, Track
+from models.capsule.screening import DAMAGED, UNLIKE, Screening
+from models.reader import Reader
+from models.suitability import misshapen
+from worker.ledger.audit import digest
+from worker.reading.outcomes import ImageReading, check_header, findings, unread
+
+_EVENTS = 20
+
+
+def read_recording(reader: Reader, header: Header, path: Path) -> ImageReading:
+    manifest = reader.bundle.manifest
+    try:
+        check_header(header, manifest)
+        recording = Recording(path)
+        if cause := misshapen(recording.shape, manifest.suitability):
+            raise UnsupportedError(cause)
+        screening = Screening.run(reader, recording.count, recording)
+        _require_enough(screening, recording.count, manifest.suitability.subject)
+    except (UnreadableError, UnsupportedError) as error:
+        return unread(header, error)
+    small = min(recording.shape) < manifest.preprocessing.side
+    found = findings(manifest, np.nanmax(screening.scores, axis=0).tolist(), small)
+    tracks = [_track(recording, screening, column, finding) for column, finding in enumerate(found)]
+    skipped = dict(sorted(screening.skipped.items()))
+    timeline = Timeline(recording.count, screening.read, skipped, screening.skipped[DAMAGED], tracks)
+    # Corrected times change what the result says, though the pixels are the same.
+    said = [skipped, [event.seconds for track in tracks for event in track.events]]
+    details = {"input_sha256": digest([screening.input_sha256, *said])}
+    return ImageReading(ImageResult(header, "done", findings=found, timeline=timeline), details)
+
+
+def _require_enough(screening: Screening, count: int, subject: str) -> None:
+    damaged, unlike = screening.skipped[DAMAGED], screening.skipped[UNLIKE]
+    if damaged and not screening.familiar:
+        raise UnreadableError(f"{damaged} of its {count} frames cannot be decoded, and no other could be read")
+    if not screening.read + unlike:
+        raise UnsupportedError(f"all its {count} frames are too dark or too bright")
+    if screening.familiar < max(unlike, 1):
+        raise UnsupportedError(f"only {screening.familiar} of its {count} frames look like {subject}")
+
+
+def _track(recording: Recording, screening: Screening, column: int, finding: Finding) -> Track:
+    runs = [] if finding.threshold is None else screening.runs(column, finding.threshold)
+    events = []
+    for run in runs[:_EVENTS]:
+        times = None if recording.seconds is None else tuple(recording.seconds[[run.first, run.last]].round(3).tolist())
+        events.append(Event(run.first + 1, run.last + 1, run.peak + 1, run.frames, run.score, times))
+    return Track(finding.label, sum(run.frames for run in runs), len(runs), events)
