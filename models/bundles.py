@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from models import registry
 from models.digests import file_sha256
 from models.errors import ModelError
 from models.manifest import Manifest
+from models.report.manifest import DraftManifest
 
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
@@ -22,15 +23,20 @@ SHIPPED = Path(__file__).parent / "shipped"
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
-    manifest: Manifest
+    manifest: Manifest | DraftManifest
     digest: str
     """The manifest's SHA-256. The manifest holds those of the weights and the backbone."""
+
+
+class _Named(BaseModel):
+    task: str
 
 
 def open_bundle(folder: Path) -> Bundle:
     try:
         content = (folder / MANIFEST).read_bytes()
-        manifest = Manifest.model_validate_json(content)
+        task = registry.task(_Named.model_validate_json(content).task)
+        manifest = (DraftManifest if task.classifier else Manifest).model_validate_json(content)
         weights = file_sha256(folder / WEIGHTS)
     except OSError as error:
         raise ModelError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from error
@@ -39,7 +45,6 @@ def open_bundle(folder: Path) -> Bundle:
         raise ModelError(f"{folder / MANIFEST}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     if weights != manifest.weights_sha256:
         raise ModelError(f"{folder / WEIGHTS} is not the file that its manifest names")
-    registry.task(manifest.task)
     return Bundle(folder, manifest, hashlib.sha256(content).hexdigest())
 
 
@@ -53,7 +58,7 @@ def drafting(out: Path) -> Iterator[Path]:
         draft.rename(out)
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: Manifest | DraftManifest) -> None:
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 

@@ -20,7 +20,7 @@ def measure(
 ) -> dict[str, Any]:
     """A manifest's labels, thresholds and figures."""
     read = validation.without_declined()
-    labels = read.with_thresholds(reader.bundle.manifest.labels, sensitivity)
+    labels = read.with_thresholds(reader.manifest.labels, sensitivity)
     thresholds = Thresholds(
         data=source_names(validation.examples),
         images=len(read.examples),
@@ -35,7 +35,7 @@ def calibrate(
     reader: Reader, examples: Sequence[Example], load: Loader, out: Path, tag: str, sensitivity: float | None
 ) -> Bundle:
     """Results will quote figures for the new thresholds, so a test split is kept from choosing them."""
-    manifest = reader.bundle.manifest
+    manifest = reader.manifest
     unseen = (one for one in examples if one.split != "train" or one.source not in manifest.training.data)
     val, tests = [example for example in unseen if example.split != "test"], by_source(examples, "test")
     require_both_classes(val, "val")

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,13 @@ class Halving(Schedule):
         return self.learning_rate * math.pow(0.5, progress * self.epochs // 10)
 
 
+class Decaying(Schedule):
+    """The rate falls by a fifth every epoch."""
+
+    def rate(self, progress: float) -> float:
+        return self.learning_rate * math.pow(0.8, int(progress * self.epochs))
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Emulated, it is many times slower than float32."""
     if device.type == "cuda":
@@ -55,6 +63,9 @@ class Fitter:
     checkpoint_dir: Path
     history: str
     """All that has shaped the network so far. A checkpoint of another history is never resumed."""
+    measure: str = "AUC"
+    doubled: str | None = None
+    """Tensors whose names start so learn at twice the rate."""
 
     def fit(
         self, name: str, schedule: Schedule, train: Sequence[Example], loss: Loss, validate: Callable[[], float]
@@ -62,10 +73,12 @@ class Fitter:
         rows = [(example.source, example.image, sorted(example.labels)) for example in train]
         self.history = hashlib.sha256(repr((self.history, self.seed, name, schedule, rows)).encode()).hexdigest()
         checkpoint = self.checkpoint_dir / f"{self.history[:16]}.safetensors"
-        optimiser = torch.optim.AdamW(
-            [tensor for tensor in self.network.parameters() if tensor.requires_grad],
-            weight_decay=0.01 if schedule.annealed else 0,
-        )
+        by_factor: dict[int, list[Tensor]] = defaultdict(list)
+        for key, tensor in self.network.named_parameters():
+            if tensor.requires_grad:
+                by_factor[2 if self.doubled and key.startswith(self.doubled) else 1].append(tensor)
+        groups = [{"params": tensors, "factor": factor} for factor, tensors in by_factor.items()]
+        optimiser = torch.optim.AdamW(groups, weight_decay=0.01 if schedule.annealed else 0)
         if done := checkpoints.restore(checkpoint, self.network, optimiser):
             log.info("%s: %d of %d epochs restored from a checkpoint", name, done, schedule.epochs)
         for epoch in range(done, schedule.epochs):
@@ -74,7 +87,7 @@ class Fitter:
             checkpoints.save(checkpoint, self.network, optimiser, epoch + 1)
             self.network.eval()
             with torch.no_grad():
-                log.info("%s, loss %.4f, validation AUC %.3f", title, mean_loss, validate())
+                log.info("%s, loss %.4f, validation %s %.3f", title, mean_loss, self.measure, validate())
         self.network.eval()
 
     def _epoch(
@@ -94,7 +107,8 @@ class Fitter:
         batches = np.array_split(rng.permutation(len(train)), math.ceil(len(train) / schedule.batch))
         total, reported = 0.0, time.monotonic()
         for step, indices in enumerate(batches):
-            optimiser.param_groups[0]["lr"] = schedule.rate((epoch + (step + 0.5) / len(batches)) / schedule.epochs)
+            for group in optimiser.param_groups:
+                group["lr"] = group["factor"] * schedule.rate((epoch + (step + 0.5) / len(batches)) / schedule.epochs)
             with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
                 value = loss([train[index] for index in indices], rng)
             optimiser.zero_grad()

@@ -118,8 +118,8 @@ class Thresholds(Record):
     """The digest of the bundle whose thresholds these replace."""
 
 
-class Design(Record):
-    """The part of a manifest that is known before anything is measured."""
+class Identity(Record):
+    """What every bundle says, whether it scores or writes."""
 
     format: Literal[1] = 1
     task: Annotated[str, Field(pattern=WORD)]
@@ -129,15 +129,20 @@ class Design(Record):
     backbone: Backbone
     architecture: dict[str, JsonValue]
     preprocessing: Preprocessing
-    scale: Scale | None = None
-    """Set for a model that reads tissue, and so whole slides."""
-    labels: tuple[Label, ...]
-    suitability: Suitability
     training: Training
 
     @property
     def name(self) -> str:
         return f"{self.task}.{self.tag}"
+
+
+class Design(Identity):
+    """The part of a classifier's manifest that is known before anything is measured."""
+
+    scale: Scale | None = None
+    """Set for a model that reads tissue, and so whole slides."""
+    labels: tuple[Label, ...]
+    suitability: Suitability
 
 
 class Manifest(Design):

@@ -42,7 +42,7 @@ def pack(
 
         verdicts = Evaluation.run(reader(np.inf), [*splits.val, *limit.others], load).verdicts
         limited = reader(float(np.quantile([verdict.distance for verdict in verdicts], limit.share, method="higher")))
-        limits = limited.bundle.manifest.suitability
+        limits = limited.manifest.suitability
         validation = Evaluation(
             splits.val,
             [replace(one, refusal=one.refusal or unlike(one.distance, limits)) for one in verdicts[: len(splits.val)]],

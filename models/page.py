@@ -8,9 +8,9 @@ from jinja2 import Environment, StrictUndefined
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
-from models.bundles import Bundle
 from models.evaluation import Evaluation
 from models.manifest import Figures, Label
+from models.reader import Reader
 
 _BINS = 8
 
@@ -22,11 +22,11 @@ class Plots:
     calibration: list[tuple[float, float]]
 
 
-def evaluation_page(bundle: Bundle, parts: Sequence[tuple[Evaluation, Figures]]) -> str:
+def evaluation_page(reader: Reader, parts: Sequence[tuple[Evaluation, Figures]]) -> str:
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
-    sections = [(figures, list(_plots(evaluation, bundle.manifest.labels))) for evaluation, figures in parts]
-    return template.render(manifest=bundle.manifest, digest=bundle.digest, sections=sections)
+    sections = [(figures, list(_plots(evaluation, reader.manifest.labels))) for evaluation, figures in parts]
+    return template.render(manifest=reader.manifest, digest=reader.bundle.digest, sections=sections)
 
 
 def _plots(evaluation: Evaluation, labels: Sequence[Label]) -> Iterator[Plots]:

@@ -16,7 +16,7 @@ from models.adapters import merge, trained_tensors
 from models.bundles import WEIGHTS, Bundle
 from models.digests import file_sha256
 from models.errors import ModelError
-from models.manifest import Preprocessing
+from models.manifest import Manifest, Preprocessing
 from models.preprocessing import Picture, prepare
 
 _KNOWN_ANSWER_TOLERANCE = 0.005
@@ -72,29 +72,35 @@ def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
     return network.eval()
 
 
+def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.Module:
+    torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
+    network, manifest = load_network(bundle, backbone), bundle.manifest
+    merge(network)
+    answer = known_answer(network.to(device), manifest.preprocessing, device)
+    if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
+        raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
+    return network
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
 class Reader:
     precision = "float32"
 
     def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
-        self.bundle = bundle
-        self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        self._device = device
-        manifest = bundle.manifest
-        torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
-
-        network = load_network(bundle, backbone)
-        merge(network)
-        self._network = network.to(device).eval()
-        answer = known_answer(self._network, manifest.preprocessing, device)
-        if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
-            raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
+        if not isinstance(bundle.manifest, Manifest):
+            raise ModelError(f"{bundle.manifest.name} is not a classifier")
+        self.bundle, self.manifest, self.device_name = bundle, bundle.manifest, device_name(device)
+        self._device, self._network = device, checked_network(bundle, backbone, device)
 
     def read(self, picture: Picture) -> Verdict:
         return self.read_batch([picture])[0]
 
     @torch.inference_mode()
     def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
-        manifest = self.bundle.manifest
+        manifest = self.manifest
         batch = as_batch(pictures, manifest.preprocessing)
         logits, distances = self._network(batch.to(self._device))
         if not (logits.isfinite().all() and distances.isfinite().all()):

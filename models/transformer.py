@@ -67,6 +67,10 @@ class Transformer(Branch):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.vit.forward_intermediates(images, indices=[self._checked])
         tokens, (feature_map,) = cast(tuple[Tensor, list[Tensor]], outputs)
+        return self.summarise(tokens), feature_map
+
+    def summarise(self, tokens: Tensor) -> Tensor:
         patches = tokens[:, self.vit.num_prefix_tokens :]
         pooled = torch.cat([tokens[:, 0], patches.mean(1), patches.amax(1)], dim=1)
-        return self.project(self.dropout(self.norm(pooled))), feature_map
+        outputs: Tensor = self.project(self.dropout(self.norm(pooled)))
+        return outputs

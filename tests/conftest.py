@@ -7,9 +7,11 @@ from hypothesis import settings as hypothesis_settings
 from dicom_node.privacy import silence_libraries
 from models import backbones
 from models.bundles import find_bundle
-from models.reader import Reader, choose_device
+from models.loading import load
+from models.reader import choose_device
 from tests.support import servers
 from tests.support.site import Site
+from worker.default_routes import DEFAULT_ROUTES
 from worker.settings import Settings
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -30,7 +32,7 @@ def readers():
     def reader(model):
         bundle = find_bundle(model)
         if bundle.digest not in loaded:
-            loaded[bundle.digest] = Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device("cpu"))
+            loaded[bundle.digest] = load(bundle, backbones.verified(bundle.manifest.backbone), choose_device("cpu"))
         return loaded[bundle.digest]
 
     return reader
@@ -57,6 +59,8 @@ def make_site(tmp_path, readers):
     sites = []
 
     def make(**settings):
+        """Without drafts, unless the routes are given."""
+        settings.setdefault("routes", [route for route in DEFAULT_ROUTES if route.model != "chest-report"])
         sites.append(Site(Settings(data_dir=tmp_path / f"data{len(sites)}", **settings), readers))
         return sites[-1]
 

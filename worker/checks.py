@@ -48,10 +48,11 @@ def _writable(folder: Path) -> str:
 
 
 def _model(settings: Settings, bundle: Bundle) -> str:
-    from models.reader import Reader, choose_device
+    from models.loading import load
+    from models.reader import choose_device
 
     backbone = DataFolder(settings.data_dir).keep_backbone(bundle.manifest.backbone)
-    return f"gives its known answer on {Reader(bundle, backbone, choose_device(settings.worker.device)).device_name}"
+    return f"gives its known answer on {load(bundle, backbone, choose_device(settings.worker.device)).device_name}"
 
 
 def _listener(listener: ListenerSettings) -> str:

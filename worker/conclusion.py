@@ -3,12 +3,11 @@
 import hashlib
 import logging
 import platform
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 
 from dicom_node.sr.report import Reference
-from models.reader import Reader
+from models.bundles import Bundle
 from worker import durable
 from worker.data_folder import DataFolder
 from worker.ledger import audit, jobs, results
@@ -16,7 +15,7 @@ from worker.ledger.database import Ledger
 from worker.ledger.states import JobStatus
 from worker.ledger.tables import Job, Result
 from worker.reading import reports
-from worker.reading.outcomes import ImageReading
+from worker.reading.panel import Panel, StudyReading
 
 log = logging.getLogger(__name__)
 
@@ -26,18 +25,16 @@ _SOFTWARE = {"python": platform.python_version()} | {
 }
 
 
-def conclude(
-    ledger: Ledger, folder: DataFolder, claimed: Job, reader: Reader, readings: Sequence[ImageReading]
-) -> None:
+def conclude(ledger: Ledger, folder: DataFolder, claimed: Job, panel: Panel, reading: StudyReading) -> None:
     """Commits nothing unless the claim's lease is still on the job. While it is, no other result can come between."""
-    fingerprint = reports.fingerprint(readings)
+    fingerprint = reading.fingerprint
     with ledger.read() as session:
         previous = results.latest(session, claimed)
     if previous and previous.fingerprint == fingerprint and not previous.withdrawn:
         _unchanged(ledger, claimed, previous)
         return
 
-    report = replace(reports.report_of(reader.bundle, readings), replaces=_references(previous) if previous else ())
+    report = replace(reading.report, replaces=_references(previous) if previous else ())
     documents = {hashlib.sha256(item.content).hexdigest(): item for item in reports.documents_of(report)}
     listed = [{"kind": item.kind, "sha256": sha256, **asdict(item.reference)} for sha256, item in documents.items()]
     with ledger.write() as session:
@@ -47,7 +44,7 @@ def conclude(
         for sha256, document in documents.items():
             durable.write(folder.report(sha256), document.content)
         job.move(JobStatus(report.status), report.reason)
-        results.add(session, job, fingerprint, reports.findings_as_json(report), listed, _proof(job, reader, readings))
+        results.add(session, job, fingerprint, reports.findings_as_json(report), listed, _proof(job, panel, reading))
     log.info("job %d %s%s", job.id, job.status, f": {job.reason}" if job.reason else "")
 
 
@@ -63,16 +60,23 @@ def _references(result: Result) -> list[Reference]:
     return [Reference(item["sop_class_uid"], item["sop_instance_uid"], item["series_uid"]) for item in result.documents]
 
 
-def _proof(job: Job, reader: Reader, readings: Sequence[ImageReading]) -> dict[str, object]:
-    """All that it takes to compute the scores again."""
-    manifest = reader.bundle.manifest
+def _proof(job: Job, panel: Panel, reading: StudyReading) -> dict[str, object]:
+    """All that it takes to compute the scores and the draft again."""
+    reader = panel.reader
     return {
-        "bundle": {"name": manifest.name, "sha256": reader.bundle.digest},
-        "backbone": manifest.backbone.model_dump(),
-        "preprocessing": manifest.preprocessing.model_dump(),
-        "thresholds": {label.name: label.threshold for label in manifest.labels},
+        **_identity((panel.drafter or reader).bundle),
+        **({"classifier": _identity(reader.bundle), "draft": reading.report.draft} if panel.drafter else {}),
+        "thresholds": {label.name: label.threshold for label in reader.manifest.labels},
         "software": _SOFTWARE,
         "device": reader.device_name,
         "precision": reader.precision,
-        "images": [{"sha256": sha256, **image.as_json()} for sha256, image in zip(job.inputs, readings, strict=True)],
+        "images": [{"sha256": sha256, **one.as_json()} for sha256, one in zip(job.inputs, reading.images, strict=True)],
+    }
+
+
+def _identity(bundle: Bundle) -> dict[str, object]:
+    return {
+        "bundle": {"name": bundle.manifest.name, "sha256": bundle.digest},
+        "backbone": bundle.manifest.backbone.model_dump(),
+        "preprocessing": bundle.manifest.preprocessing.model_dump(),
     }

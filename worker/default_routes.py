@@ -58,7 +58,7 @@ _PHOTOGRAPHS = (
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
 )
 
-DEFAULT_ROUTES = (
+_FILMS = (
     Route(name="chest", model="chest", tags={**_RADIOGRAPH, "BodyPartExamined": _CHEST}),
     Route(
         name="chest-described",
@@ -74,6 +74,11 @@ DEFAULT_ROUTES = (
         unless={_DESCRIPTIONS: _ELSEWHERE},
     ),
     Route(name="chest-called", model="chest", tags=_RADIOGRAPH, called_ae=("WETREAD_CHEST",)),
+)
+
+DEFAULT_ROUTES = (
+    *_FILMS,
+    *(one.model_copy(update={"name": one.name.replace("chest", "draft"), "model": "chest-report"}) for one in _FILMS),
     Route(name="colon", model="colon", tags={**_MICROSCOPY, _SPECIMEN: _COLON}, unless={_SPECIMEN: _NOT_COLON}),
     Route(
         name="colon-called",

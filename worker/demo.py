@@ -48,13 +48,16 @@ def run_demo() -> None:
             with storing(wetread, "PACS", [uid.ComputedRadiographyImageStorage]) as store:
                 _say(f"Sent the chest film RG1 by C-STORE: status {store(film)}. Waiting for the model.")
             for _ in _while_alive(daemon):
-                if inbox.qsize() == 2:
+                if inbox.qsize() == 3:
                     break
-        text, coded = inbox.get(), inbox.get()
+        text, coded, draft = sorted((inbox.get() for _ in range(3)), key=lambda document: document.SeriesNumber)
         _say(f"\nThe PACS received a {text.SOPClassUID.name} for patient {text.PatientID}:\n")
         for line in _lines(text):
             _say(line)
         _say(f"\nand the same scores for machines, in a {coded.SOPClassUID.name} (TID 1500).")
+        _say("\nIt also received a draft report:\n")
+        for line in _lines(draft):
+            _say(line)
         _say("\nThe audit record:\n")
         for arguments in (["show", text.StudyInstanceUID], ["verify"]):
             with _wetread(config, "audit", *arguments) as command:

@@ -10,13 +10,16 @@ from typing import Any
 
 from dicom_node.errors import NotDicomError, UnreadableError
 from dicom_node.header import Header
+from dicom_node.sr.draft import as_text
 from dicom_node.sr.report import Report
 from models import backbones
-from models.reader import Reader, choose_device
+from models.loading import Loaded, load
+from models.reader import choose_device
 from worker import durable
 from worker.data_folder import DataFolder
 from worker.reading import read_images, reports
-from worker.router import Router, leading
+from worker.reading.panel import Panel
+from worker.router import Router, plan
 from worker.routes import no_route_reason
 from worker.settings import Settings
 
@@ -39,7 +42,7 @@ class Outcome:
             "model": self.model,
             "status": self.status,
             "reason": self.reason,
-            "text": None,
+            "text": self.report and as_text(self.report),
             "files": [str(path) for path in self.files],
             "findings": reports.findings_as_json(self.report) if self.report else [],
             "images": self.images,
@@ -52,10 +55,10 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
     device = choose_device(settings.worker.device)
 
     @cache
-    def reader(digest: str) -> Reader:
+    def model(digest: str) -> Loaded:
         backbone = router.bundles[digest].manifest.backbone
         kept = DataFolder(settings.data_dir).backbone(backbone.sha256)
-        return Reader(router.bundles[digest], backbones.verified(backbone, kept if kept.exists() else None), device)
+        return load(router.bundles[digest], backbones.verified(backbone, kept if kept.exists() else None), device)
 
     studies: dict[object, dict[str, Path]] = defaultdict(dict)
     for path, named in _files(paths):
@@ -70,19 +73,17 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
                 log.warning("%s is read in place of %s, which has the same SOP Instance UID", path, other)
             study[header.sop_instance_uid] = path
     for files in studies.values():
-        images = [(Header.read(path), path) for path in files.values()]
-        routed = [(header, path, router.orders(header)) for header, path in images]
-        study_uid = images[0][0].study_uid
-        models = dict.fromkeys(model for _, _, orders in routed for model in orders)
-        if not models:
-            yield Outcome(study_uid, None, "unrouted", "; ".join(dict.fromkeys(no_route_reason(h) for h, _ in images)))
-        for model in models:
-            chosen = reader(leading(orders[model] for _, _, orders in routed if model in orders).bundle)
-            readings = read_images(chosen, [(header, path) for header, path, orders in routed if model in orders])
-            report = reports.report_of(chosen.bundle, readings)
+        headers = {path: Header.read(path) for path in files.values()}
+        study_uid = next(iter(headers.values())).study_uid
+        if not (planned := plan({path: router.orders(header) for path, header in headers.items()})):
+            yield Outcome(study_uid, None, "unrouted", "; ".join(dict.fromkeys(map(no_route_reason, headers.values()))))
+        for name, (order, taken) in planned.items():
+            panel, images = Panel.of(model, order.bundle, order.classifier), [(headers[path], path) for path in taken]
+            readings = read_images(panel.reader, images)
+            report = panel.sum_up(readings, images).report
             written = _write(report, out) if out else []
             details = [image.as_json() for image in readings]
-            yield Outcome(study_uid, model, report.status, report.reason, report, written, details)
+            yield Outcome(study_uid, name, report.status, report.reason, report, written, details)
 
 
 def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:

@@ -1,13 +1,17 @@
 """The routes with their bundles resolved: which models get an image, and on what terms."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from dicom_node.header import Header
-from models.bundles import find_bundle
+from models import registry
+from models.bundles import Bundle, find_bundle
 from models.errors import ModelError
 from worker.errors import as_usage_error
 from worker.routes import Route
+
+Image = TypeVar("Image")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Order:
     """The digest."""
     priority: int
     destinations: tuple[str, ...]
+    classifier: str | None = None
+    """The digest of the bundle whose findings a draft is held to."""
 
 
 class Router:
@@ -27,6 +33,16 @@ class Router:
         with as_usage_error(ModelError):
             self._routes = [(route, find_bundle(route.model)) for route in routes]
         self.bundles = {bundle.digest: bundle for _, bundle in self._routes}
+        self._classifiers: dict[str, str] = {}
+        for _, bundle in self._routes:
+            if task := registry.task(bundle.manifest.task).classifier:
+                routed = (other for _, other in self._routes if other.manifest.task == task)
+                classifier = next(routed, None) or find_bundle(task)
+                self.bundles[classifier.digest], self._classifiers[bundle.digest] = classifier, classifier.digest
+
+    def needed_for(self, models: Collection[str]) -> list[Bundle]:
+        tasks = {*models, *(registry.task(model).classifier for model in models)}
+        return [bundle for bundle in self.bundles.values() if bundle.manifest.task in tasks]
 
     def orders(self, header: Header, calling_ae: str | None = None, called_ae: str | None = None) -> dict[str, Order]:
         """For each model, the first route that takes the image."""
@@ -34,10 +50,22 @@ class Router:
         for route, bundle in self._routes:
             if bundle.manifest.task not in orders and route.takes(header, calling_ae, called_ae):
                 destinations = self._destinations if route.destinations is None else route.destinations
-                orders[bundle.manifest.task] = Order(route.name, bundle.digest, route.priority, destinations)
+                orders[bundle.manifest.task] = Order(
+                    route.name, bundle.digest, route.priority, destinations, self._classifiers.get(bundle.digest)
+                )
         return orders
 
 
-def leading(orders: Iterable[Order]) -> Order:
-    """A study is read once by each model: of its images' orders, the earliest of the most urgent counts."""
-    return min(orders, key=lambda order: order.priority)
+def plan(images: Mapping[Image, Mapping[str, Order]]) -> dict[str, tuple[Order, list[Image]]]:
+    """A study is read once by each model: of its images' orders, the earliest of the most urgent counts.
+
+    Where its classifier reads the study too, a draft gets that bundle and those images, so that the two cannot differ.
+    """
+    planned = {}
+    for model in dict.fromkeys(model for orders in images.values() for model in orders):
+        taken = [image for image, orders in images.items() if model in orders]
+        planned[model] = min((images[image][model] for image in taken), key=lambda order: order.priority), taken
+    for model, (order, _) in planned.items():
+        if beside := planned.get(registry.task(model).classifier or ""):
+            planned[model] = replace(order, classifier=beside[0].bundle), beside[1]
+    return planned

@@ -12,7 +12,8 @@ from dicom_node.header import Header
 from models import registry
 from models.digests import file_sha256
 from models.errors import ModelError
-from models.reader import Reader, choose_device
+from models.loading import Loaded, load
+from models.reader import choose_device
 from worker.conclusion import conclude
 from worker.data_folder import DataFolder
 from worker.ledger import jobs
@@ -22,6 +23,7 @@ from worker.logs import describe
 from worker.loops import repeating
 from worker.reading import read_images
 from worker.reading.outcomes import unread
+from worker.reading.panel import Panel
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -35,12 +37,12 @@ class Runner:
         self._ledger = Ledger(settings)
         self._folder = DataFolder(settings.data_dir)
         self._device = choose_device(settings.worker.device)
-        self._reader = cache(self._new_reader)
+        self._model = cache(self._load)
 
     def load(self, bundles: Iterable[str]) -> None:
         """Load these now. Any other is loaded when a job names it."""
         for digest in bundles:
-            self._reader(digest)
+            self._model(digest)
 
     def run(self, model: str) -> bool:
         """Claim a batch of the model's ready jobs and see each to its end. False if there was none."""
@@ -55,11 +57,11 @@ class Runner:
                 self._attempt(job)
         return True
 
-    def _new_reader(self, digest: str) -> Reader:
+    def _load(self, digest: str) -> Loaded:
         bundle = self._folder.bundle(digest)
-        reader = Reader(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
-        log.info("loaded %s on %s", bundle.manifest.name, reader.device_name)
-        return reader
+        model = load(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
+        log.info("loaded %s on %s", bundle.manifest.name, model.device_name)
+        return model
 
     def _renew(self, batch: Sequence[Job]) -> None:
         with self._ledger.write() as session:
@@ -68,14 +70,14 @@ class Runner:
     def _attempt(self, claimed: Job) -> None:
         assert claimed.bundle is not None
         try:
-            reader = self._reader(claimed.bundle)
+            panel = Panel.of(self._model, claimed.bundle, claimed.classifier)
             images = [self._open(sha256) for sha256 in claimed.inputs]
             if claimed.deaths < jobs.MAX_DEATHS:
-                readings = read_images(reader, images)
+                readings = read_images(panel.reader, images)
             else:
                 parked = UnreadableError(f"parked after {claimed.deaths} tries: {claimed.reason}")
                 readings = [unread(header, parked) for header, _ in images]
-            conclude(self._ledger, self._folder, claimed, reader, readings)
+            conclude(self._ledger, self._folder, claimed, panel, panel.sum_up(readings, images))
         except Exception as error:  # One job's trouble must not end its batch.
             machine_at_fault = isinstance(error, OSError | ModelError | OperationalError)
             with self._ledger.write() as session:

@@ -46,6 +46,10 @@ class Verification:
             yield from self._file("input", self.folder.instance(image["sha256"]), image["sha256"])
         for document in result["documents"]:
             yield from self._file("report", self.folder.report(document["sha256"]), document["sha256"])
+        for model in filter(None, (result, result.get("classifier"))):
+            yield from self._model(model)
+
+    def _model(self, result: dict[str, Any]) -> Iterator[str]:
         if (digest := result["bundle"]["sha256"]) not in self._bundles:
             self._bundles.add(digest)
             backbone = result["backbone"]["sha256"]

@@ -9,7 +9,7 @@ from worker.settings import Settings
 
 
 def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[], None]) -> None:
-    bundles = [bundle for bundle in Router(settings.routes).bundles.values() if bundle.manifest.task in models]
+    bundles = Router(settings.routes).needed_for(models)
     folder = DataFolder(settings.data_dir)
     folder.create()
     Ledger.create(settings).engine.dispose()

@@ -56,13 +56,6 @@ def assemble(
 ) -> Document:
     algorithm = report.algorithm
     sources = [clean(image.header) for image in report.images]
-    equipment = hd.ContributingEquipment(
-        MANUFACTURER,
-        _PROCESSING_EQUIPMENT,
-        manufacturer_model_name=algorithm.name,
-        software_versions=[algorithm.software_version, algorithm.digest],
-    )
-    equipment.DeviceUID = device_uid(algorithm)
     # highdicom has no class for Basic Text SR. All three that we write have the modules of this one.
     document = hd.sr.Comprehensive3DSR(
         evidence=sources,
@@ -75,13 +68,13 @@ def assemble(
         manufacturer_model_name=algorithm.name,
         software_versions=algorithm.software_version,
         series_description=description[:64],
-        is_complete=report.complete,
+        is_complete=report.complete and not report.draft,
         record_evidence=False,
         specific_character_set="ISO_IR 192",
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(PRIVATE_SCHEME, name="wetread")],
     )
     document.SOPClassUID = document.file_meta.MediaStorageSOPClassUID = sop_class
-    document.ContributingEquipmentSequence = [equipment]
+    document.ContributingEquipmentSequence = list(map(_equipment, report.algorithms))
     now = datetime.now()
     document.SeriesDate, document.SeriesTime = DA(now.date()), TM(now.time())
     study_uid = sources[0].StudyInstanceUID
@@ -94,6 +87,17 @@ def assemble(
     document.save_as(buffer, enforce_file_format=True)
     reference = Reference(str(sop_class), str(document.SOPInstanceUID), str(document.SeriesInstanceUID))
     return Document(kind, reference, buffer.getvalue())
+
+
+def _equipment(algorithm: Algorithm) -> hd.ContributingEquipment:
+    equipment = hd.ContributingEquipment(
+        MANUFACTURER,
+        _PROCESSING_EQUIPMENT,
+        manufacturer_model_name=algorithm.name,
+        software_versions=[algorithm.software_version, algorithm.digest],
+    )
+    equipment.DeviceUID = device_uid(algorithm)
+    return equipment
 
 
 def _hierarchy(study_uid: str, references: Iterable[Reference]) -> list[Dataset]:

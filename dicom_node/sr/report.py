@@ -135,10 +135,19 @@ class Report:
     algorithm: Algorithm
     images: Sequence[ImageResult]
     replaces: Sequence[Reference] = ()
+    classifier: Algorithm | None = None
+    """Set where `algorithm` writes drafts. The images' results are then this one's."""
+    draft: str | None = None
+    no_draft: str | None = None
+    """Why there is none, though images were read."""
 
     def __post_init__(self) -> None:
         if len({(image.header.study_uid, image.header.patient) for image in self.images}) != 1:
             raise ValueError("a report is about exactly one study of one patient")
+
+    @property
+    def algorithms(self) -> list[Algorithm]:
+        return [self.algorithm, *filter(None, [self.classifier])]
 
     @property
     def status(self) -> Status:
@@ -147,8 +156,8 @@ class Report:
 
     @property
     def reason(self) -> str | None:
-        """Why images were not read, if any were not."""
-        return "; ".join(dict.fromkeys(image.reason for image in self.images if image.reason)) or None
+        """Why images were not read or no draft was made, if so."""
+        return "; ".join(dict.fromkeys(filter(None, [self.no_draft, *(image.reason for image in self.images)]))) or None
 
     @property
     def findings(self) -> list[Finding]:

@@ -29,18 +29,26 @@ class Wording:
 def word(report: Report) -> Wording:
     summary = [_outcome(report)]
     summary += [line for image in report.images for line in coverage_lines(image)]
-    if report.status == "done" and not report.complete:
-        summary.append("INCOMPLETE: at least one image or frame of this study could not be read.")
+    summary += standing(report)
     if skipped := [finding.concept.meaning for finding in report.findings if finding.flagged is None]:
         summary.append(f"Not assessed by this model: {', '.join(skipped)}.")
     summary += notices(report)
-    if report.replaces:
-        summary.append("This result replaces an earlier one for this study.")
     return Wording(summary, [line for image in report.images for line in _image_lines(image)], method(report))
 
 
+def standing(report: Report) -> list[str]:
+    lines = [
+        report.no_draft and f"NO DRAFT, so these are the classifier's findings alone: {report.no_draft}.",
+        report.status == "done"
+        and not report.complete
+        and "INCOMPLETE: at least one image or frame of this study could not be read.",
+        report.replaces and "This result replaces an earlier one for this study.",
+    ]
+    return [line for line in lines if isinstance(line, str)]
+
+
 def notices(report: Report) -> list[str]:
-    caveat = report.algorithm.caveat if report.status == "done" else None
+    caveat = report.algorithms[-1].caveat if report.status == "done" else None
     slides = _SLIDE_NOTICE if any(image.slide for image in report.images) else None
     recordings = _RECORDING_NOTICE if any(image.timeline for image in report.images) else None
     unvalidated = [
@@ -82,11 +90,13 @@ def _slide_lines(image: ImageResult) -> Iterator[str]:
 
 
 def method(report: Report) -> list[str]:
-    algorithm = report.algorithm
     return [
-        f"{algorithm.title}: bundle {algorithm.name}, SHA-256 {algorithm.digest}, "
-        f"wetread {algorithm.software_version}.",
-        algorithm.performance,
+        line
+        for one in report.algorithms
+        for line in (
+            f"{one.title}: bundle {one.name}, SHA-256 {one.digest}, wetread {one.software_version}.",
+            one.performance,
+        )
     ]
 
 
@@ -108,6 +118,7 @@ def series_description(report: Report) -> str:
     """The outcome as the study list shows it."""
     flagged = sum(bool(finding.flagged) for finding in report.findings)
     outcome = f"{flagged or 'none'} flagged" if report.status == "done" else "not read"
+    outcome = f"{'draft' if report.draft else 'no draft'}, {outcome}" if report.draft or report.no_draft else outcome
     partly = ", incomplete" if report.status == "done" and not report.complete else ""
     return f"AI {report.algorithm.name.partition('.')[0]}: {outcome}{partly} (unverified)"
 
@@ -115,7 +126,7 @@ def series_description(report: Report) -> str:
 def _outcome(report: Report) -> str:
     if report.status != "done":
         return f"NOT READ ({report.status}): {report.reason}. Nothing can be concluded about this study."
-    if flagged := _ranked([finding for finding in report.findings if finding.flagged]):
+    if flagged := ranked([finding for finding in report.findings if finding.flagged]):
         return f"Flagged: {', '.join(map(_name, flagged))}."
     return "No finding was flagged."
 
@@ -127,7 +138,7 @@ def _image_lines(image: ImageResult) -> Iterator[str]:
     if image.findings:
         yield f"{_slide_name(image)}. {image_name(image)}:" if image.slide else f"{image_name(image)}:"
     for flagged, verdict in ((True, "FLAGGED"), (False, "not flagged")):
-        for finding in _ranked([finding for finding in image.findings if finding.flagged is flagged]):
+        for finding in ranked([finding for finding in image.findings if finding.flagged is flagged]):
             yield (
                 f"{_name(finding)}: {verdict}, score {finding.score:.4f}, "
                 f"threshold {finding.threshold:.4f} ({finding.performance})."
@@ -179,5 +190,5 @@ def _slide_name(image: ImageResult) -> str:
     return f"Slide {image.header.text('ContainerIdentifier') or image.header.text('SeriesInstanceUID')}"
 
 
-def _ranked(findings: list[Finding]) -> list[Finding]:
+def ranked(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.score)

@@ -23,7 +23,7 @@ _MORE_LIKE_THE_EXAMPLES = 0.5
 
 def enrol(reader: Reader, backbone: Path, name: str, examples: Mapping[str, Picture], out: Path, tag: str) -> Bundle:
     """`examples` are by the names that messages call them."""
-    manifest = reader.bundle.manifest
+    manifest = reader.manifest
     if not 1 <= len(examples) <= MAX_SHOTS:
         raise ModelError(f"a class takes 1 to {MAX_SHOTS} examples, not {len(examples)}")
     label = Label(

@@ -42,7 +42,7 @@ class Screening:
 
     @classmethod
     def run(cls, reader: Reader, count: int, frames: Iterable[NDArray[np.uint8] | None]) -> "Screening":
-        manifest, digest = reader.bundle.manifest, hashlib.sha256()
+        manifest, digest = reader.manifest, hashlib.sha256()
         screening = cls(np.full((count, len(manifest.labels)), np.nan))
         usable = screening._usable(frames, manifest.preprocessing.side)
         while batch := dict(islice(usable, _BATCH)):

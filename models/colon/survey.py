@@ -63,7 +63,7 @@ class Survey:
     @classmethod
     def run(cls, reader: Reader, grid: Grid, cut: Cut) -> "Survey":
         survey, digest = cls(grid), hashlib.sha256()
-        fields = _tissue(grid, cut, reader.bundle.manifest.preprocessing.side)
+        fields = _tissue(grid, cut, reader.manifest.preprocessing.side)
         while batch := dict(islice(fields, _BATCH)):
             survey.tissue += len(batch)
             for cell, verdict in zip(batch, reader.read_batch(list(batch.values())), strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +30,15 @@ class Example:
     split: str
 
 
+ExampleT = TypeVar("ExampleT", bound=Example)
+
+
 def truth(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
     """Examples x labels."""
     return np.array([[label in example.labels for label in labels] for example in examples], dtype=bool)
 
 
-def by_source(examples: Sequence[Example], *splits: str) -> list[list[Example]]:
+def by_source(examples: Sequence[ExampleT], *splits: str) -> list[list[ExampleT]]:
     """Data sets are measured apart: pooled, a model could score by telling them apart."""
     chosen = [example for example in examples if example.split in splits]
     sources = dict.fromkeys(example.source for example in chosen)

@@ -35,13 +35,20 @@ def entries(root: Traversable, vocabulary: Vocabulary) -> list[Entry]:
 
 def _our_table(root: Traversable) -> Iterator[Entry]:
     for where, cells in rows(root / TABLE, ("image", "labels")):
-        image = str(PurePosixPath(cells["image"].replace("\\", "/")))
-        if (split := word(cells.get("split", ""))) and split not in _SPLIT_FOLDERS:
-            raise ModelError(f"{where}: the split is {cells['split']!r}; use {', '.join(SPLITS)}")
-        if not (file := root / image).is_file():
-            raise ModelError(f"{where}: there is no file {image!r}")
-        group = cells.get("group", "")
-        yield Entry(where, image, file, classes_of(cells["labels"]), group, _SPLIT_FOLDERS.get(split, ""), True)
+        split, (image, file) = named_split(where, cells), listed_file(where, root, cells["image"])
+        yield Entry(where, image, file, classes_of(cells["labels"]), cells.get("group", ""), split, True)
+
+
+def named_split(where: str, cells: dict[str, str]) -> str:
+    if (split := word(cells.get("split", ""))) and split not in _SPLIT_FOLDERS:
+        raise ModelError(f"{where}: the split is {cells['split']!r}; use {', '.join(SPLITS)}")
+    return _SPLIT_FOLDERS.get(split, "")
+
+
+def listed_file(where: str, root: Traversable, cell: str) -> tuple[str, Traversable]:
+    if not (file := root / (image := str(PurePosixPath(cell.replace("\\", "/"))))).is_file():
+        raise ModelError(f"{where}: there is no file {image!r}")
+    return image, file
 
 
 def _class_folders(root: Traversable, vocabulary: Vocabulary) -> list[Entry]:

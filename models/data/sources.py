@@ -21,14 +21,26 @@ PatientOf = Callable[[Traversable], str | None]
 def read_examples(
     sources: Iterable[Path], vocabulary: Vocabulary, patient_of: PatientOf = lambda _: None
 ) -> list[Example]:
-    """A patient in two splits is refused, since it would flatter the figures."""
     examples: list[Example] = []
     names: set[str] = set()
     for source in sources:
-        if (name := source.resolve().name.removesuffix(".zip")) in names:
+        name, root = open_source(source)
+        if name in names:
             raise ModelError(f"two sources are called {name!r}, and their figures could not be told apart")
         names.add(name)
-        examples += _read_source(source, name, vocabulary, patient_of)
+        examples += _read_source(root, name, vocabulary, patient_of)
+    require_apart(examples)
+    return examples
+
+
+def open_source(source: Path) -> tuple[str, Traversable]:
+    if not source.is_dir() and not zipfile.is_zipfile(source):
+        raise ModelError(f"{source} is not a folder or a zip file")
+    return source.resolve().name.removesuffix(".zip"), source.resolve() if source.is_dir() else zipfile.Path(source)
+
+
+def require_apart(examples: Iterable[Example]) -> None:
+    """A patient in two splits is refused, since it would flatter the figures."""
     first_of: dict[str, Example] = {}
     for example in examples:
         if (first := first_of.setdefault(example.group, example)).split != example.split:
@@ -36,15 +48,11 @@ def read_examples(
                 f"one patient is in both the {first.split} and the {example.split} split: "
                 f"{first.image} and {example.image}"
             )
-    return examples
 
 
-def _read_source(source: Path, name: str, vocabulary: Vocabulary, patient_of: PatientOf) -> list[Example]:
-    if not source.is_dir() and not zipfile.is_zipfile(source):
-        raise ModelError(f"{source} is not a folder or a zip file")
-    found = entries(source.resolve() if source.is_dir() else zipfile.Path(source), vocabulary)
-    if not found:
-        raise ModelError(f"{source} holds no labelled image")
+def _read_source(root: Traversable, name: str, vocabulary: Vocabulary, patient_of: PatientOf) -> list[Example]:
+    if not (found := entries(root, vocabulary)):
+        raise ModelError(f"{root} holds no labelled image")
     examples: dict[str, Example] = {}
     anonymous = 0
     for entry in found:
@@ -56,7 +64,7 @@ def _read_source(source: Path, name: str, vocabulary: Vocabulary, patient_of: Pa
             if entry.needs_group:
                 raise ModelError(f"{entry.where}: the column group must name the patient, since the file does not")
             group, anonymous = entry.image, anonymous + 1
-        split = _draw(group, entry.split)
+        split = draw_split(group, entry.split)
         examples[entry.image] = Example(name, entry.image, entry.file, entry.classes, labels, group, split)
     if anonymous:
         log.warning("%d images of %s name no patient, so each counts as a patient", anonymous, name)
@@ -72,7 +80,7 @@ def _labels(entry: Entry, vocabulary: Vocabulary) -> frozenset[str]:
     return labels - {NO_FINDING} or labels
 
 
-def _draw(group: str, split: str) -> str:
+def draw_split(group: str, split: str) -> str:
     """By the patient alone, so that neither the seed nor more data moves anyone from training to test."""
     share = int.from_bytes(hashlib.sha256(group.encode()).digest()[:4]) / 2**32
     if split and split != NOT_TEST:

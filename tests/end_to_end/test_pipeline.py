@@ -10,10 +10,10 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from pydicom import dcmread, uid
+from pydicom import dcmread
 
-from tests.support.commands import Installation, json_lines, wetread
-from tests.support.films import BIRTH_DATE, LEG, NAME, PATIENT_ID, RG1, chest, corrupt, film, saved
+from tests.support.commands import CHEST_ONLY, Installation, json_lines, wetread
+from tests.support.films import BIRTH_DATE, LEG, NAME, PATIENT_ID, RG1, beside, chest, corrupt, film, saved
 from tests.support.needs import shared_data
 from tests.support.reports import assert_valid, scores_of, text_of
 from tests.support.servers import HOST, Orthanc, free_port, redis_server, storescu
@@ -42,35 +42,42 @@ def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
     assert storescu(orthanc.port, RG1, called="PACS").returncode == 0
     assert storescu(installation.port, RG1, calling="STRANGER").returncode != 0
     installation.send(RG1)
-    installation.settled(1)
+    installation.settled(2)
 
     (patient,) = orthanc.json("/patients?expand")
     assert (patient["MainDicomTags"]["PatientID"], len(patient["Studies"])) == (source.PatientID, 1)
-    assert orthanc.json("/statistics")["CountInstances"] == 3
-    reports = {report.SOPClassUID: report for report in orthanc.reports(source.StudyInstanceUID)}
-    assert len(scores_of(reports[uid.ComprehensiveSRStorage])) == 14
-    assert "UNVERIFIED" in text_of(reports[uid.BasicTextSRStorage])
+    assert orthanc.json("/statistics")["CountInstances"] == 4
+    reports = {report.SeriesNumber: report for report in orthanc.reports(source.StudyInstanceUID)}
+    assert len(scores_of(reports[9002])) == 14
+    assert "UNVERIFIED" in text_of(reports[9001])
+    assert "UNVERIFIED MACHINE DRAFT" in text_of(reports[9003])
 
-    # The results and the film again, a leg, a corrupt film, and good films behind it.
-    broken, good = corrupt(), [film(chest(0.9 + index / 50)) for index in range(8)]
+    # The results and the film again, a leg, a corrupt film, and good films behind it, the last with a lateral.
+    broken, good = corrupt(), [film(chest(0.9 + index / 50)) for index in range(5)]
+    lateral = beside(good[-1], chest()[:, :300], ViewPosition="LL")
     installation.send(*(saved(report, tmp_path) for report in reports.values()), RG1, LEG)
-    installation.send(*(saved(item, tmp_path) for item in (broken, *good)))
-    installation.settled(11)
+    installation.send(*(saved(item, tmp_path) for item in (broken, *good, lateral)))
+    installation.settled(15)
     jobs = json_lines(installation.run("jobs", "--json"))
-    assert sorted(job["status"] for job in jobs) == ["done"] * 9 + ["failed", "unrouted"]
+    assert sorted(job["status"] for job in jobs) == ["done"] * 12 + ["failed", "failed", "unrouted"]
     by_study = {job["study_uid"]: job for job in jobs}
     assert by_study[dcmread(LEG).StudyInstanceUID]["status"] == "unrouted"
     assert "pixels cannot be decoded" in by_study[broken.StudyInstanceUID]["reason"]
-    assert [len(orthanc.reports(item.StudyInstanceUID)) for item in (source, broken, *good)] == [2, 1] + [2] * 8
+    assert [len(orthanc.reports(item.StudyInstanceUID)) for item in (source, broken, *good)] == [3, 2] + [3] * 5
     for item in (source, broken, *good):
         for report in orthanc.reports(item.StudyInstanceUID):
             assert report.PatientID == item.PatientID
             assert_valid(saved(report, tmp_path))
+    (draft,) = (report for report in orthanc.reports(lateral.StudyInstanceUID) if report.SeriesNumber == 9003)
+    records = json_lines(installation.run("audit", "show", lateral.StudyInstanceUID, "--json"))
+    (record,) = (one for one in records if one["kind"] == "result" and one["model"] == "chest-report")
+    assert (record["documents"][0]["sop_instance_uid"], len(record["images"])) == (draft.SOPInstanceUID, 2)
+    assert record["draft"] in text_of(draft)
 
-    # The other model has a queue of its own.
+    # Each model has a queue of its own.
     (glass,) = level(np.full((300, 300, 3), 240, np.uint8), 1.0)
     installation.send(saved(glass, tmp_path))
-    assert installation.settled(12)[-1]["model"] == "colon"
+    assert installation.settled(16)[-1]["model"] == "colon"
     assert "no stained tissue" in text_of(*orthanc.reports(glass.StudyInstanceUID))
 
     # A large object, on top of all that, leaves the listener small and without torch.
@@ -113,7 +120,7 @@ def test_the_sr_holds_the_scores_that_evaluation_gives(tmp_path):
     assert len(evaluated) >= 5
 
     films = {name: film(np.asarray(Image.open(data.parent / name).convert("L")), bits=8) for name in evaluated}
-    with Installation(tmp_path) as installation:
+    with Installation(tmp_path, CHEST_ONLY) as installation:
         installation.start("serve")
         installation.send(*(saved(item, tmp_path) for item in films.values()))
         installation.settled(len(films))
@@ -128,6 +135,13 @@ def test_the_sr_holds_the_scores_that_evaluation_gives(tmp_path):
 def test_the_demo(tmp_path):
     run = wetread("demo", cwd=tmp_path)
     assert (run.returncode, run.stderr) == (0, "")
-    for phrase in ("for patient 9RG1", "UNVERIFIED machine output", "threshold", "delivered", "Verified "):
+    for phrase in (
+        "for patient 9RG1",
+        "UNVERIFIED machine output",
+        "threshold",
+        "MACHINE DRAFT",
+        "delivered",
+        "Verified ",
+    ):
         assert phrase in run.stdout
     assert list(tmp_path.iterdir()) == []

@@ -9,13 +9,13 @@ import redis
 from pydicom import uid
 from pynetdicom import AE
 
-from tests.support.commands import Installation
+from tests.support.commands import CHEST_ONLY, Installation
 from tests.support.films import beside, film, saved
 from tests.support.servers import HOST, free_port, redis_server, wait_for
 
 
 def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp_path):
-    with Installation(tmp_path) as installation:
+    with Installation(tmp_path, CHEST_ONLY) as installation:
         listener = installation.start("listen")
         ae = AE()
         ae.add_requested_context(uid.ComputedRadiographyImageStorage, uid.ExplicitVRLittleEndian)
@@ -40,7 +40,9 @@ def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp
 def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_the_next(tmp_path, queue):
     limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 8"
     port = free_port()
-    with Installation(tmp_path, f'broker_url = "redis://{HOST}:{port}"' * (queue == "celery"), limits) as installation:
+    with Installation(
+        tmp_path, CHEST_ONLY + f'broker_url = "redis://{HOST}:{port}"' * (queue == "celery"), limits
+    ) as installation:
         if queue == "celery":
             installation.enter_context(redis_server(port))
         installation.start("listen")
@@ -59,7 +61,7 @@ def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_t
 
 def test_an_emptied_or_restarted_redis_loses_nothing(tmp_path):
     port = free_port()
-    with Installation(tmp_path, f'broker_url = "redis://{HOST}:{port}"') as installation:
+    with Installation(tmp_path, f'{CHEST_ONLY}broker_url = "redis://{HOST}:{port}"') as installation:
         installation.start("listen")
         installation.send(saved(film(), tmp_path))  # Before Redis is there at all.
         with redis_server(port), redis.Redis(HOST, port) as client:

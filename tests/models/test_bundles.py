@@ -22,6 +22,7 @@ from tests.support.films import LEG, RG1, chest, encoded, film
 from tests.support.needs import shared_data
 
 CHEST = (chest() / 4095).astype(np.float32)
+CLASSIFIERS = [bundle.manifest.name for bundle in shipped_bundles() if bundle.manifest.task != "chest-report"]
 
 
 @pytest.fixture
@@ -35,12 +36,12 @@ def load(folder, device="cpu"):
 
 
 def test_the_shipped_bundles_are_small():
-    for task, megabytes in {"chest": 8, "colon": 5, "capsule": 6, "skin": 6}.items():
+    for task, megabytes in {"chest": 8, "chest-report": 10, "colon": 5, "capsule": 6, "skin": 6}.items():
         assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(f"{task}.*/*")) < megabytes * 1e6
 
 
-@pytest.mark.parametrize("name", [bundle.manifest.name for bundle in shipped_bundles()])
-def test_the_shipped_figures_are_what_the_test_split_gives_through_dicom(readers, name):
+@pytest.mark.parametrize("name", ["chest", "skin", "colon", "capsule"])
+def test_the_default_bundles_figures_are_what_the_test_split_gives_through_dicom(readers, name):
     reader = readers(name)
     manifest, colour = reader.bundle.manifest, reader.bundle.manifest.preprocessing.colour
     stated = manifest.figures[0]
@@ -123,7 +124,7 @@ OTHER_SPECIALTIES = {
 }
 
 
-@pytest.mark.parametrize("name", [bundle.manifest.name for bundle in shipped_bundles()])
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_other_specialties_blanks_and_noise_are_refused(readers, name):
     reader = readers(name)
     manifest = reader.bundle.manifest

@@ -13,6 +13,7 @@ from worker.ledger.listing import list_jobs
 from worker.settings import load_settings
 
 WETREAD = Path(sys.executable).with_name("wetread")
+CHEST_ONLY = 'routes = [{ name = "all", model = "chest" }]\n'
 
 
 def wetread(*arguments, **options):

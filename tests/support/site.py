@@ -39,7 +39,7 @@ class Site:
         self.arriving = set()
         self.scheduler = Scheduler(self.ledger, self.folder, "settings", timedelta(days=7), lambda: self.arriving)
         self.runner = Runner(settings)
-        self.runner._reader = lambda digest: readers(str(router.bundles[digest].folder))
+        self.runner._model = lambda digest: readers(str(router.bundles[digest].folder))
 
     def close(self):
         self.ledger.engine.dispose()

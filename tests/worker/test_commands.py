@@ -29,11 +29,14 @@ def test_read_routes_a_folder_and_writes_valid_reports(tmp_path):
     saved(corrupt(PatientName=NAME.replace("^", " ")), export).rename(export / "c")
     (export / "README.txt").write_text("Not DICOM.")
     run = wetread("read", export, "--json", "--out", "out", cwd=tmp_path)
-    chest, leg, broken = json_lines(run)
+    chest, draft, leg, broken, no_draft = json_lines(run)
     assert (run.returncode, run.stderr) == (1, "")
     assert (chest["study_uid"], chest["model"], chest["status"]) == (dcmread(RG1).StudyInstanceUID, "chest", "done")
     assert (leg["status"], leg["files"], broken["status"], len(broken["files"])) == ("unrouted", [], "failed", 1)
     assert len(chest["findings"]) == 14
+    assert (draft["model"], draft["findings"], chest["text"]) == ("chest-report", chest["findings"], None)
+    assert "could be a mass" in draft["text"]
+    assert (no_draft["status"], no_draft["text"]) == ("failed", None)
     assert scores_of(dcmread(tmp_path / chest["files"][1])) == {
         item["label"]: item["score"] for item in chest["findings"]
     }
@@ -50,7 +53,15 @@ def test_naming_the_model_skips_the_routes_but_not_the_check_of_the_pixels(tmp_p
 
 def test_models_list(reader):
     digests = {row["name"]: row["digest"] for row in json_lines(wetread("models", "list", "--json"))}
-    assert list(digests) == ["capsule.bleedgen", "chest.nih", "colon.cbam", "colon.ebhi", "skin.isic", "skin.resnet"]
+    assert list(digests) == [
+        "capsule.bleedgen",
+        "chest-report.nih",
+        "chest.nih",
+        "colon.cbam",
+        "colon.ebhi",
+        "skin.isic",
+        "skin.resnet",
+    ]
     assert digests["chest.nih"] == reader.bundle.digest
     assert reader.bundle.digest[:12] in wetread("models", "list").stdout
 

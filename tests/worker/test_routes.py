@@ -75,13 +75,13 @@ def test_the_colon_model_needs_evidence_of_colon(tags, called, taken):
         ({"SOPClassUID": uid.DermoscopicPhotographyImageStorage, "Modality": "DMS"}, "WETREAD", "skin"),
         ({"SOPClassUID": uid.VLPhotographicImageStorage, "BodyPartExamined": "SKIN"}, "WETREAD", None),
         ({}, "WETREAD_SKIN", None),
-        ({"Modality": "DX", "BodyPartExamined": "BRUSTKORB"}, "WETREAD_CHEST", "chest"),
+        ({"Modality": "DX", "BodyPartExamined": "BRUSTKORB"}, "WETREAD_CHEST", "chest chest-report"),
     ],
 )
 def test_the_other_models_need_evidence_or_their_own_title(tags, called, model):
     usual = {"SOPClassUID": uid.VLEndoscopicImageStorage, "Modality": "ES", "BodyPartExamined": None}
     header = header_of(film(**usual | tags))
-    assert [route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)] == [model] * bool(model)
+    assert " ".join(route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)) == (model or "")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ _EXTRAS = {
     "data_store": "demo",
     "gensim": "train",
     "psycopg": "postgres",
+    "pycocoevalcap": "meteor",
     "scipy": "train",
     "sklearn": "train",
     "torch_geometric": "train",

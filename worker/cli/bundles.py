@@ -9,6 +9,8 @@ import typer
 from models import backbones
 from models.bundles import shipped_bundles
 from models.data.tables import word
+from models.manifest import Manifest
+from models.report.manifest import DraftManifest
 from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.cli.making import Model, Out, Tag, check_new, load_reader
 from worker.errors import SettingsError
@@ -25,17 +27,24 @@ def list_bundles(config: Config = None, json: Json = False) -> None:
     bundles = {bundle.digest: bundle for bundle in shipped_bundles()} | Router(start(config).routes).bundles
     rows = []
     for digest, bundle in bundles.items():
-        manifest, figures = bundle.manifest, bundle.manifest.figures[0]
+        manifest = bundle.manifest
         if json:
             about = manifest.model_dump(mode="json", include={"task", "labels", "figures"})
             print_json({"name": manifest.name, "digest": digest, "folder": str(bundle.folder), **about})
-        assessed = sum(label.threshold is not None for label in manifest.labels)
-        unvalidated = sum(label.unvalidated for label in manifest.labels)
-        findings = f"{assessed} of {len(manifest.labels)}" + f", {unvalidated} unvalidated" * bool(unvalidated)
-        measured = f"{figures.images} {figures.split} images of {figures.data}"
-        rows.append((manifest.name, digest[:12], findings, figures.mean_auc, measured))
+        rows.append((manifest.name, digest[:12], *_summary(manifest)))
     if not json:
-        print_table(("bundle", "digest", "findings assessed", "mean AUC (95% interval)", "measured on"), rows)
+        print_table(("bundle", "digest", "findings assessed", "figure (95% interval)", "measured on"), rows)
+
+
+def _summary(manifest: Manifest | DraftManifest) -> tuple[str, str, str]:
+    if isinstance(manifest, DraftManifest):
+        drafts = manifest.figures[0]
+        measured = f"{drafts.studies} {drafts.split} studies of {drafts.data}"
+        return "its classifier's", f"macro F1 {drafts.model.finding_macro_f1}", measured
+    figures, assessed = manifest.figures[0], sum(label.threshold is not None for label in manifest.labels)
+    unvalidated = sum(label.unvalidated for label in manifest.labels)
+    findings = f"{assessed} of {len(manifest.labels)}" + f", {unvalidated} unvalidated" * bool(unvalidated)
+    return findings, f"mean AUC {figures.mean_auc}", f"{figures.images} {figures.split} images of {figures.data}"
 
 
 @models_app.command()
@@ -51,7 +60,7 @@ def enroll(
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name := word(name)):
         raise SettingsError("a class's name is up to 48 letters, digits, spaces and _, and starts with a letter")
     reader = load_reader(model, "cpu")
-    manifest = reader.bundle.manifest
+    manifest = reader.manifest
     if manifest.task != "capsule":
         raise SettingsError(f"{manifest.task} cannot take on a class from examples; capsule can")
 

@@ -14,7 +14,8 @@ from models.errors import ModelError
 from models.manifest import Figures, Label, Manifest
 from models.recipe import Recipe, choose_options
 from worker.cli.common import Device, Json, print_json, print_table, start
-from worker.cli.making import Model, Out, Tag, check_new, load_reader
+from worker.cli.drafts import evaluate_drafts, print_draft_figures
+from worker.cli.making import Model, Out, Tag, check_new, load_model, load_reader
 from worker.errors import SettingsError, as_usage_error
 
 if TYPE_CHECKING:
@@ -56,19 +57,30 @@ def evaluate(
     split: Annotated[Literal["train", "val", "test", "all"], typer.Option(help="Which images to measure on.")] = "test",
     html: Annotated[Path | None, typer.Option(help="Write a page with the figures and plots to this file.")] = None,
     scores: Annotated[Path | None, typer.Option(help="Write each image's scores to this file, as JSON lines.")] = None,
+    classifier: Annotated[str, typer.Option(help="For chest-report: the bundle that drafts are held to.")] = "chest",
+    meteor: Annotated[bool, typer.Option("--meteor", help="For chest-report: add METEOR.")] = False,
     json: Json = False,
     device: Device = None,
 ) -> None:
-    """Measure a bundle on labelled images."""
-    reader = load_reader(model, device)
+    """Measure a bundle on labelled images, or on studies with reports."""
+    reader = load_model(model, device)
 
     from models.data.examples import SPLITS, by_source
     from models.evaluation import Evaluation
     from models.page import evaluation_page
+    from models.reader import Reader
 
-    manifest = reader.bundle.manifest
+    splits = SPLITS if split == "all" else (split,)
+    if not isinstance(reader, Reader):
+        if html or scores:
+            raise SettingsError("--html and --scores are for classifiers")
+        if (held_to := load_reader(classifier, device)).manifest.task != "chest":
+            raise SettingsError(f"drafts are held to a chest bundle, not to {held_to.manifest.name}")
+        evaluate_drafts(reader, held_to, data, splits, meteor, json)
+        return
+    manifest = reader.manifest
     examples, load = _labelled(manifest.task, data, manifest.labels)
-    if not (parts := by_source(examples, *(SPLITS if split == "all" else [split]))):
+    if not (parts := by_source(examples, *splits)):
         raise SettingsError(f"no image is in the {split} split")
     measured = []
     with (
@@ -85,7 +97,7 @@ def evaluate(
             (print_json(figures.model_dump()) if json else _print_figures(manifest, figures))
             measured.append((evaluation, figures))
         if html:
-            page.write(evaluation_page(reader.bundle, measured))
+            page.write(evaluation_page(reader, measured))
 
 
 @app.command()
@@ -102,7 +114,7 @@ def calibrate(
     """Make a bundle with the same weights, and with thresholds and figures from your own images."""
     check_new(out, tag)
     reader = load_reader(model, device)
-    manifest = reader.bundle.manifest
+    manifest = reader.manifest
     if sensitivity and manifest.thresholds.sensitivity is None:
         raise SettingsError(f"{manifest.task} has many findings, whose thresholds share a budget of false flags")
 
@@ -119,13 +131,19 @@ def _labelled(name: str, data: list[Path], labels: Sequence[Label] = ()) -> tupl
     from worker.pictures import load_picture, patient_of
 
     task = registry.task(name)
+    if task.classifier:
+        return task.module("studies").read_studies(data, patient_of), partial(load_picture, colour=task.colour)
     vocabulary = task.module("labels").VOCABULARY | {label.name: label.name for label in labels}
     return read_examples(data, vocabulary, patient_of), partial(load_picture, colour=task.colour)
 
 
 def _print_bundle(bundle: Bundle) -> None:
-    for figures in bundle.manifest.figures:
-        _print_figures(bundle.manifest, figures)
+    if isinstance(manifest := bundle.manifest, Manifest):
+        for figures in manifest.figures:
+            _print_figures(manifest, figures)
+    else:
+        for draft_figures in manifest.figures:
+            print_draft_figures(manifest.name, draft_figures)
     print(f"Wrote {bundle.manifest.name} to {bundle.folder}.")
 
 

@@ -14,6 +14,7 @@ from worker.cli.common import start
 from worker.errors import SettingsError, as_usage_error
 
 if TYPE_CHECKING:
+    from models.loading import Loaded
     from models.reader import Reader
 
 Model = Annotated[str, typer.Argument(help="A model, a bundle's name or its folder.")]
@@ -28,11 +29,20 @@ def check_new(out: Path, tag: str) -> None:
         raise SettingsError("a tag is up to 24 lower-case letters, digits, - and _")
 
 
-def load_reader(model: str, device: str | None) -> "Reader":
+def load_model(model: str, device: str | None) -> "Loaded":
     settings = start(None, device)
     with as_usage_error(ModelError):
         bundle = find_bundle(model)
 
-    from models.reader import Reader, choose_device
+    from models.loading import load
+    from models.reader import choose_device
 
-    return Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device(settings.worker.device))
+    return load(bundle, backbones.verified(bundle.manifest.backbone), choose_device(settings.worker.device))
+
+
+def load_reader(model: str, device: str | None) -> "Reader":
+    from models.reader import Reader
+
+    if not isinstance(loaded := load_model(model, device), Reader):
+        raise SettingsError(f"{loaded.manifest.name} writes text, and this needs a classifier")
+    return loaded

@@ -28,7 +28,7 @@ def read(
     if model:
         settings = settings.model_copy(update={"routes": (Route(name="command line", model=model),)})
 
-    from dicom_node.sr.wording import word
+    from dicom_node.sr.text import wording_of
     from worker.offline import read_paths
 
     statuses = set()
@@ -38,7 +38,7 @@ def read(
             print_json(outcome.as_json())
             continue
         print(*filter(None, (outcome.study_uid, outcome.model, outcome.status)))
-        wording = outcome.report and word(outcome.report)
+        wording = outcome.report and wording_of(outcome.report)
         lines = [*wording.summary, *wording.images, *wording.method] if wording else [outcome.reason]
         for line in [*lines, *(f"Wrote {path}" for path in outcome.files)]:
             print(f"  {line}")

@@ -40,6 +40,7 @@ def list_jobs(
             "revision": job.revision,
             "model": job.model,
             "bundle": job.bundle,
+            "classifier": job.classifier,
             "route": job.route,
             "status": job.status,
             "reason": job.reason,

@@ -1,7 +1,7 @@
 """A study's life: it opens, is revised by each change, and closes into jobs after its quiet time."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from dicom_node.header import Header
 from worker.ledger import audit
 from worker.ledger.states import MOVES, JobStatus
 from worker.ledger.tables import Instance, Job, Study, now
-from worker.router import Order, leading
+from worker.router import Order, plan
 
 log = logging.getLogger(__name__)
 
@@ -71,30 +71,37 @@ def close(session: Session, study: Study, settings_sha256: str) -> None:
     instances = session.scalars(
         select(Instance).where(Instance.study == study, Instance.current).order_by(Instance.id)
     ).all()
-    by_model: dict[str, dict[str, Order]] = defaultdict(dict)
-    for instance in instances:
-        for model, order in instance.orders.items():
-            by_model[model][instance.sha256] = Order(**order)
-    jobs = [_reading_job(model, orders) for model, orders in by_model.items()] or [_idle_job(study, instances)]
+    planned = plan({one.sha256: {model: Order(**order) for model, order in one.orders.items()} for one in instances})
+    jobs = [_reading_job(model, *work) for model, work in planned.items()] or [_idle_job(study, instances)]
     for job in jobs:
         job.study, job.revision, job.settings_sha256 = study, study.revision, settings_sha256
         session.add(job)
         session.flush()
-        fields = ("revision", "model", "bundle", "route", "inputs", "destinations", "settings_sha256", "reason")
+        fields = (
+            "revision",
+            "model",
+            "bundle",
+            "classifier",
+            "route",
+            "inputs",
+            "destinations",
+            "settings_sha256",
+            "reason",
+        )
         audit.record(session, job.status, study, job=job.id, **{name: getattr(job, name) for name in fields})
         log.info("job %d %s: study %s, %s", job.id, job.status, study.study_uid, job.reason or job.model)
 
 
-def _reading_job(model: str, orders: dict[str, Order]) -> Job:
-    order = leading(orders.values())
+def _reading_job(model: str, order: Order, inputs: list[str]) -> Job:
     return Job(
         status=JobStatus.QUEUED,
         model=model,
         bundle=order.bundle,
+        classifier=order.classifier,
         route=order.route,
         priority=order.priority,
         destinations=order.destinations,
-        inputs=list(orders),
+        inputs=inputs,
         due_at=now(),
     )
 

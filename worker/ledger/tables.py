@@ -82,6 +82,8 @@ class Job(Base):
     revision: Mapped[int]
     model: Mapped[str | None]
     bundle: Mapped[str | None]
+    classifier: Mapped[str | None]
+    """Of a draft: the bundle whose findings it is held to."""
     route: Mapped[str | None]
     priority: Mapped[int] = mapped_column(default=5)
     destinations: Mapped[list[Any]] = mapped_column(default=list)

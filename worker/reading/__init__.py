@@ -16,7 +16,7 @@ from worker.reading.stills import read_still
 
 def read_images(reader: Reader, images: Sequence[tuple[Header, Path]]) -> list[ImageReading]:
     """A reading for each image, in their order."""
-    scale, recordings = reader.bundle.manifest.scale, registry.task(reader.bundle.manifest.task).recordings
+    scale, recordings = reader.manifest.scale, registry.task(reader.manifest.task).recordings
     slides = read_slides(reader, scale, {path: header for header, path in images if is_slide(header)}) if scale else {}
     return [
         slides.get(path)

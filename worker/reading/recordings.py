@@ -18,7 +18,7 @@ _EVENTS = 20
 
 
 def read_recording(reader: Reader, header: Header, path: Path) -> ImageReading:
-    manifest = reader.bundle.manifest
+    manifest = reader.manifest
     try:
         check_header(header, manifest)
         recording = Recording(path)

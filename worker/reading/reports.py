@@ -8,14 +8,14 @@ from dicom_node.sr.document import Document
 from dicom_node.sr.report import Algorithm, Concept, Report
 from dicom_node.sr.text import text_document
 from models import registry
-from models.bundles import Bundle
+from models.reader import Reader
 from worker import VERSION
 from worker.ledger.audit import digest
 from worker.reading.outcomes import ImageReading
 
 
-def report_of(bundle: Bundle, readings: Sequence[ImageReading]) -> Report:
-    manifest, figures = bundle.manifest, bundle.manifest.figures[0]
+def report_of(reader: Reader, readings: Sequence[ImageReading]) -> Report:
+    manifest, figures = reader.manifest, reader.manifest.figures[0]
     performance = (
         f"Measured on {figures.images} {figures.split} images of {figures.data}: "
         f"{'mean ' * (len(figures.labels) > 1)}AUC with 95% interval {figures.mean_auc}. "
@@ -30,14 +30,15 @@ def report_of(bundle: Bundle, readings: Sequence[ImageReading]) -> Report:
         performance += " The figures are for single frames: performance on whole studies is unmeasured."
     site = Concept(manifest.site.code, manifest.site.meaning)
     algorithm = Algorithm(
-        manifest.name, manifest.title, bundle.digest, VERSION, site, performance, manifest.training.caveat
+        manifest.name, manifest.title, reader.bundle.digest, VERSION, site, performance, manifest.training.caveat
     )
     return Report(algorithm, [reading.result for reading in readings])
 
 
 def documents_of(report: Report) -> list[Document]:
     """With no scores there is nothing to code, but silence would read as "nothing found"."""
-    return [text_document(report), *([coded_document(report)] if report.status == "done" else [])]
+    coded = report.status == "done" and not report.classifier
+    return [text_document(report), *([coded_document(report)] if coded else [])]
 
 
 def fingerprint(readings: Sequence[ImageReading]) -> str:

@@ -27,7 +27,7 @@ def read_slides(reader: Reader, scale: Scale, images: Mapping[Path, Header]) -> 
     levels: dict[Level, list[Path]] = defaultdict(list)
     for path, header in sorted(images.items(), key=lambda image: image[1].sop_instance_uid):
         try:
-            check_header(header, reader.bundle.manifest)
+            check_header(header, reader.manifest)
             levels[Level.read(header, path)].append(path)
         except (UnreadableError, UnsupportedError) as error:
             readings[path] = unread(header, error)
@@ -61,13 +61,13 @@ def _survey(reader: Reader, scale: Scale, level: Level, paths: Sequence[Path]) -
     if not survey.tissue:
         raise UnsupportedError("no stained tissue was found on it")
     if len(survey.scores) < MIN_READ_SHARE * survey.tissue:
-        subject = reader.bundle.manifest.suitability.subject
+        subject = reader.manifest.suitability.subject
         raise UnsupportedError(f"only {len(survey.scores)} of its {survey.tissue} fields of tissue look like {subject}")
     return survey
 
 
 def _result(reader: Reader, header: Header, level: Level, survey: Survey) -> ImageResult:
-    (finding,) = findings(reader.bundle.manifest, [max(survey.scores.values())])
+    (finding,) = findings(reader.manifest, [max(survey.scores.values())])
     patches = [] if finding.threshold is None else survey.patches(finding.threshold)
     regions = [
         Region(patch.fields, patch.score, [(x, y) for x, y in level.outline(*patch.box).round(3).tolist()])

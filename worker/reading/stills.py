@@ -12,7 +12,7 @@ from worker.reading.outcomes import ImageReading, check_header, findings, unread
 
 
 def read_still(reader: Reader, header: Header, path: Path) -> ImageReading:
-    manifest = reader.bundle.manifest
+    manifest = reader.manifest
     try:
         check_header(header, manifest)
         with path.open("rb") as stream:

@@ -1,0 +1,55 @@
+"""A report bundle, loaded and ready to draft."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from models.bundles import Bundle
+from models.preprocessing import Picture
+from models.reader import as_batch, checked_network, device_name
+from models.report.beam import search
+from models.report.manifest import DraftManifest
+from models.report.meaning import meaning
+from models.report.rule import Flags, Rule, objection
+from models.report.serving import Served
+from models.report.text import Words
+
+
+class NoDraftError(Exception):
+    """No draft agrees with the classifier."""
+
+
+def views(count: int, frontal: Picture, lateral: Picture | None) -> list[Picture]:
+    """Where a bundle takes a lateral and there is none, the frontal stands in, as it does in training."""
+    return [frontal, frontal if lateral is None else lateral][:count]
+
+
+class Drafter:
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+        assert isinstance(bundle.manifest, DraftManifest)
+        self.bundle, self.manifest, self.device_name = bundle, bundle.manifest, device_name(device)
+        self.words, self._device = Words(self.manifest.words), device
+        self._network = cast(Served, checked_network(bundle, backbone, device))
+
+    @torch.inference_mode()
+    def see(self, frontal: Picture, lateral: Picture | None) -> Tensor:
+        films = as_batch(views(self.manifest.views, frontal, lateral), self.manifest.preprocessing, self._device)
+        if not (grids := self._network.grids(films)).isfinite().all():
+            raise FloatingPointError("the network's output is not finite")
+        return grids
+
+    def unchecked(self, grids: Sequence[Tensor]) -> list[list[str]]:
+        """The model's own tokens, before the safety rule. They are for evaluation only."""
+        drafts = search(self._network.writer, torch.cat(list(grids)))
+        return [self.words.decode(draft) for draft in drafts]
+
+    def draft(self, grid: Tensor, flags: Flags) -> str:
+        """The finished text is checked again, by its meaning and not by how it was made."""
+        rule = Rule(self.words, self.manifest.sentences, flags)
+        text = rule.text(search(self._network.writer, grid, [rule])[0])
+        if cause := objection(meaning(text), flags) if text else "it could not be finished":
+            raise NoDraftError(f"the best draft is at odds with the classifier's findings: {cause}")
+        return text

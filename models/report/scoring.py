@@ -1,0 +1,56 @@
+"""BLEU, ROUGE-L and METEOR of tokenised drafts, each against one reference, as the COCO caption tools define them."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from shutil import which
+
+from models.errors import ModelError
+
+Texts = Sequence[Sequence[str]]
+_BETA = 1.2
+
+
+def bleu(drafts: Texts, references: Texts) -> list[float]:
+    """BLEU-1 to 4 of the whole corpus."""
+    precisions = []
+    for order in range(1, 5):
+        pairs = [
+            (_grams(tuple(one), order), _grams(tuple(other), order))
+            for one, other in zip(drafts, references, strict=True)
+        ]
+        written = sum(draft.total() for draft, _ in pairs)
+        precisions.append(sum((draft & reference).total() for draft, reference in pairs) / max(written, 1))
+    brevity = math.exp(min(1 - sum(map(len, references)) / max(sum(map(len, drafts)), 1), 0))
+    return [brevity * math.pow(math.prod(precisions[:order]), 1 / order) for order in range(1, 5)]
+
+
+def rouge_l(drafts: Texts, references: Texts) -> float:
+    return sum(
+        (1 + _BETA**2) * _longest_common(draft, reference) / max(len(draft) + _BETA**2 * len(reference), 1)
+        for draft, reference in zip(drafts, references, strict=True)
+    ) / len(drafts)
+
+
+def meteor(drafts: Texts, references: Texts) -> float:
+    from pycocoevalcap.meteor.meteor import Meteor
+
+    if not which("java"):
+        raise ModelError("METEOR needs Java: install the Debian package default-jre-headless")
+    wanted, written = ({n: [" ".join(text)] for n, text in enumerate(texts)} for texts in (references, drafts))
+    return float(Meteor().compute_score(wanted, written)[0])
+
+
+@lru_cache(8192)
+def _grams(text: tuple[str, ...], order: int) -> Counter[tuple[str, ...]]:
+    return Counter(text[start : start + order] for start in range(len(text) - order + 1))
+
+
+def _longest_common(first: Sequence[str], second: Sequence[str]) -> int:
+    row = [0] * (len(second) + 1)
+    for token in first:
+        above, row = row, [0]
+        for column, other in enumerate(second):
+            row.append(above[column] + 1 if token == other else max(above[column + 1], row[-1]))
+    return row[-1]

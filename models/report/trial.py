@@ -1,0 +1,56 @@
+"""`wetread evaluate chest-report`: the model alone, and as it is served, behind a classifier and the rule."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from models.data.examples import Loader, source_names
+from models.reader import Reader
+from models.report.drafter import Drafter, NoDraftError
+from models.report.evaluation import Marking
+from models.report.manifest import DraftFigures, TextFigures
+from models.report.meaning import meaning
+from models.report.rule import objection
+from models.report.studies import Study
+from models.report.text import tokens
+
+log = logging.getLogger(__name__)
+
+_BATCH = 32
+
+
+class Trial(DraftFigures):
+    classifier: str
+    served: TextFigures
+    """A study with no draft counts as an empty one."""
+    drafted: int
+    at_odds_alone: int
+    at_odds_served: int
+
+
+def run_trial(drafter: Drafter, reader: Reader, studies: Sequence[Study], load: Loader, meteor: bool) -> Trial:
+    log.info("drafting %d studies of %s", len(studies), source_names(studies))
+    alone: list[list[str]] = []
+    served, flags = [""] * len(studies), {}
+    for start in range(0, len(studies), _BATCH):
+        grids = []
+        for index, study in enumerate(studies[start : start + _BATCH], start):
+            frontal = load(study.file)
+            grids.append(drafter.see(frontal, None if study.lateral is None else load(study.lateral)))
+            if not (verdict := reader.read(frontal)).refusal:
+                scored = zip(reader.manifest.labels, verdict.scores, strict=True)
+                flags[index] = {
+                    one.name: None if one.threshold is None else score >= one.threshold for one, score in scored
+                }
+                with suppress(NoDraftError):
+                    served[index] = drafter.draft(grids[-1], flags[index])
+        alone += drafter.unchecked(grids)
+    marking = Marking(studies, drafter.words, meteor)
+    return Trial(
+        **dict(marking.figures(alone)),
+        classifier=reader.manifest.name,
+        served=marking.text_figures(list(map(tokens, served))),
+        drafted=sum(map(bool, served)),
+        at_odds_alone=sum(bool(objection(meaning(" ".join(alone[index])), flags[index])) for index in flags),
+        at_odds_served=sum(bool(served[index] and objection(meaning(served[index]), flags[index])) for index in flags),
+    )

@@ -1,0 +1,42 @@
+"""The models of one job, and what they make of a study."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dicom_node.header import Header
+from dicom_node.sr.report import Report
+from models.loading import Loaded
+from models.reader import Reader
+from models.report.drafter import Drafter
+from worker.ledger.audit import digest
+from worker.reading import reports
+from worker.reading.drafts import drafted
+from worker.reading.outcomes import ImageReading
+
+
+@dataclass(frozen=True)
+class StudyReading:
+    report: Report
+    images: Sequence[ImageReading]
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    reader: Reader
+    drafter: Drafter | None
+
+    @classmethod
+    def of(cls, load: Callable[[str], Loaded], bundle: str, classifier: str | None) -> "Panel":
+        reader, drafter = load(classifier or bundle), load(bundle) if classifier else None
+        assert isinstance(reader, Reader)
+        assert not isinstance(drafter, Reader)
+        return cls(reader, drafter)
+
+    def sum_up(self, readings: Sequence[ImageReading], images: Sequence[tuple[Header, Path]]) -> StudyReading:
+        report, fingerprint = reports.report_of(self.reader, readings), reports.fingerprint(readings)
+        if self.drafter:
+            report, lateral = drafted(self.drafter, report, images)
+            fingerprint = digest([fingerprint, lateral])
+        return StudyReading(report, readings, fingerprint)
