@@ -28,7 +28,7 @@ def embedded(network, how, task, source):
     classes = defaultdict(list)
     for one in read_examples([source], registry.task(task).module("labels").VOCABULARY):
         if one.split == "test":
-            classes[one.classes[0]].append(network.embedding(as_batch([load_image(one.file, True)], how))[0])
+            classes[one.classes[0]].append(network.embedding(as_batch([load_image(one.file, True)], how))[-1])
     return {name: torch.cat(maps) for name, maps in classes.items() if len(maps) >= 5 + QUERIES}
 
 

@@ -42,8 +42,10 @@ def main(model, source, split, *changes):
         got = Evaluation.run(reader, [one for one in examples if one.split == split], load).figures(manifest.labels)
         ill = f"{got.declined_with_finding} of {got.with_finding}"
         others = f"{got.declined - got.declined_with_finding} of {got.images - got.with_finding}"
-        first = next(iter(got.labels.values()))
-        rows.append((name, got.mean_auc, first.sensitivity, first.specificity, ill, others))
+        first, *more = got.labels.values()
+        rows.append(
+            (name, got.mean_auc, *([None] * 2 if more else [first.sensitivity, first.specificity]), ill, others)
+        )
     print_table(("change", "AUC", "sensitivity", "specificity", "declined with a finding", "with none"), rows)
 
 

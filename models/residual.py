@@ -14,9 +14,6 @@ from models.adapters import adapt
 from models.branch import Branch
 from models.manifest import Record
 
-CHECKED_STAGE = 1
-"""Of the four, counted from 0: the stage whose features the check of the pixels gets."""
-
 
 class ResidualSizes(Record):
     adapted_stages: Annotated[int, Field(ge=1, le=4)]
@@ -46,24 +43,25 @@ class Stages(nn.Module):
         self.stages = nn.ModuleList(stages)
         self.widths: list[int] = [cast(int, stage["num_chs"]) for stage in net.feature_info[1:]]
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The last feature map, and the one to check."""
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """The feature map after each of the four stages."""
         maps = [self.stem(images.contiguous(memory_format=torch.channels_last))]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
-        return maps[-1], maps[1 + CHECKED_STAGE]
+        return maps[1:]
 
 
 class Residual(Branch):
     def __init__(self, backbone: str, weights: Path, channels: int, sizes: ResidualSizes, outputs: int) -> None:
         super().__init__()
         self.stages = Stages(backbone, weights, channels, sizes)
-        self.width, last = self.stages.widths[CHECKED_STAGE], self.stages.widths[-1]
+        *_, self.width, last = self.stages.widths
         self.head = nn.Sequential(nn.BatchNorm1d(last, affine=False), nn.Dropout(0.3), nn.Linear(last, outputs))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        last, checked = self.stages(images)
-        return self.head(last.mean((2, 3))), checked
+        """The root tames the features' long tails, which would put odd but suitable images far away."""
+        *_, checked, last = self.stages(images)
+        return self.head(last.mean((2, 3))), checked.sqrt()
 
 
 def _freeze(net: nn.Module) -> None:

@@ -1,5 +1,7 @@
 """The check of the pixels: is this the kind of image that the bundle was trained on?"""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -39,6 +41,24 @@ class Distance(nn.Module):
 
     def forward(self, layouts: Tensor) -> Tensor:
         return self.whitened(layouts).square().sum(dim=2).mean(dim=1)
+
+
+class TaughtDistance(Distance):
+    """The greater of the distance, and how far an image has gone the way of some that must be declined."""
+
+    def __init__(self, cells: int, width: int, ways: int) -> None:
+        super().__init__(cells, width)
+        self.ways = nn.Parameter(torch.zeros(ways, cells * width))
+
+    @torch.no_grad()
+    def fit_ways(self, unsuitable: Sequence[Tensor], typical: float) -> None:
+        """After `fit`: a linear discriminant for each group of layouts, which gives the group's mean `typical`."""
+        ways = torch.stack([self.whitened(layouts).flatten(1).mean(dim=0) for layouts in unsuitable])
+        self.ways.copy_(typical * ways / ways.square().sum(dim=1, keepdim=True))
+
+    def forward(self, layouts: Tensor) -> Tensor:
+        gone = self.whitened(layouts).flatten(1) @ self.ways.T
+        return torch.maximum(super().forward(layouts), gone.amax(dim=1))
 
 
 def refusal(picture: Picture, distance: float, limits: Suitability) -> str | None:

@@ -18,4 +18,4 @@ def as_text(report: Report) -> str | None:
 
 def word_draft(report: Report, draft: str) -> Wording:
     caveats = [algorithm.caveat for algorithm in report.algorithms if algorithm.caveat]
-    return Wording([impression(report), *standing(report), *caveats, NOTICE], [MARK, draft], method(report))
+    return Wording([impression(report), *standing(report), *caveats, NOTICE], [MARK, draft], method(report), True)

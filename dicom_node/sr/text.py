@@ -26,7 +26,7 @@ def text_document(report: Report) -> Document:
     items = [*hd.sr.LanguageOfContentItemAndDescendants(hd.sr.CodedConcept.from_code(_ENGLISH))]
     items += observer(report.algorithm)
     sections = [section(*_SUMMARY, wording.summary), section(*_IMAGES, wording.images)]
-    items += [*(reversed(sections) if report.draft else sections), section(*_METHOD, wording.method)]
+    items += [*(reversed(sections) if wording.findings_first else sections), section(*_METHOD, wording.method)]
     root.ContentSequence = hd.sr.ContentSequence(items)
     return assemble(
         report, root, "text", BasicTextSRStorage, 9003 if report.classifier else 9001, series_description(report)

@@ -24,6 +24,12 @@ class Wording:
     summary: list[str]
     images: list[str]
     method: list[str]
+    findings_first: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        first, second = (self.images, self.summary) if self.findings_first else (self.summary, self.images)
+        return [*first, *second, *self.method]
 
 
 def word(report: Report) -> Wording:

@@ -10,7 +10,7 @@ from models.attention import AddedAttention
 from models.branch import Branch
 from models.capsule.labels import FINDING
 from models.manifest import Record
-from models.residual import CHECKED_STAGE, ResidualSizes, Stages
+from models.residual import ResidualSizes, Stages
 
 _WIDTH = 64
 
@@ -53,19 +53,19 @@ class RelationNetwork(Branch):
             for stage, width in zip(self.embedding.stages, self.embedding.widths, strict=True):
                 for block in stage.children():
                     block.se = AddedAttention(width)  # timm's slot before the shortcut is added.
-        self.width, cells = self.embedding.widths[CHECKED_STAGE], math.ceil(side / 32)
+        self.width, cells = self.embedding.widths[1], math.ceil(side / 32)
         self.relation = Relation(self.embedding.widths[-1], cells)
         self.supports = nn.Parameter(torch.zeros(len(sizes.kinds) + len(sizes.enrolled), _WIDTH, cells, cells))
         self._bleeds = [label == FINDING.name for label in sizes.kinds]
 
     def support(self, frames: Tensor) -> Tensor:
         """What is kept of a class's examples."""
-        features: Tensor = self.relation.support(self.embedding(frames)[0])
+        features: Tensor = self.relation.support(self.embedding(frames)[-1])
         return features.mean(dim=0)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """An enrolled class is set against the trained kinds alone, so that enrolling one changes no other score."""
-        maps, checked = self.embedding(frames)
+        _, checked, _, maps = self.embedding(frames)
         relations = self.relation(maps, self.supports)
         trained, enrolled = relations.tensor_split([len(self._bleeds)], dim=1)
         logits = [contrast(trained, self._bleeds), enrolled - trained.amax(dim=1, keepdim=True)]

@@ -41,7 +41,7 @@ def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) ->
 
     @torch.no_grad()
     def embed(batch: Sequence[Example]) -> NDArray[np.float32]:
-        maps, _ = pretrained(as_batch([load(example.file) for example in batch], how, device))
+        *_, maps = pretrained(as_batch([load(example.file) for example in batch], how, device))
         return functional.normalize(maps.mean((2, 3))).cpu().numpy()
 
     kinds = divide(splits.train, embed, options.kinds, recipe.seed)
@@ -77,7 +77,7 @@ def _episode(
     network, each = cast(RelationNetwork, lessons.served.network), MAX_SHOTS + 1
     chosen = [kinds[index] for index in rng.permutation(len(kinds))[: options.ways]]
     examples = [example for kind in chosen for example in _draw(kind, each, rng)]
-    maps, _checked = network.embedding(lessons.batch(examples, rng))
+    maps = network.embedding(lessons.batch(examples, rng))[-1]
     singles = network.relation.support(maps).unflatten(0, (len(chosen), each))
     shots = range(1, int(rng.integers(1, each)) + 1)
     supports = torch.stack([singles.roll(-shot, dims=1) for shot in shots]).mean(dim=0).transpose(0, 1)

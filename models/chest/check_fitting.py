@@ -1,4 +1,7 @@
-"""Fitting the check of the pixels, on training films as they are and as they must not be."""
+"""Fitting the check of the pixels, on training films as they are and as they must not be.
+
+Distance alone cannot tell a lateral from a poor frontal. The way that all the spoiled films go together can.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
@@ -16,6 +19,8 @@ from models.reader import as_batch
 
 _FILMS = 1200
 _BATCH = 16
+_SPOILED_DISTANCE = 2500
+"""A typical frontal has about 350."""
 
 
 def _part(length: int, rng: np.random.Generator) -> int:
@@ -61,4 +66,5 @@ def fit_check(served: Served, train: Sequence[Example], load: Loader, how: Prepr
                 yield film if number % 4 else resize(film, COARSE)
 
     served.distance.fit(layouts(sample(_FILMS)))
-    served.distance.fit_ways([layouts(spoil(film, rng) for film in sample(count)) for spoil, count in _SPOILS])
+    spoiled = [layouts(spoil(film, rng) for film in sample(count)) for spoil, count in _SPOILS]
+    served.distance.fit_ways([torch.cat(spoiled), *spoiled], _SPOILED_DISTANCE)

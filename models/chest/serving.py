@@ -5,15 +5,18 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from models.chest.network import GRID, Architecture, ChestNetwork
-from models.chest.views import ViewDistance
 from models.manifest import Design
+from models.suitability import TaughtDistance
+
+_WAYS = 6
+"""One for each way of spoiling a film, and one for all of them."""
 
 
 class Served(nn.Module):
     def __init__(self, network: ChestNetwork) -> None:
         super().__init__()
         self.network = network
-        self.distance = ViewDistance(GRID * GRID, network.detail.width)
+        self.distance = TaughtDistance(GRID * GRID, network.detail.width, _WAYS)
 
     def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of the findings, without the last node, "no finding", and the distance."""

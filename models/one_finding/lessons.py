@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.resources.abc import Traversable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from models.packing import Limit, pack
 from models.preprocessing import Picture
 from models.reader import as_batch, choose_device
 from models.recipe import Recipe
-from models.suitability import MAX_FITTED
+from models.suitability import MAX_FITTED, TaughtDistance
 
 log = logging.getLogger(__name__)
 
@@ -68,17 +69,21 @@ class Lessons:
             return self.cross_entropy(self.served.network.outputs(self.batch(examples, rng)), examples)
 
         design, options = self.design, self.options
-        history = f"{design.backbone} {design.architecture} {options.model_dump(exclude={'sensitivity'})}"
+        history = f"{design.backbone} {design.architecture} {options.model_dump(exclude={'sensitivity', 'unsuitable'})}"
         fitter = Fitter(self.served.network, self.recipe.seed, self.recipe.checkpoint_dir, history)
         schedule = Schedule(options.epochs, options.learning_rate, options.batch, options.annealed)
         fitter.fit(design.task, schedule, self.splits.train, loss or plain, validate or self.validate)
 
-    def finish(self, read_share: float = Limit.share) -> Bundle:
+    @torch.no_grad()
+    def finish(self, read_share: float = Limit.share, unsuitable: Sequence[Traversable] = ()) -> Bundle:
         log.info("fitting the check of the pixels")
         sample = self.splits.train[:: len(self.splits.train) // MAX_FITTED + 1]
-        with torch.no_grad():
-            varied = self.batches(sample, np.random.default_rng(self.recipe.seed))
-            self.served.distance.fit(torch.cat([self.served.layouts(batch) for batch in varied]))
+        varied, distance = self.batches(sample, np.random.default_rng(self.recipe.seed)), self.served.distance
+        distance.fit(torch.cat([self.served.layouts(batch) for batch in varied]))
+        if unsuitable and isinstance(distance, TaughtDistance):
+            singly = (as_batch([self.load(file)], self.design.preprocessing, self.device) for file in unsuitable)
+            layouts = torch.cat(list(map(self.served.layouts, singly)))
+            distance.fit_ways([layouts], 2 * distance(layouts).mean().item())
         return pack(
             self.served,
             self.design,

@@ -3,16 +3,16 @@
 from torch import Tensor, nn
 
 from models.branch import Branch
-from models.suitability import Distance, layout
+from models.suitability import Distance, TaughtDistance, layout
 
 
 class Served(nn.Module):
     """Its layout has one cell, since nothing has a fixed place in these images."""
 
-    def __init__(self, network: Branch) -> None:
+    def __init__(self, network: Branch, taught: bool = False) -> None:
         super().__init__()
         self.network = network
-        self.distance = Distance(1, network.width)
+        self.distance = TaughtDistance(1, network.width, 1) if taught else Distance(1, network.width)
 
     def layouts(self, images: Tensor) -> Tensor:
         return layout(self.network.feature_map(images), 1)

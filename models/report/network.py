@@ -68,8 +68,8 @@ class DecoderLayer(nn.Module):
         if self.key_features:
             context = self.key_features(cache.extend(self, "context", context), x.shape[1])
         x = x + self.dropout(context)
-        fed: Tensor = self.dropout(self.feed(self.norms[2](x)))
-        return x + fed
+        fed: Tensor = x + self.dropout(self.feed(self.norms[2](x)))
+        return fed
 
 
 class Writer(nn.Module):

@@ -47,7 +47,7 @@ class Trained(nn.Module):
         self.width = self.stages.widths[-1]
 
     def forward(self, films: Tensor) -> Tensor:
-        return cast(Tensor, self.stages(films)[0]).flatten(2).transpose(1, 2)
+        return cast(Tensor, self.stages(films)[-1]).flatten(2).transpose(1, 2)
 
 
 class Served(nn.Module):

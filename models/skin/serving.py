@@ -15,5 +15,5 @@ _SIZES = TypeAdapter[Sizes | ResidualSizes](Sizes | ResidualSizes)
 def build(design: Design, backbone: Path) -> Served:
     sizes = _SIZES.validate_python(design.architecture)
     if isinstance(sizes, ResidualSizes):
-        return Served(Residual(design.backbone.name, backbone, 3, sizes, 1))
-    return Served(Transformer(design.backbone.name, backbone, 3, design.preprocessing.side, sizes, 1))
+        return Served(Residual(design.backbone.name, backbone, 3, sizes, 1), taught=True)
+    return Served(Transformer(design.backbone.name, backbone, 3, design.preprocessing.side, sizes, 1), taught=True)

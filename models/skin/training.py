@@ -7,8 +7,10 @@ from torch import nn
 
 from models import backbones
 from models.bundles import Bundle
+from models.data.entries import images
 from models.data.examples import Example, Loader, truth
 from models.data.splits import Splits
+from models.errors import ModelError
 from models.manifest import Concept, Design, Preprocessing, Suitability
 from models.one_finding.lessons import Lessons
 from models.recipe import Recipe
@@ -16,6 +18,7 @@ from models.residual import ResidualSizes, resnet_name
 from models.skin.augmentation import augment
 from models.skin.labels import FINDING
 from models.skin.options import Options
+from models.suitability import MAX_FITTED
 from models.transformer import DINOV2, Sizes
 
 _READ_SHARE = 0.98
@@ -42,10 +45,13 @@ def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) ->
         suitability=Suitability(subject="a dermoscopic image of one lesion", minimum_side=112, maximum_aspect=2),
         training=recipe.record(splits.counts),
     )
+    unsuitable = [file for _, file in images(options.unsuitable)] if options.unsuitable else []
+    if options.unsuitable and not unsuitable:
+        raise ModelError(f"{options.unsuitable} holds no image")
     lessons = Lessons(recipe, design, splits, load, augment)
     _start_at_the_prior(lessons)
     lessons.fit()
-    return lessons.finish(_READ_SHARE)
+    return lessons.finish(_READ_SHARE, unsuitable[:: len(unsuitable) // MAX_FITTED + 1])
 
 
 @torch.no_grad()

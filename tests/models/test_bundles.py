@@ -51,7 +51,7 @@ def test_the_default_bundles_figures_are_what_the_test_split_gives_through_dicom
     measured = Evaluation(test, verdicts).figures(manifest.labels)
     assert (measured.split, measured.images) == (stated.split, stated.images)
     assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.001)
-    assert measured.mean_auc.value >= {"chest": 0.77, "colon": 0.97, "capsule": 0.98, "skin": 0.7}[manifest.task]
+    assert measured.mean_auc.value >= {"chest": 0.77, "colon": 0.97, "capsule": 0.98, "skin": 0.82}[manifest.task]
     assert measured.declined <= 0.03 * measured.images
 
 

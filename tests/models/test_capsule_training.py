@@ -20,7 +20,7 @@ def test_the_embedding_starts_as_the_pretrained_network(attention):
     weights, x = backbones.download(RESNET), torch.randn(2, 3, 64, 64)
     network = RelationNetwork(RESNET, weights, 128, sizes).train()
     pretrained = timm.create_model(RESNET, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}).eval()
-    assert torch.allclose(network.embedding(x)[0], pretrained.forward_features(x), atol=1e-3)
+    assert torch.allclose(network.embedding(x)[-1], pretrained.forward_features(x), atol=1e-3)
     assert sum(name.endswith(".se") for name, _ in network.named_modules()) == 8 * attention
 
 

@@ -38,8 +38,7 @@ def read(
             print_json(outcome.as_json())
             continue
         print(*filter(None, (outcome.study_uid, outcome.model, outcome.status)))
-        wording = outcome.report and wording_of(outcome.report)
-        lines = [*wording.summary, *wording.images, *wording.method] if wording else [outcome.reason]
+        lines = wording_of(outcome.report).lines if outcome.report else [str(outcome.reason)]
         for line in [*lines, *(f"Wrote {path}" for path in outcome.files)]:
             print(f"  {line}")
     if not statuses:
