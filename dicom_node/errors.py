@@ -24,6 +24,10 @@ class RefusedError(Exception):
     """The other node is there, but did not take this object."""
 
 
+class UnsendableError(RefusedError):
+    """Another try would end the same way."""
+
+
 @contextmanager
 def decoding() -> Iterator[None]:
     """Each codec has errors of its own. All but the machine's mean that the object is damaged."""

@@ -12,7 +12,7 @@ from pynetdicom import AE, Association, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
-from dicom_node.errors import PeerError, RefusedError
+from dicom_node.errors import PeerError, RefusedError, UnsendableError
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30
@@ -68,7 +68,7 @@ def _associate(peer: Peer, calling_ae: str, sop_classes: Iterable[str]) -> Itera
 def _store(association: Association, peer: Peer, content: bytes) -> str:
     dataset = dcmread(BytesIO(content))
     if all(context.abstract_syntax != dataset.SOPClassUID for context in association.accepted_contexts):
-        raise RefusedError(f"{peer} does not accept {dataset.SOPClassUID.name}")
+        raise UnsendableError(f"{peer} does not accept {dataset.SOPClassUID.name}")
     try:
         status = association.send_c_store(dataset).Status
     except (RuntimeError, AttributeError) as error:  # Aborted before the request; no answer to it.

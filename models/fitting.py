@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from models import checkpoints
 from models.data.examples import Example
+from models.precision import native
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +48,6 @@ class Decaying(Schedule):
 
     def rate(self, progress: float) -> float:
         return self.learning_rate * math.pow(0.8, int(progress * self.epochs))
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Emulated, it is many times slower than float32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 @dataclass
@@ -102,7 +96,7 @@ class Fitter:
         rng = np.random.default_rng([self.seed, epoch, len(train)])
         torch.manual_seed(int(rng.integers(2**31)))
         device = next(self.network.parameters()).device
-        mixed = has_bfloat16(device)
+        mixed = native(device, "bfloat16")
         self.network.train()
         batches = np.array_split(rng.permutation(len(train)), math.ceil(len(train) / schedule.batch))
         total, reported = 0.0, time.monotonic()

@@ -1,5 +1,6 @@
 """A bundle, loaded and ready to read pictures."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from models.bundles import WEIGHTS, Bundle
 from models.digests import file_sha256
 from models.errors import ModelError
 from models.manifest import Manifest, Preprocessing
+from models.precision import computing_in, native
 from models.preprocessing import Picture, prepare
 
 _KNOWN_ANSWER_TOLERANCE = 0.005
@@ -95,6 +97,12 @@ class Reader:
         self.bundle, self.manifest, self.device_name = bundle, bundle.manifest, device_name(device)
         self._device, self._network = device, checked_network(bundle, backbone, device)
 
+    def at(self, precision: str) -> "Reader":
+        """The same network in that precision or, where the device lacks it, in float32."""
+        other = copy.copy(self)
+        other.precision = precision if native(self._device, precision) else "float32"
+        return other
+
     def read(self, picture: Picture) -> Verdict:
         return self.read_batch([picture])[0]
 
@@ -102,7 +110,8 @@ class Reader:
     def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
         manifest = self.manifest
         batch = as_batch(pictures, manifest.preprocessing)
-        logits, distances = self._network(batch.to(self._device))
+        with computing_in(self._device, self.precision):
+            logits, distances = (part.float() for part in self._network(batch.to(self._device)))
         if not (logits.isfinite().all() and distances.isfinite().all()):
             raise FloatingPointError("the network's output is not finite")
         rounded = [round(distance, 1) for distance in distances.tolist()]

@@ -45,8 +45,8 @@ def reader(readers):
 
 @pytest.fixture(scope="session")
 def new_database():
-    with servers.postgres_server() as create:
-        yield create
+    with servers.Postgres() as server:
+        yield server.new_database
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

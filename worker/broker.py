@@ -8,8 +8,9 @@ from redis import RedisError
 
 from models.registry import TASKS
 from worker.errors import ServiceError, SettingsError
-from worker.ledger import jobs
+from worker.ledger import leases
 from worker.ledger.database import Ledger
+from worker.ledger.tables import Job, Rerun
 from worker.settings import Settings
 
 _MAX_WAITING = 16
@@ -60,7 +61,8 @@ class Waker:
         """Top each queue up to its ready jobs. That also refills an emptied Redis, and never floods one."""
         for model in TASKS:
             with self.ledger.read() as session:
-                ready = len(session.scalars(jobs.ready(model, _MAX_WAITING)).all())
+                live = session.scalars(leases.ready(Job, model, _MAX_WAITING)).all()
+                ready = len(live or session.scalars(leases.ready(Rerun, model, _MAX_WAITING)).all())
             if ready:
                 self._top_up(model, ready)
 

@@ -8,9 +8,11 @@ from worker.runner import Runner
 from worker.settings import Settings
 
 
-def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None]) -> None:
+def work(
+    settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None], live: bool = True
+) -> None:
     stop = stop_on_signal()
-    runner = Runner(settings)
+    runner = Runner(settings, models if live else ())
     runner.load(bundles)
 
     def run(model: str) -> bool:

@@ -1,8 +1,6 @@
 """The Celery worker. Its children are spawned, since neither torch's threads nor CUDA survive a fork."""
 
 import logging
-import os
-import socket
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING
 from celery import current_app, shared_task, signals
 
 from models.registry import TASKS
-from worker import broker, logs
+from worker import broker, identity, logs
 from worker.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,7 +26,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
     app = broker.celery_app(settings)
     app.conf.update(
         include=[__name__],
-        wetread=(settings, bundles),
+        wetread=(settings, models, bundles),
         task_annotations={broker.task_name(one): {"time_limit": settings.worker.time_limit(one)} for one in models},
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=300,
@@ -37,7 +35,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
     )
     signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
     app.Worker(
-        hostname=f"wetread-{os.getpid()}@{socket.gethostname()}",
+        hostname=f"wetread-{identity.process()}",
         queues=[broker.queue_name(model) for model in models],
         concurrency=1,
         pool_cls="prefork",
@@ -53,7 +51,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
 def _runner() -> "Runner":
     from worker.runner import Runner  # Only the children load models.
 
-    return Runner(current_app.conf.wetread[0])
+    return Runner(*current_app.conf.wetread[:2])
 
 
 def _read(model: str) -> None:
@@ -63,8 +61,8 @@ def _read(model: str) -> None:
         log.error("worker: %s", logs.describe(error))
 
 
-def _start_child(**_: object) -> None:
-    settings, bundles = current_app.conf.wetread
+def _start_child(**_signal: object) -> None:
+    settings, _, bundles = current_app.conf.wetread
     logs.configure(settings.log_level)
     try:
         _runner().load(bundles)

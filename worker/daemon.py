@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from dicom_node.listener import Listener, Terms
 from worker import VERSION, durable
+from worker.custody import Custody
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
 from worker.errors import ServiceError
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
 _EXPIRY_SECONDS = 600
+_SWEEP_SECONDS = 5
 
 
 @contextmanager
@@ -38,7 +40,8 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
     ledger = Ledger.create(settings)
     for bundle in router.bundles.values():
         folder.keep_bundle(bundle)
-    intake = Intake(ledger, folder, router, timedelta(seconds=settings.listener.quiet_seconds))
+    custody = Custody(ledger, folder)
+    intake = Intake(custody, router, timedelta(seconds=settings.listener.quiet_seconds))
     terms = _terms(settings)
 
     with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
@@ -48,11 +51,12 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
             raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
         unrouted_life = timedelta(days=settings.unrouted_days)
-        scheduler = Scheduler(ledger, folder, _record_start(ledger, folder, settings), unrouted_life, listener.arriving)
+        scheduler = Scheduler(custody, _record_start(ledger, folder, settings), unrouted_life, listener.arriving)
         loops.enter_context(repeating("scheduler", scheduler.tick))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
+        loops.enter_context(repeating("sweeping", custody.sweep, _SWEEP_SECONDS))
         for outlet in settings.outlets:
-            courier = Courier(ledger, folder, outlet, settings.listener.ae_title)
+            courier = Courier(ledger, folder, outlet, settings.listener.ae_title, 2 * settings.worker.lease_seconds)
             loops.callback(_flush, courier)
             loops.enter_context(repeating(f"delivery to {outlet.name}", courier.deliver))
         if settings.broker_url:

@@ -14,6 +14,7 @@ from models.bundles import MANIFEST, WEIGHTS, Bundle, open_bundle
 from models.errors import ModelError
 from models.manifest import Backbone
 from worker import durable
+from worker.errors import SettingsError
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,24 @@ class DataFolder:
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.pending.mkdir(exist_ok=True)
+
+    @classmethod
+    def existing(cls, root: Path) -> "DataFolder":
+        """With the wrong folder, a command would record removals and losses that never happened."""
+        if not (root / "bundles").is_dir():
+            raise SettingsError(f"{root} is not the daemon's data folder: run this where that is mounted")
+        (folder := cls(root)).create()
+        return folder
+
+    @property
+    def pending(self) -> Path:
+        return self.root / "pending"
+
+    @property
+    def results(self) -> Path:
+        """The default destination."""
+        return self.root / "results"
 
     def instance(self, sha256: str) -> Path:
         return self.root / "spool" / sha256[:2] / f"{sha256}.dcm"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dicom_node.errors import PeerError, RefusedError
+from dicom_node.errors import PeerError, RefusedError, UnsendableError
 from dicom_node.sender import Peer, storing
 from worker import durable
 from worker.data_folder import DataFolder
@@ -37,6 +37,8 @@ class Courier:
     folder: DataFolder
     destination: Destination
     calling_ae: str
+    claim_seconds: float = 60
+    """For so long no other courier takes an object that this one has begun to send."""
     _outages: int = 0
     _resume_at: float = 0
 
@@ -63,12 +65,12 @@ class Courier:
 
     def _deliver_one(self, delivery: Delivery, send: Callable[[Delivery, bytes], str]) -> None:
         with self.ledger.write() as session:
-            if not outbox.claim(session, delivery.id):
+            if not outbox.claim(session, delivery.id, self.claim_seconds):
                 return
         try:
             answer = send(delivery, self._stored(delivery))
         except RefusedError as error:
-            self._fail([delivery], str(error))
+            self._fail([delivery], str(error), park=isinstance(error, UnsendableError))
             return
         with self.ledger.write() as session:
             outbox.delivered(session, delivery.id, answer)
@@ -77,15 +79,17 @@ class Courier:
     def _stored(self, delivery: Delivery) -> bytes:
         path = self.folder.report(delivery.sha256)
         if not path.exists() or hashlib.sha256(content := path.read_bytes()).hexdigest() != delivery.sha256:
-            raise RefusedError(f"the stored file {path} is missing or has been changed")
+            raise UnsendableError(f"the stored file {path} is missing or has been changed")
         return content
 
-    def _fail(self, deliveries: Sequence[Delivery], error: str) -> None:
-        if any(delivery.error != error for delivery in deliveries):
+    def _fail(self, deliveries: Sequence[Delivery], error: str, park: bool = False) -> None:
+        if park:
+            log.error("an object for %s is parked until `wetread resend`: %s", self.destination.name, error)
+        elif any(delivery.error != error for delivery in deliveries):
             log.warning("cannot deliver to %s, and will keep trying: %s", self.destination.name, error)
         with self.ledger.write() as session:
             for delivery in deliveries:
-                outbox.failed(session, delivery.id, error)
+                outbox.failed(session, delivery.id, error, park)
 
     @contextmanager
     def _open(self, batch: Sequence[Delivery]) -> Iterator[Callable[[Delivery, bytes], str]]:

@@ -1,7 +1,7 @@
 """Files that are whole or absent, even after a power cut."""
 
 import os
-import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -13,16 +13,32 @@ def move(source: Path, target: Path) -> None:
 
 
 def write(target: Path, content: bytes) -> None:
+    """All who write one name must write the same bytes. Then they can share a partial file, or finish a dead one's."""
     _make_folder(target.parent)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = _partial(target)
     try:
-        with partial.open("xb") as stream:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as stream:  # noqa: PTH123
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         move(partial, target)
+    except FileNotFoundError:
+        if not target.exists():
+            raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        _partial(path).unlink(missing_ok=True)
+        if path.exists():
+            path.unlink()
+            _sync_folder(path.parent)
+
+
+def _partial(target: Path) -> Path:
+    return target.with_name(f".{target.name}.partial")
 
 
 def _make_folder(folder: Path) -> None:

@@ -7,9 +7,8 @@ from dicom_node.errors import UnreadableError
 from dicom_node.header import Header
 from dicom_node.listener import Arrival
 from worker import durable
-from worker.data_folder import DataFolder
+from worker.custody import Custody, Files
 from worker.ledger import instances
-from worker.ledger.database import Ledger
 from worker.ledger.tables import now
 from worker.router import Order, Router
 from worker.routes import no_route_reason
@@ -17,18 +16,16 @@ from worker.routes import no_route_reason
 
 @dataclass(frozen=True)
 class Intake:
-    ledger: Ledger
-    folder: DataFolder
+    custody: Custody
     router: Router
     quiet_time: timedelta
 
     def keep(self, arrival: Arrival) -> int:
         """Returns the study's id, once the file is in the spool and its row is committed."""
         header, orders, reason = self._route(arrival)
-        with self.ledger.write() as session:
+        with self.custody.adding(Files([arrival.sha256])) as session:
             study = instances.admit(session, arrival, header, orders, reason, now() + self.quiet_time)
-            # Under the ledger's lock, as expiry is: a hash is never stored and deleted at once.
-            durable.move(arrival.path, self.folder.instance(arrival.sha256))
+            durable.move(arrival.path, self.custody.folder.instance(arrival.sha256))
         return study.id
 
     def _route(self, arrival: Arrival) -> tuple[Header | None, dict[str, Order], str | None]:

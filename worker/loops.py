@@ -32,10 +32,17 @@ def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds
 
 
 @contextmanager
-def repeating(name: str, step: Callable[[], object], seconds: float = TICK_SECONDS) -> Iterator[None]:
+def repeating(
+    name: str, step: Callable[[], object], seconds: float = TICK_SECONDS, wait_first: bool = False
+) -> Iterator[None]:
     """`repeat` in a thread for the length of a `with` block. Leaving waits for the step in progress."""
     stop = threading.Event()
-    thread = threading.Thread(target=repeat, args=(name, step, stop, seconds), name=name, daemon=True)
+
+    def loop() -> None:
+        stop.wait(seconds * wait_first)
+        repeat(name, step, stop, seconds)
+
+    thread = threading.Thread(target=loop, name=name, daemon=True)
     thread.start()
     try:
         yield

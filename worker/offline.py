@@ -78,7 +78,8 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
         if not (planned := plan({path: router.orders(header) for path, header in headers.items()})):
             yield Outcome(study_uid, None, "unrouted", "; ".join(dict.fromkeys(map(no_route_reason, headers.values()))))
         for name, (order, taken) in planned.items():
-            panel, images = Panel.of(model, order.bundle, order.classifier), [(headers[path], path) for path in taken]
+            panel = Panel.of(model, order.bundle, order.classifier, settings.worker.precision)
+            images = [(headers[path], path) for path in taken]
             readings = read_images(panel.reader, images)
             report = panel.sum_up(readings, images).report
             written = _write(report, out) if out else []

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from worker.data_folder import DataFolder
-from worker.ledger import instances, jobs, studies
+from worker.custody import Custody, Files
+from worker.ledger import instances, jobs, leases, replays, studies
 from worker.ledger.database import Ledger
-from worker.ledger.tables import now
+from worker.ledger.tables import Job, Rerun, now
 
 _BATCH = 100
 _HOLD = timedelta(seconds=2)
@@ -16,28 +16,37 @@ _HOLD = timedelta(seconds=2)
 
 @dataclass(frozen=True)
 class Scheduler:
-    ledger: Ledger
-    folder: DataFolder
+    custody: Custody
     settings_sha256: str
     unrouted_life: timedelta
     arriving: Callable[[], set[int]]
 
     def tick(self) -> None:
-        arriving = self.arriving()
-        with self.ledger.read() as session:
-            if not (arriving or session.scalar(studies.quiet(1)) or session.scalar(jobs.overdue().limit(1))):
-                return
-        with self.ledger.write() as session:
-            studies.hold_open(session, self.arriving(), now() + _HOLD)
-            for study in session.scalars(studies.quiet(_BATCH)).all():
-                studies.close(session, study, self.settings_sha256)
-            for job in session.scalars(jobs.overdue()).all():
-                jobs.take_back(session, job, "its worker died or passed the time limit")
+        ledger, arriving = self.custody.ledger, self.arriving()
+        with ledger.read() as session:
+            due = arriving or session.scalar(studies.quiet(1))
+        if due:
+            with ledger.write() as session:
+                studies.hold_open(session, self.arriving(), now() + _HOLD)
+                for study in session.scalars(studies.quiet(_BATCH)).all():
+                    studies.close(session, study, self.settings_sha256)
+        requeue_lapsed(ledger)
 
     def expire(self) -> bool:
         """True if there may be more."""
-        with self.ledger.write() as session:
-            expired = instances.expire(session, now() - self.unrouted_life, _BATCH)
-            for sha256 in expired:
-                self.folder.instance(sha256).unlink(missing_ok=True)
+        with self.custody.ledger.write() as session:
+            if expired := instances.expire(session, now() - self.unrouted_life, _BATCH):
+                self.custody.discard(Files(expired))
+        self.custody.sweep()
         return len(expired) == _BATCH
+
+
+def requeue_lapsed(ledger: Ledger) -> None:
+    with ledger.read() as session:
+        if not (session.scalar(leases.overdue(Job)) or session.scalar(leases.overdue(Rerun))):
+            return
+    with ledger.write() as session:
+        for job in session.scalars(leases.overdue(Job)).all():
+            jobs.take_back(session, job, leases.LAPSED)
+        for rerun in session.scalars(leases.overdue(Rerun)).all():
+            replays.take_back(session, rerun, leases.LAPSED)

@@ -54,6 +54,7 @@ class ListenerSettings(Section):
 
 class WorkerSettings(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
     batch_size: Annotated[int, Field(ge=1)] = 4
     lease_seconds: Positive = 30
     time_limit_seconds: Positive = 300

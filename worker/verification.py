@@ -1,68 +1,115 @@
-"""`wetread audit verify`: the chain, and every file that a result rests on."""
+"""`wetread audit verify`: the chain, and every file that it vouches for, in memory that holds one batch of records."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from sqlalchemy import select
 
 from models.digests import file_sha256
 from models.errors import ModelError
 from worker.data_folder import DataFolder
 from worker.ledger import audit
+from worker.ledger.audit import Checkpoint
 from worker.ledger.database import Ledger
+from worker.ledger.tables import Event, Result
+
+_BATCH = 1000
 
 
 @dataclass
 class Verification:
     ledger: Ledger
     folder: DataFolder
+    checkpoints: Sequence[Checkpoint] = ()
     records: int = 0
     files: int = 0
-    head: str = audit.GENESIS
-    _bundles: set[str] = field(default_factory=set)
+    head: Checkpoint = field(default=Checkpoint(0, audit.GENESIS))
+    _seen: set[str] = field(default_factory=set)
+    """The bundles and settings that have been checked."""
 
     def problems(self) -> Iterator[str]:
         """Walk the chain once. The counts and the head are complete when this is exhausted."""
-        expected = 1
         with self.ledger.read() as session:
-            for event in audit.events(session):
-                if event.id != expected:
-                    yield f"record {expected} is missing: the next is {event.id}"
-                elif event.previous != self.head:
-                    yield f"record {event.id} does not follow from the one before"
-                if event.hash != audit.hash_of(event):
-                    yield f"record {event.id} has been changed"
-                elif event.kind == "result":
-                    yield from (f"record {event.id}: {problem}" for problem in self._evidence(json.loads(event.body)))
-                elif event.kind == "started":
-                    digest = json.loads(event.body)["settings_sha256"]
-                    yield from self._file("settings file", self.folder.settings(digest), digest)
-                expected, self.head = event.id + 1, event.hash
+            end = audit.head(session).record
+        hashes: dict[int, set[str]] = {}
+        for checkpoint in self.checkpoints:
+            hashes.setdefault(checkpoint.record, set()).add(checkpoint.hash)
+        while self.head.record < end:
+            with self.ledger.read() as session:  # One long read would keep the database from tidying up.
+                after = [Event.id > self.head.record] * bool(self.records)
+                batch = session.scalars(select(Event).where(*after).order_by(Event.id).limit(_BATCH)).all()
+                wanted = [event for event in batch if event.kind == "result" and event.hash == audit.hash_of(event)]
+                numbers = [json.loads(event.body)["result"] for event in wanted]
+                rows = {row.id: row for row in session.scalars(select(Result).where(Result.id.in_(numbers)))}
+            if not batch:
+                break
+            for event in batch:
+                yield from self._record(event, rows)
+                if hashes.pop(event.id, {event.hash}) != {event.hash}:
+                    yield f"the chain has been rewritten: record {event.id} is not the one that the checkpoint names"
+                self.head = Checkpoint(event.id, event.hash)
                 self.records += 1
+        for record in filter(None, hashes):
+            yield f"the chain has been cut: it lacks record {record} of the checkpoint, and ends at {self.head.record}"
 
-    def _evidence(self, result: dict[str, Any]) -> Iterator[str]:
-        for image in result["images"]:
-            yield from self._file("input", self.folder.instance(image["sha256"]), image["sha256"])
-        for document in result["documents"]:
-            yield from self._file("report", self.folder.report(document["sha256"]), document["sha256"])
-        for model in filter(None, (result, result.get("classifier"))):
-            yield from self._model(model)
+    def _record(self, event: Event, rows: dict[int, Result]) -> Iterator[str]:
+        expected, intact, linked = (
+            self.head.record + 1,
+            event.hash == audit.hash_of(event),
+            event.previous == self.head.hash,
+        )
+        if event.id != expected:
+            yield f"record {expected} is missing: the next is {event.id}"
+        elif intact and not linked:
+            yield f"record {event.id} does not follow from the one before"
+        if intact:
+            yield from (f"record {event.id}: {problem}" for problem in self._evidence(event, rows))
+        elif linked or event.id != expected:
+            yield f"record {event.id} has been changed"
+        else:
+            yield f"record {event.id} is out of order, or its link has been changed"
+
+    def _evidence(self, event: Event, rows: dict[int, Result]) -> Iterator[str]:
+        if event.kind not in ("started", "received", "result"):
+            return
+        body = json.loads(event.body)
+        if event.kind == "started" and self._first(digest := body["settings_sha256"]):
+            yield from self._file("settings file", self.folder.settings(digest), digest)
+        elif event.kind == "received" and not body["duplicate"]:
+            yield from self._file("input", self.folder.instance(body["sha256"]), body["sha256"], event)
+        elif event.kind == "result":
+            row = rows.get(body["result"])
+            if not row or (audit.digest(row.findings), row.documents) != (body["findings_sha256"], body["documents"]):
+                yield f"the stored result of job {body['job']} {'has been changed' if row else 'is missing'}"
+            for document in body["documents"]:
+                yield from self._file("report", self.folder.report(document["sha256"]), document["sha256"], event)
+            for model in filter(None, (body, body.get("classifier"))):
+                yield from self._model(model)
 
     def _model(self, result: dict[str, Any]) -> Iterator[str]:
-        if (digest := result["bundle"]["sha256"]) not in self._bundles:
-            self._bundles.add(digest)
-            backbone = result["backbone"]["sha256"]
+        if self._first(backbone := result["backbone"]["sha256"]):
             yield from self._file("backbone", self.folder.backbone(backbone), backbone)
+        if self._first(digest := result["bundle"]["sha256"]):
             self.files += 2
             try:
                 self.folder.bundle(digest)
             except ModelError as error:
                 yield str(error)
 
-    def _file(self, kind: str, path: Path, sha256: str) -> Iterator[str]:
-        self.files += 1
-        if not path.is_file():
-            yield f"the {kind} {path} is missing"
-        elif file_sha256(path) != sha256:
-            yield f"the {kind} {path} has been changed"
+    def _file(self, kind: str, path: Path, sha256: str, event: Event | None = None) -> Iterator[str]:
+        try:
+            if file_sha256(path) != sha256:
+                yield f"the {kind} {path} has been changed"
+            self.files += 1
+        except FileNotFoundError:
+            with self.ledger.read() as session:
+                if not (event and audit.removal(session, event, sha256)):
+                    yield f"the {kind} {path} is missing"
+
+    def _first(self, digest: str) -> bool:
+        first = digest not in self._seen
+        self._seen.add(digest)
+        return first

@@ -1,9 +1,15 @@
 """Starting a worker process: what it needs is checked first, so that a mistake ends it with one line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+from sqlalchemy.exc import OperationalError
+
+from worker import identity
 from worker.data_folder import DataFolder
+from worker.ledger import heartbeats
 from worker.ledger.database import Ledger
+from worker.loops import repeating
 from worker.router import Router
 from worker.settings import Settings
 
@@ -12,16 +18,30 @@ def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[],
     bundles = Router(settings.routes).needed_for(models)
     folder = DataFolder(settings.data_dir)
     folder.create()
-    Ledger.create(settings).engine.dispose()
-    for bundle in bundles:
-        folder.keep_bundle(bundle)
-        folder.keep_backbone(bundle.manifest.backbone)
-    digests = [bundle.digest for bundle in bundles]
-    if settings.broker_url:
-        from worker import celery_worker
+    with _beating(Ledger.create(settings), models, settings.worker.lease_seconds):
+        for bundle in bundles:
+            folder.keep_bundle(bundle)
+            folder.keep_backbone(bundle.manifest.backbone)
+        digests = [bundle.digest for bundle in bundles]
+        if settings.broker_url:
+            from worker import celery_worker
 
-        celery_worker.work(settings, models, digests, on_ready)
-    else:
-        from worker import builtin_worker
+            celery_worker.work(settings, models, digests, on_ready)
+        else:
+            from worker import builtin_worker
 
-        builtin_worker.work(settings, models, digests, on_ready)
+            builtin_worker.work(settings, models, digests, on_ready)
+
+
+@contextmanager
+def _beating(ledger: Ledger, models: Sequence[str], seconds: float) -> Iterator[None]:
+    def beat() -> None:
+        with ledger.write() as session:
+            heartbeats.beat(session, identity.process(), models, seconds)
+
+    try:
+        with repeating("heartbeat", beat, seconds / 3):
+            yield
+    finally:
+        with suppress(OperationalError), ledger.write() as session:
+            heartbeats.leave(session, identity.process())

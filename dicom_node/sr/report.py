@@ -140,6 +140,8 @@ class Report:
     draft: str | None = None
     no_draft: str | None = None
     """Why there is none, though images were read."""
+    pruned: int = 0
+    """How many earlier images of the study are no longer at hand."""
 
     def __post_init__(self) -> None:
         if len({(image.header.study_uid, image.header.patient) for image in self.images}) != 1:
@@ -168,4 +170,4 @@ class Report:
     @property
     def complete(self) -> bool:
         damaged = any(image.timeline and image.timeline.damaged_frames for image in self.images)
-        return not damaged and all(image.status != "failed" for image in self.images)
+        return not (damaged or self.pruned) and all(image.status != "failed" for image in self.images)

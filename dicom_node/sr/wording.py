@@ -48,6 +48,8 @@ def standing(report: Report) -> list[str]:
         report.status == "done"
         and not report.complete
         and "INCOMPLETE: at least one image or frame of this study could not be read.",
+        report.pruned
+        and f"NOT READ, as no longer stored: {_counted(report.pruned, 'earlier image')}. See the earlier result.",
         report.replaces and "This result replaces an earlier one for this study.",
     ]
     return [line for line in lines if isinstance(line, str)]

@@ -6,6 +6,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from models.bundles import Bundle
 from models.preprocessing import Picture
@@ -15,7 +16,7 @@ from models.report.manifest import DraftManifest
 from models.report.meaning import meaning
 from models.report.rule import Flags, Rule, objection
 from models.report.serving import Served
-from models.report.text import Words
+from models.report.text import END, Words, tokens
 
 
 class NoDraftError(Exception):
@@ -45,6 +46,14 @@ class Drafter:
         """The model's own tokens, before the safety rule. They are for evaluation only."""
         drafts = search(self._network.writer, torch.cat(list(grids)))
         return [self.words.decode(draft) for draft in drafts]
+
+    @torch.inference_mode()
+    def score(self, grid: Tensor, text: str) -> float:
+        """The geometric mean of the chances that the writer gives to the text's words. No search can tip it."""
+        words = torch.tensor([self.words.encode([END, *tokens(text), END])], device=self._device)
+        writer = self._network.writer
+        loss = functional.cross_entropy(writer(words[:, :-1], writer.encode(grid))[0], words[0, 1:])
+        return round(float((-loss).exp()), 4)
 
     def draft(self, grid: Tensor, flags: Flags) -> str:
         """The finished text is checked again, by its meaning and not by how it was made."""

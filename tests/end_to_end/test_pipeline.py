@@ -16,20 +16,21 @@ from tests.support.commands import CHEST_ONLY, Installation, json_lines, wetread
 from tests.support.films import BIRTH_DATE, LEG, NAME, PATIENT_ID, RG1, beside, chest, corrupt, film, saved
 from tests.support.needs import shared_data
 from tests.support.reports import assert_valid, scores_of, text_of
-from tests.support.servers import HOST, Orthanc, free_port, redis_server, storescu
+from tests.support.servers import Orthanc, Redis, storescu
 from tests.support.slides import level
 
 
 @pytest.fixture(params=["embedded", "redis-postgresql-celery"])
 def deployment(request, tmp_path):
     with ExitStack() as stack:
-        orthanc = stack.enter_context(Orthanc().running(tmp_path))
-        pacs = f'[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "{HOST}"\nport = {orthanc.port}'
+        orthanc = stack.enter_context(Orthanc(tmp_path))
         top, commands = "", ["serve"]
         if request.param != "embedded":
-            database, broker = request.getfixturevalue("new_database")(), stack.enter_context(redis_server(free_port()))
+            database, broker = request.getfixturevalue("new_database")(), stack.enter_context(Redis()).url
             top, commands = f'database_url = "{database}"\nbroker_url = "{broker}"', ["work", "work", "listen"]
-        installation = stack.enter_context(Installation(tmp_path, top, f'allowed_callers = ["MODALITY"]\n{pacs}'))
+        installation = stack.enter_context(
+            Installation(tmp_path, top, f'allowed_callers = ["MODALITY"]\n{orthanc.destination}')
+        )
         processes = [installation.start(command) for command in commands]
         workers = max(commands.count("work"), 1)
         installation.wait(processes[0], lambda: installation.log.read_text().count("loaded chest.nih") == workers)

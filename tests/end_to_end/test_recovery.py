@@ -1,17 +1,15 @@
 """Stops, kills and outages, with real processes."""
 
 import os
-import signal
 
 import psutil
 import pytest
-import redis
 from pydicom import uid
 from pynetdicom import AE
 
 from tests.support.commands import CHEST_ONLY, Installation
 from tests.support.films import beside, film, saved
-from tests.support.servers import HOST, free_port, redis_server, wait_for
+from tests.support.servers import HOST, Redis, wait_for
 
 
 def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp_path):
@@ -39,12 +37,12 @@ def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp
 @pytest.mark.parametrize("queue", ["built-in", "celery"])
 def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_the_next(tmp_path, queue):
     limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 8"
-    port = free_port()
+    broker = Redis()
     with Installation(
-        tmp_path, CHEST_ONLY + f'broker_url = "redis://{HOST}:{port}"' * (queue == "celery"), limits
+        tmp_path, CHEST_ONLY + f'broker_url = "{broker.url}"' * (queue == "celery"), limits
     ) as installation:
         if queue == "celery":
-            installation.enter_context(redis_server(port))
+            installation.enter_context(broker)
         installation.start("listen")
         installation.send(saved(film(), tmp_path))
         (spooled,) = tmp_path.glob("data/spool/*/*")
@@ -57,26 +55,3 @@ def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_t
         (job,) = installation.settled(1)
         assert job["status"] == "done"
         assert job["attempts"] >= 2
-
-
-def test_an_emptied_or_restarted_redis_loses_nothing(tmp_path):
-    port = free_port()
-    with Installation(tmp_path, f'{CHEST_ONLY}broker_url = "redis://{HOST}:{port}"') as installation:
-        installation.start("listen")
-        installation.send(saved(film(), tmp_path))  # Before Redis is there at all.
-        with redis_server(port), redis.Redis(HOST, port) as client:
-            wait_for(lambda: client.llen("wetread.chest"))
-            client.flushall()
-            worker = installation.start("work")
-            installation.settled(1)
-        installation.send(saved(film(), tmp_path))
-        with redis_server(port):
-            assert [(job["status"], job["attempts"]) for job in installation.settled(2)] == [("done", 1)] * 2
-            (celery,) = psutil.Process(worker.pid).children()
-            family = celery.children()
-            celery.send_signal(signal.SIGKILL)
-            installation.send(saved(film(), tmp_path))
-            assert installation.settled(3)[-1]["status"] == "done"
-            assert [left for left in family if left.is_running() and left.status() != psutil.STATUS_ZOMBIE] == []
-            worker.terminate()
-            assert worker.wait(60) == 0

@@ -16,8 +16,8 @@ WETREAD = Path(sys.executable).with_name("wetread")
 CHEST_ONLY = 'routes = [{ name = "all", model = "chest" }]\n'
 
 
-def wetread(*arguments, **options):
-    return subprocess.run([WETREAD, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+def wetread(*arguments, timeout=600, **options):
+    return subprocess.run([WETREAD, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options)
 
 
 def json_lines(run):

@@ -30,9 +30,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what="", ignoring=()):
+def wait_for(condition, what="", ignoring=(), seconds=180):
     """The first true value of `condition`. The limit only ends a test that hangs."""
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(*ignoring):
             if value := condition():
@@ -41,51 +41,86 @@ def wait_for(condition, what="", ignoring=()):
     raise TimeoutError(f"gave up waiting for {what or condition}")
 
 
-@contextmanager
-def _process(command, stop=signal.SIGTERM, **options):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
-        try:
-            yield process
-        finally:
-            process.send_signal(stop)
+class Server:
+    """A program that runs for the length of a `with` block, and can be stopped and started again within it."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command, answers, **options):
+        self._command, self._answers, self._options = command, answers, options
+
+    def start(self):
+        self.process = subprocess.Popen(
+            self._command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **self._options
+        )
+        wait_for(self._answers, self._command[0], [OSError, redis.RedisError, psycopg.OperationalError])
+
+    def stop(self, number=None):
+        self.process.send_signal(number or self.stop_signal)
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
 
 
-@contextmanager
-def redis_server(port):
-    with _process([program("redis-server", "redis-server"), "--bind", HOST, "--port", str(port), "--save", ""]):
-        with redis.Redis(HOST, port) as client:
-            wait_for(client.ping, "Redis", [redis.ConnectionError])
-        yield f"redis://{HOST}:{port}/0"
-
-
-@contextmanager
-def postgres_server():
-    """Gives a function that creates a database and returns its URL."""
-    initdb, postgres = program("initdb", "postgresql"), program("postgres", "postgresql")
-    port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            shutil.chown(folder, "nobody")
-            options["user"] = "nobody"
-        initialise = [initdb, "-D", "data", "-U", "wetread", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
-        subprocess.run(initialise, check=True, capture_output=True, **options)
-        with _process([postgres, "-D", "data", "-h", HOST, "-p", str(port), "-k", ""], signal.SIGINT, **options):
-            address = f"wetread@{HOST}:{port}"
-
-            def create():
-                name = f"test_{uuid.uuid4().hex}"
-                connect = lambda: psycopg.connect(f"postgresql://{address}/postgres", autocommit=True)  # noqa: E731
-                with wait_for(connect, "PostgreSQL", [psycopg.OperationalError]) as connection:
-                    connection.execute(f"CREATE DATABASE {name}")
-                return f"postgresql+psycopg://{address}/{name}"
-
-            yield create
-
-
-class Orthanc:
+class Redis(Server):
     def __init__(self):
+        port = free_port()
+        self.url, self.client = f"redis://{HOST}:{port}/0", redis.Redis(HOST, port)
+        command = [program("redis-server", "redis-server"), "--bind", HOST, "--port", str(port), "--save", ""]
+        super().__init__(command, self.client.ping)
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGQUIT  # A clean end would first sync every test's database.
+
+    def __init__(self):
+        port, self._folder = free_port(), tempfile.TemporaryDirectory()
+        self._address, options = f"wetread@{HOST}:{port}", {"cwd": self._folder.name}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            shutil.chown(self._folder.name, "nobody")
+            options["user"] = "nobody"
+        initdb = [program("initdb", "postgresql"), "-D", "data", "-U", "wetread", "-A", "trust", "-E", "UTF8"]
+        subprocess.run([*initdb, "--locale=C", "--no-sync"], check=True, capture_output=True, **options)
+        command = [program("postgres", "postgresql"), "-D", "data", "-h", HOST, "-p", str(port), "-k", ""]
+        super().__init__(command, lambda: self._execute("SELECT 1"), **options)
+
+    def _execute(self, statement):
+        with psycopg.connect(f"postgresql://{self._address}/postgres", autocommit=True) as connection:
+            return bool(connection.execute(statement))
+
+    def new_database(self):
+        self._execute(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+        return f"postgresql+psycopg://{self._address}/{name}"
+
+    def __exit__(self, *_):
+        self.stop()
+        self._folder.cleanup()
+
+
+class Orthanc(Server):
+    def __init__(self, folder):
         self.port, self.http_port = free_port(), free_port()
+        # This Orthanc cannot bind one address, so it is told to refuse every other.
+        settings = {
+            "StorageDirectory": str(folder / "orthanc"),
+            "DicomAet": "PACS",
+            "DicomPort": self.port,
+            "HttpPort": self.http_port,
+            "RemoteAccessAllowed": False,
+            "DicomAlwaysAllowEcho": False,
+            "DicomAlwaysAllowStore": False,
+            "DicomCheckModalityHost": True,
+            "DicomModalities": {"wetread": ["WETREAD", HOST, 1], "modality": ["MODALITY", HOST, 1]},
+        }
+        (folder / "orthanc.json").write_text(json.dumps(settings))
+        command = [program("Orthanc", "orthanc"), folder / "orthanc.json"]
+        super().__init__(command, lambda: self.json("/system"), env=os.environ | {"TCP_NODELAY": "1"})
+        self.destination = f'[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "{HOST}"\nport = {self.port}\n'
 
     def _get(self, path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -104,25 +139,6 @@ class Orthanc:
             if series["MainDicomTags"]["Modality"] == "SR"
             for instance in series["Instances"]
         ]
-
-    @contextmanager
-    def running(self, folder):
-        # This Orthanc cannot bind one address, so it is told to refuse every other.
-        settings = {
-            "StorageDirectory": str(folder / "orthanc"),
-            "DicomAet": "PACS",
-            "DicomPort": self.port,
-            "HttpPort": self.http_port,
-            "RemoteAccessAllowed": False,
-            "DicomAlwaysAllowEcho": False,
-            "DicomAlwaysAllowStore": False,
-            "DicomCheckModalityHost": True,
-            "DicomModalities": {"wetread": ["WETREAD", HOST, 1], "modality": ["MODALITY", HOST, 1]},
-        }
-        (folder / "orthanc.json").write_text(json.dumps(settings))
-        with _process([program("Orthanc", "orthanc"), folder / "orthanc.json"]):
-            wait_for(lambda: self.json("/system"), "Orthanc", [OSError])
-            yield self
 
 
 @contextmanager

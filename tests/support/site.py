@@ -1,23 +1,28 @@
 """The daemon's parts in one process, stepped by hand, on a real database and the real model."""
 
 import hashlib
+import json
 import uuid
 from datetime import timedelta
+from unittest import mock
 
 from pydicom import dcmread
-from sqlalchemy import update
+from sqlalchemy import text, update
+from typer.testing import CliRunner
 
 from dicom_node.listener import Arrival
 from models import backbones
 from models.registry import TASKS
 from tests.support.films import encoded
+from worker.cli import app
+from worker.custody import Custody
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
 from worker.intake import Intake
-from worker.ledger import audit
+from worker.ledger import audit, replays
 from worker.ledger.database import Ledger
 from worker.ledger.listing import list_jobs
-from worker.ledger.tables import Delivery, Job, now
+from worker.ledger.tables import Delivery, Job, Rerun, now
 from worker.router import Router
 from worker.runner import Runner
 from worker.scheduler import Scheduler
@@ -35,11 +40,12 @@ class Site:
         for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()}:
             self.folder.backbone(backbone.sha256).parent.mkdir(exist_ok=True)
             self.folder.backbone(backbone.sha256).symlink_to(backbones.download(backbone.name))
-        self.intake = Intake(self.ledger, self.folder, router, timedelta(0))
+        self.custody = Custody(self.ledger, self.folder)
+        self.intake = Intake(self.custody, router, timedelta(0))
         self.arriving = set()
-        self.scheduler = Scheduler(self.ledger, self.folder, "settings", timedelta(days=7), lambda: self.arriving)
-        self.runner = Runner(settings)
-        self.runner._model = lambda digest: readers(str(router.bundles[digest].folder))
+        self.scheduler = Scheduler(self.custody, "settings", timedelta(days=7), lambda: self.arriving)
+        self.runner = Runner(settings, list(TASKS))
+        self.runner._shelf.model = lambda digest: readers(str(self.folder.bundle(digest).folder))
 
     def close(self):
         self.ledger.engine.dispose()
@@ -69,10 +75,46 @@ class Site:
         self.work()
         self.deliver()
 
+    def start_replay(self, candidate=None, **selection):
+        with self.ledger.write() as session:
+            return replays.start(session, replays.Selection(**selection), candidate, "tester").id
+
+    def replayed(self, number):
+        with self.ledger.read() as session:
+            return list(replays.rows(session, number))
+
+    def replay(self, candidate=None, **selection):
+        number = self.start_replay(candidate, **selection)
+        self.work()
+        return self.replayed(number)
+
+    def command(self, *arguments):
+        """The command line, in this process. Returns the exit status and standard output."""
+        variables = {"WETREAD_DATA_DIR": str(self.folder.root)}
+        if self.settings.database_url:
+            variables["WETREAD_DATABASE_URL"] = self.settings.database_url.get_secret_value()
+        if self.settings.destinations:
+            listed = [one.model_dump(mode="json", exclude_defaults=True) for one in self.settings.destinations]
+            variables["WETREAD_DESTINATIONS"] = json.dumps(listed)
+        with mock.patch("worker.logs.configure"):
+            run = CliRunner().invoke(app, list(map(str, arguments)), env=variables, catch_exceptions=False)
+        return run.exit_code, run.stdout
+
+    def tamper(self, *statements):
+        """As someone who owns the database could."""
+        with self.ledger.write() as session:
+            if self.ledger.engine.dialect.name == "sqlite":
+                for verb in ("update", "delete", "replace"):
+                    session.execute(text(f"DROP TRIGGER IF EXISTS audit_no_{verb}"))
+            else:
+                session.execute(text("DROP TRIGGER IF EXISTS audit_append_only ON audit_events"))
+            for statement in statements:
+                statement(session) if callable(statement) else session.execute(text(statement))
+
     def pass_time(self):
         """Every lease runs out, and every retry falls due."""
         with self.ledger.write() as session:
-            for table in (Job, Delivery):
+            for table in (Job, Rerun, Delivery):
                 session.execute(update(table).where(table.due_at.is_not(None)).values(due_at=now()))
 
     def jobs(self):
@@ -91,5 +133,5 @@ class Site:
         results = self.folder.root / "results"
         return [dcmread(results / f"{event['sop_instance_uid']}.dcm") for event in self.events("delivered")]
 
-    def problems(self):
-        return list(Verification(self.ledger, self.folder).problems())
+    def problems(self, *checkpoints):
+        return list(Verification(self.ledger, self.folder, checkpoints).problems())

@@ -63,14 +63,20 @@ def test_a_warning_counts_as_delivered(site, port):
     assert [event["answer"] for event in site.events("delivered") if event["destination"] == "pacs"] == ["0xB000"] * 2
 
 
-def test_a_refused_class_waits_with_its_cause_and_the_other_object_goes(site, port):
+def test_a_refused_class_is_parked_with_its_cause_until_it_is_resent(site, port):
     with scripted_pacs(port, sop_classes=[uid.BasicTextSRStorage]) as received:
         for _ in range(2):
             site.pass_time()
             site.deliver()
     assert len(received) == 1
     assert waiting(site) == (1, f"PACS at {HOST}:{port} does not accept Comprehensive SR Storage")
-    assert len(site.events("undelivered")) == 1
+    assert len(site.events("parked")) == site.jobs()[0]["parked"] == 1
+    with scripted_pacs(port) as received:
+        site.deliver()
+        assert received == []
+        assert site.command("resend", "--parked") == (0, "Job 1: 1 object(s) will go to pacs.\n")
+        site.deliver()
+    assert (len(received), waiting(site)) == (1, (0, None))
 
 
 def test_a_destination_that_is_down_is_left_alone_for_a_while(site, port):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.films import NAME, beside, chest, film
 from tests.support.reports import text_of
 from worker import reading
-from worker.ledger import jobs
+from worker.ledger import leases
 from worker.ledger.database import Ledger
 from worker.ledger.states import JobStatus
 from worker.ledger.tables import Job
@@ -16,7 +16,7 @@ from worker.routes import Route
 
 def claim(ledger, batch_size=4):
     with ledger.write() as session:
-        return jobs.claim(session, "chest", batch_size, 30)
+        return leases.claim(session, Job, "chest", batch_size, 30)
 
 
 def queue(site, *films):

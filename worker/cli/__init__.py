@@ -5,7 +5,7 @@ import sys
 import typer
 
 from models.errors import ModelError
-from worker.cli import bundles, daemon, learning, operations, read
+from worker.cli import audit, bundles, daemon, jobs, learning, read, replay, retention
 from worker.errors import ServiceError, SettingsError
 
 _EXTRAS = {
@@ -24,7 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (daemon.app, read.app, operations.app, bundles.app, learning.app):
+for commands in (daemon.app, read.app, jobs.app, audit.app, replay.app, retention.app, bundles.app, learning.app):
     app.add_typer(commands)
 
 

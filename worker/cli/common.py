@@ -15,6 +15,7 @@ from worker.settings import CONFIG_VARIABLE, Settings, load_settings
 
 Config = Annotated[Path | None, typer.Option("--config", envvar=CONFIG_VARIABLE, help="The settings, as TOML.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this, the command only says what it would do.")]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
@@ -22,6 +23,12 @@ def start(config: Path | None, device: str | None = None) -> Settings:
     settings = load_settings(config, device)
     logs.configure(settings.log_level)
     return settings
+
+
+def work_arguments(config: Path | None, models: Sequence[str] = (), device: str | None = None) -> list[str]:
+    """For a `wetread work` that this command starts."""
+    options = [("config", config), ("device", device), *(("model", model) for model in models)]
+    return [f"--{name}={value}" for name, value in options if value]
 
 
 def print_json(value: object, stream: TextIO | None = None) -> None:

@@ -1,15 +1,14 @@
-"""The commands that keep running."""
+"""The commands that keep running, and their test."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from models import registry
 from models.errors import ModelError
-from worker.cli.common import Config, Device, start
-from worker.errors import as_usage_error
+from worker.cli.common import Config, Device, Json, print_json, start, work_arguments
+from worker.errors import SettingsError, as_usage_error
+from worker.logs import describe
 from worker.loops import stop_on_signal
 from worker.supervisor import attach, supervise
 
@@ -23,7 +22,7 @@ def serve(config: Config = None) -> None:
 
     settings, stop = start(config), stop_on_signal()
     with running(settings) as close_door:
-        status = supervise(_work_arguments(config), stop, on_stop=close_door)
+        status = supervise(work_arguments(config), stop, on_stop=close_door)
     raise typer.Exit(status)
 
 
@@ -43,6 +42,7 @@ def work(
     model: Annotated[list[str] | None, typer.Option(help="Take only this model's jobs. May be repeated.")] = None,
     device: Device = None,
     supervisor: Annotated[int | None, typer.Option(hidden=True)] = None,
+    replays_only: Annotated[bool, typer.Option("--replays-only", hidden=True)] = False,
 ) -> None:
     """Run a worker: on Celery if a broker is set, otherwise straight from the database."""
     settings, models = start(config, device), model or list(registry.TASKS)
@@ -50,11 +50,15 @@ def work(
         for name in models:
             registry.task(name)
     if supervisor is None:
-        raise typer.Exit(supervise(_work_arguments(config, models, device), stop_on_signal()))
+        raise typer.Exit(supervise(work_arguments(config, models, device), stop_on_signal()))
+    if replays_only:
+        from worker import builtin_worker
 
-    from worker.working import run_worker
+        builtin_worker.work(settings, models, (), attach(supervisor), live=False)
+    else:
+        from worker.working import run_worker
 
-    run_worker(settings, models, attach(supervisor))
+        run_worker(settings, models, attach(supervisor))
 
 
 @app.command()
@@ -67,6 +71,23 @@ def demo() -> None:
     run_demo()
 
 
-def _work_arguments(config: Path | None, models: Sequence[str] = (), device: str | None = None) -> list[str]:
-    options = [("config", config), ("device", device), *(("model", model) for model in models)]
-    return [f"--{name}={value}" for name, value in options if value]
+@app.command()
+def check(config: Config = None, json: Json = False) -> None:
+    """Test the settings, data folder, database, broker, models and destinations."""
+    from dicom_node.errors import PeerError
+    from worker.checks import checks
+
+    all_ok = True
+    for name, run in checks(start(config)):
+        try:
+            ok, detail = True, run()
+        except ModuleNotFoundError:
+            raise
+        except Exception as error:  # One failure must not hide the next.
+            ok, detail = False, str(error) if isinstance(error, PeerError | SettingsError) else describe(error)
+        all_ok &= ok
+        if json:
+            print_json({"check": name, "ok": ok, "detail": detail})
+        else:
+            print(f"{'ok' if ok else 'FAILED':7}{name}: {detail}", flush=True)
+    raise typer.Exit(0 if all_ok else 1)

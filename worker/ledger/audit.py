@@ -3,14 +3,24 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from worker.ledger.tables import Event, Study, now
 
 GENESIS = "0" * 64
+
+
+class Checkpoint(NamedTuple):
+    """A record's number and hash, which stand for all the chain up to it."""
+
+    record: int
+    hash: str
+
+    def __str__(self) -> str:
+        return f"{self.record}:{self.hash}"
 
 
 def canonical(value: object) -> str:
@@ -27,24 +37,38 @@ def hash_of(event: Event) -> str:
 
 def record(session: Session, kind: str, study: Study | None, **body: object) -> None:
     """Append a record, in the same write transaction as what it tells of."""
-    head = session.execute(select(Event.id, Event.hash).order_by(Event.id.desc()).limit(1)).first()
+    last = head(session)
     event = Event(
-        id=head.id + 1 if head else 1,
+        id=last.record + 1,
         at=now().isoformat(timespec="microseconds"),
         kind=kind,
         study_id=study.id if study else None,
         body=canonical({**body, "study_uid": study.study_uid} if study else body),
-        previous=head.hash if head else GENESIS,
+        previous=last.hash,
     )
     event.hash = hash_of(event)
     session.add(event)
 
 
-def events(session: Session, study_uid: str | None = None) -> Iterator[Event]:
-    query = select(Event).order_by(Event.id).execution_options(yield_per=500)
-    if study_uid is not None:
-        query = query.where(Event.study_id.in_(select(Study.id).where(Study.study_uid == study_uid)))
-    yield from session.scalars(query)
+def head(session: Session) -> Checkpoint:
+    last = session.execute(select(Event.id, Event.hash).order_by(Event.id.desc()).limit(1)).first()
+    return Checkpoint(*last) if last else Checkpoint(0, GENESIS)
+
+
+def events(session: Session, *conditions: ColumnElement[bool]) -> Iterator[Event]:
+    yield from session.scalars(select(Event).where(*conditions).order_by(Event.id).execution_options(yield_per=500))
+
+
+def of_study(session: Session, uid_or_accession: str) -> list[Event]:
+    named = (Study.study_uid == uid_or_accession) | (Study.accession == uid_or_accession)
+    studies = session.scalars(select(Study.id).where(named)).all() if uid_or_accession else []
+    return list(events(session, Event.study_id.in_(studies)))
+
+
+def removal(session: Session, after: Event, sha256: str) -> str | None:
+    """If a later record of the same study accounts for a file that is gone, its kind."""
+    later = (Event.study_id == after.study_id, Event.id > after.id, Event.kind.in_(("expired", "pruned", "erased")))
+    return session.scalar(select(Event.kind).where(*later, Event.body.contains(sha256)).limit(1))
 
 
 def as_json(event: Event) -> dict[str, Any]:

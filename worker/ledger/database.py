@@ -67,6 +67,14 @@ class Ledger:
             session.execute(_WRITE_LOCK[self.engine.dialect.name])
             yield session
 
+    def scrub(self) -> bool:
+        """Drop the old versions of rows that the database still holds. False if a reader was in the way."""
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            if self.engine.dialect.name == "sqlite":
+                return not connection.scalar(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+            connection.execute(text("VACUUM ANALYZE studies"))
+            return True
+
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "migrations:")
@@ -93,5 +101,5 @@ def _engine(settings: Settings) -> Engine:
 
 def _prepare_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None  # We say BEGIN ourselves.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
         connection.execute(f"PRAGMA {pragma}")

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from dicom_node.header import Header
 from dicom_node.listener import Arrival
 from worker.ledger import audit, results, studies
-from worker.ledger.tables import Instance, Study, now
+from worker.ledger.tables import Instance, Job, Study, now
 from worker.router import Order
 
 
@@ -36,7 +36,7 @@ def admit(
         study,
         **{name: value for name, value in asdict(arrival).items() if name != "path"},
         sop_instance_uid=header and header.sop_instance_uid,
-        duplicate=instance is not None,
+        duplicate=instance is not None and not instance.pruned,
         routes={model: order.route for model, order in orders.items()},
         reason=reason,
     )
@@ -49,11 +49,11 @@ def admit(
     wanted = standing | {
         model: {**asdict(order), "destinations": list(order.destinations)} for model, order in orders.items()
     }
-    changed = holder is not instance or wanted != standing
+    changed = holder is not instance or wanted != standing or instance.pruned
     if holder is not None and holder is not instance:
         _displace(session, holder, instance, quiet_at)
     instance.orders, instance.reason = wanted, None if wanted else reason
-    instance.current, instance.received_at = True, now()
+    instance.current, instance.pruned, instance.received_at = True, False, now()
     instance.unrouted_since = now() if instance.unrouted_since and not wanted else None
     session.add(instance)
     if wanted and (changed or studies.stands_failed(session, study)):
@@ -64,12 +64,23 @@ def admit(
 
 
 def expire(session: Session, before: datetime, limit: int) -> list[str]:
-    """Forget objects that no route has taken since `before`. The caller deletes their files before it commits."""
+    """Forget objects that no route has taken since `before`. The caller discards their files."""
     expired = session.scalars(select(Instance).where(Instance.unrouted_since < before).limit(limit)).all()
     for instance in expired:
-        audit.record(session, "expired", instance.study, sha256=instance.sha256)
+        audit.record(session, "expired", instance.study, inputs=[instance.sha256])
         session.delete(instance)
     return [instance.sha256 for instance in expired]
+
+
+def pruned_for(session: Session, job: Job) -> int:
+    """How many of the study's images the job would have had, but for pruning."""
+    orders = select(Instance.orders).where(Instance.study_id == job.study_id, Instance.current, Instance.pruned)
+    return sum(job.model in one for one in session.scalars(orders))
+
+
+def any_pruned(session: Session, job: Job) -> bool:
+    pruned = select(Instance.sha256).where(Instance.study_id == job.study_id, Instance.pruned)
+    return not set(job.inputs).isdisjoint(session.scalars(pruned))
 
 
 def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from worker.ledger import outbox
-from worker.ledger.states import DeliveryStatus, JobStatus
+from worker.ledger.states import UNDELIVERED, DeliveryStatus, JobStatus
 from worker.ledger.tables import Delivery, Job, Result, Study
 
 
@@ -15,13 +15,18 @@ def list_jobs(
     session: Session, status: JobStatus | None = None, model: str | None = None, study_uid: str | None = None
 ) -> Iterator[dict[str, Any]]:
     pending = (
-        select(Delivery.result_id, func.count().label("objects"), func.max(Delivery.error).label("error"))
-        .where(Delivery.status == DeliveryStatus.PENDING)
+        select(
+            Delivery.result_id,
+            func.count().label("objects"),
+            func.max(Delivery.error).label("error"),
+            func.count().filter(Delivery.status == DeliveryStatus.PARKED).label("parked"),
+        )
+        .where(Delivery.status.in_(UNDELIVERED))
         .group_by(Delivery.result_id)
         .subquery()
     )
     query = (
-        select(Job, Study, Result, pending.c.objects, pending.c.error)
+        select(Job, Study, Result, pending.c.objects, pending.c.error, pending.c.parked)
         .join(Study, Job.study_id == Study.id)
         .outerjoin(Result, Result.job_id == Job.id)
         .outerjoin(pending, pending.c.result_id == Result.id)
@@ -31,7 +36,7 @@ def list_jobs(
     for column, wanted in ((Job.status, status), (Job.model, model), (Study.study_uid, study_uid)):
         if wanted is not None:
             query = query.where(column == wanted)
-    for job, study, result, undelivered, error in session.execute(query):
+    for job, study, result, undelivered, error, parked in session.execute(query):
         withdrawn = bool(result and result.withdrawn)
         yield {
             "job": job.id,
@@ -45,7 +50,9 @@ def list_jobs(
             "status": job.status,
             "reason": job.reason,
             "attempts": job.attempts,
+            "worker": job.lease and job.lease.split()[0],
             "undelivered": undelivered or 0,
+            "parked": parked or 0,
             "delivery_error": error,
             "withdrawn": withdrawn,
             "remove": outbox.possibly_sent(session, result) if withdrawn else {},

@@ -18,6 +18,14 @@ def latest(session: Session, job: Job) -> Result | None:
     return session.scalar(query.order_by(Result.id.desc()).limit(1))
 
 
+def of_job(session: Session, job_id: int) -> Result | None:
+    return session.scalar(select(Result).where(Result.job_id == job_id))
+
+
+def of_study(session: Session, study: Study) -> Sequence[Result]:
+    return session.scalars(select(Result).join(Job).where(Job.study == study).order_by(Result.id)).all()
+
+
 def add(
     session: Session,
     job: Job,
@@ -46,19 +54,20 @@ def add(
         route=job.route,
         settings_sha256=job.settings_sha256,
         fingerprint=fingerprint,
+        findings_sha256=audit.digest(findings),
         documents=documents,
         **proof,
     )
     if replaced is not None:
         outbox.cancel(session, replaced, "a newer result replaces it")
-    outbox.add(session, result)
+    outbox.add(session, result, job.destinations)
 
 
 def withdraw(session: Session, study: Study, sop_instance_uid: str | None) -> None:
     """An image has moved to another patient or study: nothing that rests on it goes out any more."""
     copies = set(session.scalars(select(Instance.sha256).where(Instance.sop_instance_uid == sop_instance_uid)))
-    for result in session.scalars(select(Result).join(Job).where(Job.study == study, ~Result.withdrawn)).all():
-        if copies.intersection(result.job.inputs):
+    for result in of_study(session, study):
+        if not result.withdrawn and copies.intersection(result.job.inputs):
             result.withdrawn = True
             outbox.cancel(session, result, "an image now belongs to another patient or study")
             sent = outbox.possibly_sent(session, result)

@@ -12,10 +12,11 @@ class JobStatus(StrEnum):
     UNCHANGED = "unchanged"
     SUPERSEDED = "superseded"
     UNROUTED = "unrouted"
+    CANCELLED = "cancelled"
 
 
 MOVES = {
-    JobStatus.QUEUED: {JobStatus.RUNNING, JobStatus.SUPERSEDED},
+    JobStatus.QUEUED: {JobStatus.RUNNING, JobStatus.SUPERSEDED, JobStatus.CANCELLED},
     JobStatus.RUNNING: {
         JobStatus.QUEUED,
         JobStatus.DONE,
@@ -23,12 +24,24 @@ MOVES = {
         JobStatus.FAILED,
         JobStatus.UNCHANGED,
         JobStatus.SUPERSEDED,
+        JobStatus.CANCELLED,
     },
 }
 """Every other state is final."""
 
+MAX_DEATHS = 3
+"""After so many, the next attempt decodes nothing and only reports the failure."""
+
+OUTCOMES = (JobStatus.DONE, JobStatus.DECLINED, JobStatus.FAILED)
+"""The states in which a job has had its say on a study."""
+
 
 class DeliveryStatus(StrEnum):
     PENDING = "pending"
+    PARKED = "parked"
+    """Trying again would not help, so it waits for an operator."""
     DELIVERED = "delivered"
     CANCELLED = "cancelled"
+
+
+UNDELIVERED = (DeliveryStatus.PENDING, DeliveryStatus.PARKED)

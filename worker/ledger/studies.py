@@ -1,20 +1,17 @@
 """A study's life: it opens, is revised by each change, and closes into jobs after its quiet time."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Select, func, select, update
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
-from worker.ledger import audit
-from worker.ledger.states import MOVES, JobStatus
+from worker.ledger import audit, jobs
+from worker.ledger.states import OUTCOMES, JobStatus
 from worker.ledger.tables import Instance, Job, Study, now
 from worker.router import Order, plan
-
-log = logging.getLogger(__name__)
 
 
 def find_or_open(session: Session, header: Header | None, sha256: str, quiet_at: datetime) -> Study:
@@ -42,17 +39,16 @@ def revise(session: Session, study: Study, quiet_at: datetime) -> None:
     """The study has changed. Jobs for what it was lose their leases, so they can commit nothing."""
     if study.quiet_at is None:
         study.revision += 1
-        for job in session.scalars(select(Job).where(Job.study == study, Job.status.in_(MOVES))).all():
-            job.move(JobStatus.SUPERSEDED, "the study changed")
-            audit.record(session, job.status, study, job=job.id, reason=job.reason)
+        for job in jobs.unfinished(session, study):
+            jobs.call_off(session, job, JobStatus.SUPERSEDED, "the study changed")
     study.quiet_at = quiet_at
 
 
 def stands_failed(session: Session, study: Study) -> bool:
     """Whether a model's last word on the study is a failure. Sending the image again then asks for another try."""
-    verdicts = (JobStatus.DONE, JobStatus.DECLINED, JobStatus.FAILED)
-    last = select(func.max(Job.id)).where(Job.study == study, Job.status.in_(verdicts)).group_by(Job.model)
-    return JobStatus.FAILED in session.scalars(select(Job.status).where(Job.id.in_(last.correlate(None)))).all()
+    said = session.execute(select(Job.model, Job.status).where(Job.study == study).order_by(Job.id))
+    last = {model: status for model, status in said if status in (*OUTCOMES, JobStatus.CANCELLED)}
+    return not {JobStatus.FAILED, JobStatus.CANCELLED}.isdisjoint(last.values())
 
 
 def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
@@ -69,27 +65,12 @@ def close(session: Session, study: Study, settings_sha256: str) -> None:
     """Queue a job for each model that has images to read, or record why there is none."""
     study.quiet_at = None
     instances = session.scalars(
-        select(Instance).where(Instance.study == study, Instance.current).order_by(Instance.id)
+        select(Instance).where(Instance.study == study, Instance.current, ~Instance.pruned).order_by(Instance.id)
     ).all()
     planned = plan({one.sha256: {model: Order(**order) for model, order in one.orders.items()} for one in instances})
-    jobs = [_reading_job(model, *work) for model, work in planned.items()] or [_idle_job(study, instances)]
-    for job in jobs:
-        job.study, job.revision, job.settings_sha256 = study, study.revision, settings_sha256
-        session.add(job)
-        session.flush()
-        fields = (
-            "revision",
-            "model",
-            "bundle",
-            "classifier",
-            "route",
-            "inputs",
-            "destinations",
-            "settings_sha256",
-            "reason",
-        )
-        audit.record(session, job.status, study, job=job.id, **{name: getattr(job, name) for name in fields})
-        log.info("job %d %s: study %s, %s", job.id, job.status, study.study_uid, job.reason or job.model)
+    for job in [_reading_job(model, *work) for model, work in planned.items()] or [_idle_job(study, instances)]:
+        job.settings_sha256 = settings_sha256
+        jobs.add(session, study, job)
 
 
 def _reading_job(model: str, order: Order, inputs: list[str]) -> Job:

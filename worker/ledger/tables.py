@@ -3,10 +3,21 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    false,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from worker.ledger.states import MOVES, JobStatus
+from worker.ledger.states import MAX_DEATHS, MOVES, JobStatus
 
 
 def now() -> datetime:
@@ -41,12 +52,13 @@ class Study(Base):
     study_uid: Mapped[str | None]
     """None for an object that could not be parsed, which stands alone."""
     patient_key: Mapped[str]
-    patient_id: Mapped[str]
+    patient_id: Mapped[str] = mapped_column(index=True)
     issuer: Mapped[str]
-    accession: Mapped[str]
+    accession: Mapped[str] = mapped_column(index=True)
     revision: Mapped[int]
     quiet_at: Mapped[datetime | None] = mapped_column(index=True)
     """When the study closes if nothing more arrives. None once this revision has its jobs."""
+    erased: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class Instance(Base):
@@ -65,30 +77,19 @@ class Instance(Base):
     received_at: Mapped[datetime]
     unrouted_since: Mapped[datetime | None] = mapped_column(index=True)
     """None if a route ever took it, and then it never expires."""
+    pruned: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The file is gone. The row stays, so that a later correction of the patient is still noticed."""
 
     study: Mapped[Study] = relationship()
 
 
-class Job(Base):
-    """One model's work on one revision of a study or, with no model, the record that there was none to do."""
+class Work(Base):
+    """What a worker takes under a lease."""
 
-    __tablename__ = "jobs"
-    __table_args__ = (
-        UniqueConstraint("study_id", "revision", "model", name="uq_jobs_identity"),
-        Index("ix_jobs_claim", "status", "model", "priority", "id"),
-    )
+    __abstract__ = True
 
-    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
-    revision: Mapped[int]
     model: Mapped[str | None]
-    bundle: Mapped[str | None]
-    classifier: Mapped[str | None]
-    """Of a draft: the bundle whose findings it is held to."""
-    route: Mapped[str | None]
     priority: Mapped[int] = mapped_column(default=5)
-    destinations: Mapped[list[Any]] = mapped_column(default=list)
-    inputs: Mapped[list[Any]] = mapped_column(default=list)
-    settings_sha256: Mapped[str]
     status: Mapped[str]
     reason: Mapped[str | None]
     attempts: Mapped[int] = mapped_column(default=0)
@@ -99,15 +100,44 @@ class Job(Base):
     lease: Mapped[str | None] = mapped_column(index=True)
     due_at: Mapped[datetime | None]
     """Queued: when it may be claimed. Running: when the lease runs out."""
-    created_at: Mapped[datetime] = mapped_column(default=now)
-
-    study: Mapped[Study] = relationship()
 
     def move(self, status: JobStatus, reason: str | None = None, due_at: datetime | None = None) -> None:
         """Change state. Every move ends the lease that there was."""
         if status not in MOVES.get(JobStatus(self.status), ()):
             raise ValueError(f"job {self.id} cannot go from {self.status} to {status}")
         self.status, self.reason, self.due_at, self.lease = status, reason, due_at, None
+
+    def requeue(self, reason: str) -> None:
+        """The attempt did not end. It counts against this work only if no other could have been the cause."""
+        self.deaths += self.alone
+        self.alone = True
+        if self.deaths > MAX_DEATHS:  # Even the report of its failure could not be written.
+            self.move(JobStatus.FAILED, reason)
+        else:
+            self.move(JobStatus.QUEUED, reason, now())
+
+
+class Job(Work):
+    """One model's work on one revision of a study or, with no model, the record that there was none to do."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (
+        UniqueConstraint("study_id", "revision", "model", name="uq_jobs_identity"),
+        Index("ix_jobs_claim", "status", "model", "priority", "id"),
+    )
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
+    revision: Mapped[int]
+    bundle: Mapped[str | None]
+    classifier: Mapped[str | None]
+    """Of a draft: the bundle whose findings it is held to."""
+    route: Mapped[str | None]
+    destinations: Mapped[list[Any]] = mapped_column(default=list)
+    inputs: Mapped[list[Any]] = mapped_column(default=list)
+    settings_sha256: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    study: Mapped[Study] = relationship()
 
 
 class Result(Base):
@@ -142,6 +172,45 @@ class Delivery(Base):
     error: Mapped[str | None]
 
     result: Mapped[Result] = relationship()
+
+
+class Replay(Base):
+    __tablename__ = "replays"
+
+    selection: Mapped[dict[str, Any]]
+    operator: Mapped[str]
+    candidate: Mapped[str | None]
+    """The digest of a bundle to try in place of the one that was used."""
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    ended_at: Mapped[datetime | None]
+
+
+class Rerun(Work):
+    """One past job in one replay. It is done once it has been compared, and otherwise `reason` says why it was not."""
+
+    __tablename__ = "reruns"
+    __table_args__ = (
+        Index("ix_reruns_claim", "status", "model", "priority", "id"),
+        Index("ix_reruns_progress", "replay_id", "status"),
+    )
+
+    replay_id: Mapped[int] = mapped_column(ForeignKey("replays.id"))
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"))
+    verdict: Mapped[str | None]
+    comparison: Mapped[dict[str, Any] | None]
+
+    replay: Mapped[Replay] = relationship()
+    job: Mapped[Job] = relationship()
+
+
+class Heartbeat(Base):
+    """A worker's word that it is alive."""
+
+    __tablename__ = "heartbeats"
+
+    worker: Mapped[str] = mapped_column(unique=True)
+    models: Mapped[list[Any]]
+    good_until: Mapped[datetime]
 
 
 class Event(Base):

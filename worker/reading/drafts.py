@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from torch import Tensor
+
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
 from dicom_node.pixels import decode
@@ -17,27 +19,34 @@ from worker import VERSION
 _LATERAL = ("LL", "RL", "LAT", "LATERAL")
 
 
-def drafted(drafter: Drafter, classified: Report, images: Sequence[tuple[Header, Path]]) -> tuple[Report, str | None]:
-    """With the SHA-256 of the lateral that the drafter was given, if any.
-
-    It sees the frontal with the most flags, and is held to the flags of all.
-    """
+def drafted(
+    drafter: Drafter, classified: Report, images: Sequence[tuple[Header, Path]]
+) -> tuple[Report, dict[str, object]]:
+    """With what it takes to check the draft later. It sees the frontal with the most flags, and is held to all."""
     report = replace(classified, algorithm=_algorithm(drafter), classifier=classified.algorithm)
     if report.status != "done":
-        return report, None
-    read = [(result, path) for result, (_, path) in zip(report.images, images, strict=True) if result.status == "done"]
-    _, frontal = max(read, key=lambda one: _weight(one[0]))
-    lateral = _lateral(images) if drafter.manifest.views > 1 else None
-    seen = (
-        None
-        if lateral is None
-        else hashlib.sha256(prepare(lateral, drafter.manifest.preprocessing).tobytes()).hexdigest()
-    )
-    flags = {finding.label: finding.flagged for finding in report.findings}
+        return report, {}
+    read = (index for index, result in enumerate(report.images) if result.status == "done")
+    frontal = max(read, key=lambda index: _weight(report.images[index]))
+    grid, lateral_sha256 = _see(drafter, images, frontal)
+    seen: dict[str, object] = {"frontal": frontal, "lateral_sha256": lateral_sha256}
     try:
-        return replace(report, draft=drafter.draft(drafter.see(_picture(frontal), lateral), flags)), seen
+        draft = drafter.draft(grid, {finding.label: finding.flagged for finding in report.findings})
     except NoDraftError as error:
         return replace(report, no_draft=str(error)), seen
+    return replace(report, draft=draft), seen | {"draft_score": drafter.score(grid, draft)}
+
+
+def score_again(drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, draft: str) -> float:
+    return drafter.score(_see(drafter, images, frontal)[0], draft)
+
+
+def _see(drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int) -> tuple[Tensor, str | None]:
+    lateral = _lateral(images) if drafter.manifest.views > 1 else None
+    grid = drafter.see(_picture(images[frontal][1]), lateral)
+    if lateral is None:
+        return grid, None
+    return grid, hashlib.sha256(prepare(lateral, drafter.manifest.preprocessing).tobytes()).hexdigest()
 
 
 def _weight(image: ImageResult) -> tuple[int, list[float]]:

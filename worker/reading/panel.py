@@ -1,7 +1,7 @@
 """The models of one job, and what they make of a study."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicom_node.header import Header
@@ -20,6 +20,8 @@ class StudyReading:
     report: Report
     images: Sequence[ImageReading]
     fingerprint: str
+    drafting: dict[str, object] = field(default_factory=dict)
+    """What the drafter saw, and how likely it found its text."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,15 @@ class Panel:
     drafter: Drafter | None
 
     @classmethod
-    def of(cls, load: Callable[[str], Loaded], bundle: str, classifier: str | None) -> "Panel":
+    def of(cls, load: Callable[[str], Loaded], bundle: str, classifier: str | None, precision: str) -> "Panel":
         reader, drafter = load(classifier or bundle), load(bundle) if classifier else None
         assert isinstance(reader, Reader)
         assert not isinstance(drafter, Reader)
-        return cls(reader, drafter)
+        return cls(reader.at(precision), drafter)
 
     def sum_up(self, readings: Sequence[ImageReading], images: Sequence[tuple[Header, Path]]) -> StudyReading:
         report, fingerprint = reports.report_of(self.reader, readings), reports.fingerprint(readings)
-        if self.drafter:
-            report, lateral = drafted(self.drafter, report, images)
-            fingerprint = digest([fingerprint, lateral])
-        return StudyReading(report, readings, fingerprint)
+        if self.drafter is None:
+            return StudyReading(report, readings, fingerprint)
+        report, drafting = drafted(self.drafter, report, images)
+        return StudyReading(report, readings, digest([fingerprint, drafting.get("lateral_sha256")]), drafting)

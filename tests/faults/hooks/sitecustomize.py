@@ -1,0 +1,28 @@
+"""Python runs this first in each of the daemon's processes, if the fault run asks for a hook."""
+
+import os
+import signal
+
+HOOKS = os.environ["FAULT_HOOKS"].split()
+
+if "poison" in HOOKS:
+    from dicom_node import pixels
+
+    check = pixels._check
+
+    def crash_like_a_decoder(dataset):
+        if dataset.get("ImageComments") == "poison":
+            os.kill(os.getpid(), signal.SIGKILL)
+        check(dataset)
+
+    pixels._check = crash_like_a_decoder
+
+if "lease-check" in HOOKS:
+    from worker.ledger import leases
+
+    leases.still_held = lambda session, claimed: session.get(type(claimed), claimed.id)
+
+if "requeueing" in HOOKS:
+    from worker.ledger import jobs
+
+    jobs.take_back = lambda *_: None

@@ -1,0 +1,111 @@
+"""`prune` and `erase`."""
+
+import json
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from tests.support.films import NAME, PATIENT_ID, again, beside, chest, film
+from tests.support.reports import text_of
+from worker.custody import Custody
+from worker.errors import ServiceError, SettingsError
+from worker.ledger import audit
+from worker.ledger.tables import Base, Instance, now
+
+
+def spooled(site):
+    return len(list(site.folder.root.glob("spool/*/*")))
+
+
+def age(site):
+    with site.ledger.write() as session:
+        session.execute(update(Instance).values(received_at=now() - timedelta(days=400)))
+
+
+def test_prune_shows_first_and_takes_only_studies_that_are_old_and_finished(site):
+    site.process(film(), added_to := film())
+    site.receive(film())
+    site.scheduler.tick()
+    age(site)
+    site.receive(beside(added_to, Modality="CT"))
+    before = site.events()
+    assert "would remove 1 input(s) of 1 study" in site.command("prune", "--older-than", 365)[1]
+    assert (spooled(site), site.events()) == (4, before)
+    site.command("prune", "--older-than", 365, "--yes")
+    (pruned,) = site.events("pruned")
+    assert (pruned["inputs"], spooled(site), site.problems()) == ([before[0]["sha256"]], 3, [])
+    assert "@" in pruned["operator"]
+
+
+def test_a_pruned_study_that_is_sent_again_can_be_replayed_and_is_watched_again(site):
+    site.process(first := film())
+    site.command("prune", "--older-than", 0, "--yes")
+    site.process(first)
+    assert (site.statuses(), site.replay()[0]["verdict"]) == (["done", "unchanged"], "identical")
+    next(site.folder.root.glob("spool/*/*")).unlink()
+    assert "is missing" in site.problems()[0]
+
+
+def test_after_pruning_a_late_image_gives_a_partial_result_and_a_correction_still_withdraws(make_site):
+    site = make_site()
+    site.process(first := film())
+    site.command("prune", "--older-than", 0, "--yes")
+    site.process(beside(first, chest(1.1)))
+    assert site.delivered()[2].CompletionFlag == "PARTIAL"
+    assert "NOT READ, as no longer stored: 1 earlier image." in text_of(site.delivered()[2])
+    site.process(again(first, PatientID="RIGHT"))
+    assert site.jobs()[0]["withdrawn"]
+
+
+def test_erase_leaves_no_trace_of_the_patient_and_a_chain_that_verifies(site):
+    other = film(PatientID="OTHER", PatientName="Other^Person", AccessionNumber="B2")
+    site.process(film(AccessionNumber="ACC-SECRET"), other, film(Modality="CT"))
+    site.receive(film())
+    site.work()
+    site.receive(film())
+    site.scheduler.tick()
+    before = site.events()
+    assert "would erase 4 input(s), 4 result object(s)" in site.command("erase", "--patient-id", PATIENT_ID)[1]
+    assert (spooled(site), site.events()) == (5, before)
+    assert site.command("erase", "--patient-id", PATIENT_ID, "--yes")[0] == 0
+    site.process()
+    with site.ledger.read() as session:
+        rows = str([session.execute(select(table)).all() for table in Base.metadata.tables.values()])
+    files = [path for path in site.folder.root.rglob("*") if path.is_file() and not path.is_symlink()]
+    kept = b"".join(path.read_bytes() for path in files) + rows.encode()
+    for secret in (PATIENT_ID, NAME, "ACC-SECRET", audit.digest([PATIENT_ID, "", ""])):
+        assert secret.encode() not in kept
+    assert (spooled(site), len(list(site.folder.results.iterdir())), site.problems()) == (1, 2, [])
+    assert [job["undelivered"] for job in site.jobs()] == [0] * 5
+    assert site.replay(study=other.StudyInstanceUID)[0]["verdict"] == "identical"
+    assert "erased" in site.command("audit", "show", before[0]["study_uid"])[1]
+    assert PATIENT_ID not in json.dumps(site.events())
+
+
+def test_erase_never_guesses_which_patient_is_meant(make_site):
+    site, nameless = make_site(), [film(PatientID="", PatientName="", PatientBirthDate="") for _ in range(2)]
+    for item in (first := film(), beside(first, IssuerOfPatientID="SOUTH"), *nameless):
+        site.receive(item)
+    for arguments in (["--patient-id", PATIENT_ID], ["--study", first.StudyInstanceUID]):
+        with pytest.raises(SettingsError, match="several"):
+            site.command("erase", *arguments, "--yes")
+    with pytest.raises(ServiceError, match="no such patient"):
+        site.command("erase", "--patient-id", "", "--yes")
+    site.command("erase", "--patient-id", PATIENT_ID, "--issuer", "SOUTH", "--yes")
+    site.command("erase", "--study", nameless[0].StudyInstanceUID, "--yes")
+    site.process()
+    assert (spooled(site), [job["study_uid"] for job in site.jobs()]) == (
+        2,
+        [first.StudyInstanceUID, nameless[1].StudyInstanceUID],
+    )
+
+
+def test_an_erasure_that_was_killed_after_its_commit_is_finished_by_the_daemon(site, monkeypatch):
+    site.process(film())
+    with monkeypatch.context() as patched:
+        patched.setattr(Custody, "sweep", lambda _: None)
+        site.command("erase", "--patient-id", PATIENT_ID, "--yes")
+    assert spooled(site) == 1
+    site.custody.sweep()
+    assert list(site.folder.root.rglob("*.dcm")) == []

@@ -1,0 +1,111 @@
+"""Listing jobs, and moving on those that are stuck."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from worker import identity
+from worker.cli.common import Config, Json, print_json, print_table, start
+from worker.errors import SettingsError
+from worker.ledger.states import JobStatus
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from worker.ledger.database import Ledger
+
+app = typer.Typer()
+jobs_app = typer.Typer(invoke_without_command=True)
+app.add_typer(jobs_app, name="jobs")
+
+Numbers = Annotated[list[int], typer.Argument(metavar="JOB...", help="As `wetread jobs` numbers them.", max=2**31 - 1)]
+
+
+@jobs_app.callback()
+def jobs(
+    context: typer.Context,
+    config: Config = None,
+    status: Annotated[JobStatus | None, typer.Option(help="Only jobs in this state.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only this model's jobs.")] = None,
+    study: Annotated[str | None, typer.Option(help="Only jobs of this Study Instance UID.")] = None,
+    json: Json = False,
+) -> None:
+    """List the jobs, oldest first, or retry or cancel some."""
+    from worker.ledger.database import Ledger
+    from worker.ledger.listing import list_jobs
+
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"config": config}} if config else None
+        return
+    with Ledger.existing(start(config)).read() as session:
+        rows = list_jobs(session, status, model, study)
+        if json:
+            for row in rows:
+                print_json(row)
+        else:
+            columns = ("job", "created_at", "study_uid", "model", "status", "undelivered")
+            print_table((*columns, "note"), ([*(row[name] for name in columns), _note(row)] for row in rows))
+
+
+@jobs_app.command()
+def retry(numbers: Numbers, config: Config = None) -> None:
+    """Queue failed, parked or cancelled jobs again, or end a queued one's wait."""
+    from worker.ledger import interventions
+    from worker.ledger.database import Ledger
+
+    _each(Ledger.existing(start(config)), numbers, interventions.retry)
+
+
+@jobs_app.command()
+def cancel(numbers: Numbers, config: Config = None) -> None:
+    """Call off unfinished jobs, or what finished ones have not yet delivered."""
+    from worker.ledger import interventions
+    from worker.ledger.database import Ledger
+
+    _each(Ledger.existing(start(config)), numbers, interventions.cancel)
+
+
+@app.command()
+def resend(
+    numbers: Annotated[list[int] | None, typer.Argument(metavar="[JOB...]", max=2**31 - 1)] = None,
+    parked: Annotated[bool, typer.Option("--parked", help="Every parked object, in place of some jobs.")] = False,
+    destination: Annotated[list[str] | None, typer.Option(help="Only there, even if the route did not.")] = None,
+    config: Config = None,
+) -> None:
+    """Have the daemon send stored results again, unchanged."""
+    from worker.ledger import interventions
+    from worker.ledger.database import Ledger
+
+    settings, names = start(config), destination or []
+    if bool(numbers) == parked:
+        raise SettingsError("give either the jobs' numbers or --parked")
+    if unknown := set(names).difference(outlet.name for outlet in settings.outlets):
+        raise SettingsError(f"there is no destination {min(unknown)!r} in the settings")
+    ledger = Ledger.existing(settings)
+    with ledger.read() as session:
+        numbers = numbers or interventions.with_parked_deliveries(session, names)
+    if not numbers:
+        print("Nothing is parked.")
+    _each(ledger, numbers, lambda session, job, operator: interventions.resend(session, job, names, operator, parked))
+
+
+def _each(ledger: "Ledger", numbers: Iterable[int], act: "Callable[[Session, int, str], str]") -> None:
+    """All or none."""
+    with ledger.write() as session:
+        done = [act(session, number, identity.operator()) for number in dict.fromkeys(numbers)]
+    for line in done:
+        print(line)
+
+
+def _note(job: dict[str, Any]) -> str:
+    flagged = [finding["label"] for finding in job["findings"] if finding["flagged"]]
+    notes = [
+        job["withdrawn"] and "WITHDRAWN",
+        *(f"remove {' and '.join(uids)} from {destination}" for destination, uids in job["remove"].items()),
+        flagged and f"flagged {', '.join(flagged)}",
+        job["reason"],
+        job["parked"] and f"{job['parked']} PARKED",
+        job["delivery_error"],
+    ]
+    return "; ".join(str(note) for note in notes if note)

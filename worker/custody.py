@@ -1,0 +1,82 @@
+"""Files and rows change together, though only the rows have transactions.
+
+A transaction first leaves a note of the files that it adds or gives up. Whoever finds a note, with the ledger's lock
+in hand, deletes those of its files that the ledger does not hold. So a crash leaves no stray file, a file goes only
+after the record of its going, and a ledger that is empty or older than the data folder deletes nothing.
+"""
+
+import json
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from worker import durable
+from worker.data_folder import DataFolder
+from worker.ledger import results
+from worker.ledger.database import Ledger
+from worker.ledger.tables import Instance
+
+
+@dataclass(frozen=True)
+class Files:
+    inputs: Sequence[str] = ()
+    reports: Mapping[str, int] = field(default_factory=dict)
+    """Each one's job."""
+    copies: Sequence[str] = ()
+    """The UIDs of the reports, in the same order, for their copies in the default destination."""
+
+    def encoded(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+
+@dataclass(frozen=True)
+class Custody:
+    ledger: Ledger
+    folder: DataFolder
+
+    @contextmanager
+    def adding(self, files: Files) -> Iterator[Session]:
+        """A write transaction that may put these files in place. A power cut can lose its note, but nothing else."""
+        note = self._new_note()
+        try:
+            with self.ledger.write() as session:
+                note.write_bytes(files.encoded())
+                yield session
+        except BaseException:
+            with suppress(OSError):  # A process that froze may have lost the lock, and with it the note.
+                note.write_bytes(files.encoded())
+            raise
+        note.unlink(missing_ok=True)
+
+    def discard(self, files: Files) -> None:
+        """Call in the write transaction that gives the files up, and sweep after it."""
+        durable.write(self._new_note(), files.encoded())
+
+    def sweep(self) -> None:
+        if any(self.folder.pending.iterdir()):
+            with self.ledger.write() as session:
+                for note in self.folder.pending.iterdir():
+                    # One that is gone was committed, and one that is cut short never got as far as its files.
+                    with suppress(FileNotFoundError, json.JSONDecodeError):
+                        durable.remove(self._strays(session, Files(**json.loads(note.read_bytes()))))
+                    note.unlink(missing_ok=True)
+
+    def _strays(self, session: Session, files: Files) -> Iterator[Path]:
+        for sha256 in files.inputs:
+            if not session.scalar(select(Instance).where(Instance.sha256 == sha256, ~Instance.pruned)):
+                yield self.folder.instance(sha256)
+        copies = dict(zip(files.reports, files.copies, strict=False))
+        for sha256, job in files.reports.items():
+            result = results.of_job(session, job)
+            if not result or result.job.study.erased or all(one["sha256"] != sha256 for one in result.documents):
+                yield self.folder.report(sha256)
+                if sha256 in copies:
+                    yield self.folder.results / f"{copies[sha256]}.dcm"
+
+    def _new_note(self) -> Path:
+        return self.folder.pending / uuid.uuid4().hex

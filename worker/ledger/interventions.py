@@ -1,0 +1,91 @@
+"""What an operator can do to a job and its deliveries. Each returns what it did, in words."""
+
+from collections.abc import Collection
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from worker.errors import SettingsError
+from worker.ledger import audit, jobs, outbox, results
+from worker.ledger.states import MOVES, DeliveryStatus, JobStatus
+from worker.ledger.tables import Delivery, Instance, Job, Result, now
+
+
+def retry(session: Session, job_id: int, operator: str) -> str:
+    """A job that has ended stays as it is, and a new one gets its terms."""
+    job = _find(session, job_id)
+    if job.status not in (JobStatus.QUEUED, JobStatus.FAILED, JobStatus.CANCELLED) or job.model is None:
+        raise SettingsError(f"job {job_id} is {job.status}: only a model's queued, failed or cancelled job is retried")
+    if cause := _overtaken(session, job):
+        raise SettingsError(f"job {job_id} cannot be retried: {cause}")
+    audit.record(session, "ordered", job.study, job=job_id, command="retry", operator=operator)
+    if job.status == JobStatus.QUEUED:
+        job.due_at = now()
+        return f"Job {job_id} no longer waits."
+    job.study.revision += 1
+    again = Job(status=JobStatus.QUEUED, due_at=now(), **{name: getattr(job, name) for name in jobs.TERMS})
+    jobs.add(session, job.study, again)
+    return f"Job {job_id} is queued again as job {again.id}."
+
+
+def cancel(session: Session, job_id: int, operator: str) -> str:
+    job, result = _find(session, job_id), results.of_job(session, job_id)
+    audit.record(session, "ordered", job.study, job=job_id, command="cancel", operator=operator)
+    if job.status in MOVES:
+        jobs.call_off(session, job, JobStatus.CANCELLED, "an operator cancelled it")
+        return f"Job {job_id} is cancelled. Nothing goes to the PACS for it."
+    if result and (count := outbox.cancel(session, result, "an operator cancelled it")):
+        return f"Job {job_id}: {count} undelivered object(s) will not be sent."
+    raise SettingsError(f"job {job_id} is {job.status} and has nothing undelivered, so there is nothing to cancel")
+
+
+def resend(session: Session, job_id: int, destinations: Collection[str], operator: str, parked: bool = False) -> str:
+    """The stored objects go again. With no destinations, to those that the result was for."""
+    job, result = _find(session, job_id), results.of_job(session, job_id)
+    if result is None or _void(session, result):
+        raise SettingsError(f"job {job_id} cannot be sent: {_void(session, result) if result else 'it has no result'}")
+    known = {delivery.destination for delivery in outbox.of_result(session, result)}
+    if not (destinations := destinations or known):
+        raise SettingsError(f"job {job_id} was only recorded: say where it should go with --destination")
+    outbox.add(session, result, () if parked else set(destinations) - known)
+    chosen = [
+        delivery
+        for delivery in outbox.of_result(session, result)
+        if delivery.destination in destinations and (delivery.status == DeliveryStatus.PARKED or not parked)
+    ]
+    for delivery in chosen:
+        delivery.status, delivery.due_at, delivery.error = DeliveryStatus.PENDING, now(), None
+    names = sorted({delivery.destination for delivery in chosen})
+    audit.record(session, "ordered", job.study, job=job_id, command="resend", operator=operator, destinations=names)
+    return f"Job {job_id}: {len(chosen)} object(s) will go to {', '.join(names)}."
+
+
+def with_parked_deliveries(session: Session, destinations: Collection[str]) -> list[int]:
+    query = select(Result.job_id).join(Delivery).where(Delivery.status == DeliveryStatus.PARKED).distinct()
+    return sorted(session.scalars(query.where(Delivery.destination.in_(destinations)) if destinations else query))
+
+
+def _find(session: Session, job_id: int) -> Job:
+    if (job := session.get(Job, job_id)) is None:
+        raise SettingsError(f"there is no job {job_id}")
+    return job
+
+
+def _overtaken(session: Session, job: Job) -> str | None:
+    """Why the job's inputs are no longer the study's."""
+    later = select(Job).where(Job.study == job.study, Job.model == job.model, Job.id > job.id)
+    if other := session.scalar(later.where(Job.status != JobStatus.UNCHANGED).limit(1)):
+        return f"job {other.id} has taken its place"
+    at_hand = select(Instance.sha256).where(Instance.study == job.study, Instance.current, ~Instance.pruned)
+    if job.study.quiet_at or not set(job.inputs).issubset(session.scalars(at_hand)):
+        return "its images have since been changed, moved or removed"
+    return None
+
+
+def _void(session: Session, result: Result) -> str | None:
+    if result.job.study.erased:
+        return "its patient was erased"
+    if result.withdrawn:
+        return "its result was withdrawn"
+    latest = results.latest(session, result.job)
+    return f"the result of job {latest.job_id} replaces it" if latest and latest is not result else None

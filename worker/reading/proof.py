@@ -1,0 +1,40 @@
+"""All that it takes to compute a reading again, as the audit chain holds it."""
+
+import json
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from models.bundles import Bundle
+from worker.reading.panel import Panel, StudyReading
+
+Proof = dict[str, Any]
+
+_SOFTWARE = {"python": platform.python_version()} | {
+    name: version(name)
+    for name in ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs", "highdicom")
+}
+
+
+def proof_of(panel: Panel, reading: StudyReading, inputs: Sequence[str]) -> Proof:
+    reader = panel.reader
+    drafted = {"classifier": _identity(reader.bundle), "draft": reading.report.draft, **reading.drafting}
+    proof = {
+        **_identity((panel.drafter or reader).bundle),
+        **(drafted if panel.drafter else {}),
+        "thresholds": {label.name: label.threshold for label in reader.manifest.labels},
+        "software": _SOFTWARE,
+        "device": reader.device_name,
+        "precision": reader.precision,
+        "images": [{"sha256": sha256, **one.as_json()} for sha256, one in zip(inputs, reading.images, strict=True)],
+    }
+    return dict(json.loads(json.dumps(proof)))  # So that it equals one that has been stored.
+
+
+def _identity(bundle: Bundle) -> dict[str, object]:
+    return {
+        "bundle": {"name": bundle.manifest.name, "sha256": bundle.digest},
+        "backbone": bundle.manifest.backbone.model_dump(),
+        "preprocessing": bundle.manifest.preprocessing.model_dump(),
+    }

@@ -1,0 +1,102 @@
+"""Two proofs of one job, compared."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from worker.ledger.replays import Verdict
+
+_FLOAT32_TOLERANCE = 0.002
+_NARROW_TOLERANCE = 0.02
+"""Where either run was in bfloat16 or float16. The size of a batch alone moves such scores."""
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Difference:
+    words: str
+    tolerated: bool
+
+
+def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
+    tolerance = _FLOAT32_TOLERANCE if then["precision"] == now["precision"] == "float32" else _NARROW_TOLERANCE
+    pairs = list(zip(then["images"], now["images"], strict=True))
+    changes = [
+        abs(old["scores"][label] - score)
+        for old, new in pairs
+        for label, score in new["scores"].items()
+        if label in old["scores"]
+    ]
+    differences = [difference for old, new in pairs for difference in _of_image(old, new, tolerance)]
+    if then.get("draft") != now.get("draft"):
+        differences.append(Difference("the draft's text has changed", False))
+    elif then.get("draft"):
+        changes.append(abs(then["draft_score"] - now["draft_score"]))
+    if then["thresholds"] != now["thresholds"]:
+        differences.append(Difference("the thresholds are not the same", True))
+    largest = round(max(changes, default=0.0), 4)
+    flips = [flip for old, new in pairs for flip in _flips(old, new, then["thresholds"], now["thresholds"])]
+    if flips and then["thresholds"] != now["thresholds"]:
+        verdict = Verdict.DIFFERENT  # No rounding explains these.
+    elif largest > tolerance or not all(difference.tolerated for difference in differences):
+        verdict = Verdict.DIFFERENT
+    else:
+        verdict = Verdict.WITHIN_TOLERANCE if largest or differences else Verdict.IDENTICAL
+    runs = {name: [then[name], now[name]] for name in ("bundle", "device", "precision")}
+    software = {name: [used, now["software"].get(name)] for name, used in then["software"].items()}
+    return verdict, {
+        "largest_change": largest,
+        "tolerance": tolerance,
+        "flips": flips,
+        "differences": [difference.words for difference in differences],
+        **runs,
+        "other_software": {name: versions for name, versions in software.items() if versions[0] != versions[1]},
+    }
+
+
+def _flips(old: Json, new: Json, old_thresholds: Json, new_thresholds: Json) -> Iterator[Json]:
+    """A flag that goes because its image is no longer read has flipped too."""
+    for label in old["scores"] | new["scores"]:
+        before, after = _flag(old, old_thresholds, label), _flag(new, new_thresholds, label)
+        if bool(before["flagged"]) != bool(after["flagged"]):
+            yield {"sop_instance_uid": old["sop_instance_uid"], "label": label, "recorded": before, "replayed": after}
+
+
+def _flag(image: Json, thresholds: Json, label: str) -> Json:
+    score, threshold = image["scores"].get(label), thresholds.get(label)
+    flagged = None if score is None or threshold is None else score >= threshold
+    return {"score": score, "threshold": threshold, "flagged": flagged}
+
+
+def _of_image(old: Json, new: Json, tolerance: float) -> Iterator[Difference]:
+    name = f"image {old['sop_instance_uid']}"
+    if old["status"] != new["status"]:
+        yield Difference(f"{name} was {old['status']} and is {new['status']}: {new['reason'] or old['reason']}", False)
+        return
+    if old["scores"].keys() != new["scores"].keys():
+        yield Difference(f"{name} is scored for other findings", False)
+    if old.get("input_sha256") != new.get("input_sha256"):
+        yield Difference(f"{name} does not give the network exactly the same input", True)
+    (old_counts, old_places), (new_counts, new_places) = _coverage(old), _coverage(new)
+    slack = math.ceil(tolerance * max(old_counts.values(), default=0))
+    for what in old_counts | new_counts:
+        if (before := old_counts.get(what, 0)) != (after := new_counts.get(what, 0)):
+            yield Difference(f"{name} had {before} {what} and has {after}", abs(before - after) <= slack)
+    if old_counts == new_counts and old_places != new_places:
+        yield Difference(f"{name} has its flags in other places", False)
+
+
+def _coverage(image: Json) -> tuple[dict[str, int], list[str]]:
+    """Of a slide or a recording: how much was read and flagged, and where."""
+    if slide := image.get("slide"):
+        counts = {"fields read": slide["read_fields"], "fields flagged": slide["flagged_fields"]}
+        return counts, sorted(str(region["corners_mm"]) for region in slide["regions"])
+    if recording := image.get("recording"):
+        tracks = recording["tracks"]
+        counts = {f"frames flagged for {track['label']}": track["flagged_frames"] for track in tracks}
+        events = [event for track in tracks for event in track["events"]]
+        places = (str([event["first_frame"], event["last_frame"], event["seconds"]]) for event in events)
+        return {"frames read": recording["read_frames"], **counts}, sorted(places)
+    return {}, []

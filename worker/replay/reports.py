@@ -1,0 +1,84 @@
+"""A finished replay as a table for spreadsheets, and as a page for an auditor."""
+
+import csv
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from sqlalchemy.orm import Session
+
+from worker.ledger import audit, replays
+from worker.ledger.tables import Replay
+
+Row = dict[str, Any]
+
+_COLUMNS = ("job", "created_at", "study_uid", "accession", "model", "verdict", "recorded_status", "status")
+_FLAGS = {True: "flagged", False: "not flagged", None: "not assessed"}
+
+
+def flips(row: Row) -> list[str]:
+    return [
+        f"{flip['label']}: {_flag(flip['recorded'])}, now {_flag(flip['replayed'])}, image {flip['sop_instance_uid']}"
+        for flip in row["flips"]
+    ]
+
+
+def notes(row: Row) -> list[str]:
+    if row["verdict"] == replays.Verdict.NOT_REPLAYABLE:
+        return [row["reason"]]
+    moved = f"a score moved by {row['largest_change']:.4f}, and the tolerance is {row['tolerance']}"
+    return [moved] * bool(row["largest_change"]) + list(row["differences"])
+
+
+def noteworthy(row: Row) -> bool:
+    return bool(row["flips"]) or row["verdict"] in (replays.Verdict.DIFFERENT, replays.Verdict.NOT_REPLAYABLE)
+
+
+def flips_by_label(rows: Iterable[Row]) -> dict[tuple[str, str], Counter[bool]]:
+    """For each model and label, how many images gained the flag (True) and how many lost it."""
+    counts: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
+    for row in rows:
+        for flip in row["flips"]:
+            counts[row["model"], flip["label"]][bool(flip["replayed"]["flagged"])] += 1
+    return dict(sorted(counts.items()))
+
+
+def write_csv(session: Session, replay: Replay, path: Path) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as stream:
+        table = csv.writer(stream)
+        table.writerow([*_COLUMNS, "largest_change", "tolerance", "flipped_flags", "notes"])
+        for row in replays.rows(session, replay.id):
+            cells = [row[name] for name in (*_COLUMNS, "largest_change", "tolerance")]
+            table.writerow(map(_as_text, [*cells, "; ".join(flips(row)), "; ".join(notes(row))]))
+
+
+def write_html(session: Session, replay: Replay, path: Path) -> None:
+    rows = partial(replays.rows, session, replay.id)
+    runs = Counter(_run(row) for row in rows() if "bundle" in row)
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(source)
+    facts = {"verdicts": replays.verdicts(session, replay.id), "by_label": flips_by_label(rows()), "runs": runs}
+    helpers = {"rows": rows, "flips": flips, "notes": notes, "noteworthy": noteworthy}
+    page.stream(replay=replay, head=audit.head(session), **facts, **helpers).dump(str(path), "utf-8")
+
+
+def _run(row: Row) -> tuple[str, ...]:
+    """What ran then, what ran now, and the software that differs."""
+    sides = zip(row["bundle"], row["device"], row["precision"], strict=True)
+    software = ", ".join(f"{name} {old} to {new}" for name, (old, new) in row["other_software"].items())
+    return (*(f"{one['name']} ({one['sha256'][:12]}) on {device} in {how}" for one, device, how in sides), software)
+
+
+def _flag(side: Row) -> str:
+    if side["score"] is None:
+        return "not scored"
+    return f"{_FLAGS[side['flagged']]} at {side['score']:.4f}"
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
