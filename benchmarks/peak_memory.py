@@ -1,24 +1,34 @@
-"""The peak memory of `wetread read` on one large file."""
+"""The time and the peak memory of one command."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from multiprocessing import get_context
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
+
+from tests.support.commands import peak_megabytes
+
+
+def run_measured(*arguments):
+    with tempfile.TemporaryFile() as output:
+        start, command = time.monotonic(), [sys.executable, "-m", "worker", *arguments, "--json"]
+        with subprocess.Popen(command, stdout=output) as process:
+            while process.poll() is None:
+                with suppress(TypeError):  # It has just ended.
+                    megabytes = peak_megabytes(process.pid)
+                time.sleep(0.05)
+        output.seek(0)
+        lines = list(map(json.loads, output))
+    return SimpleNamespace(lines=lines, seconds=time.monotonic() - start, megabytes=megabytes)
 
 
 def read_written(write):
     """Prints the peak, and returns what `read` says of the image that `write` saves."""
     with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own: a child's peak starts from its parent's size.
-        writer = get_context("spawn").Process(target=write, args=[Path(folder) / "large.dcm"])
-        writer.start()
-        writer.join()
-        start, command = time.monotonic(), [sys.executable, "-m", "worker", "read", folder, "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as read:
-            result, (*_, usage) = json.load(read.stdout), os.wait4(read.pid, 0)
-    print(f"Peak resident memory {usage.ru_maxrss * 1024 / 1e9:.2f} GB, in {time.monotonic() - start:.0f} s")
-    return result["images"][0]
+        write(Path(folder) / "large.dcm")
+        read = run_measured("read", folder)
+    print(f"Peak resident memory {read.megabytes / 1000:.2f} GB, in {read.seconds:.0f} s")
+    return read.lines[0]["images"][0]

@@ -1,6 +1,7 @@
 """The `wetread` command, run as a user runs it."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -22,6 +23,10 @@ def wetread(*arguments, timeout=600, **options):
 
 def json_lines(run):
     return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+def peak_megabytes(pid):
+    return round(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6)
 
 
 class Installation(ExitStack):
