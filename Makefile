@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install viewer
 
 demo: $(INSTALLED)
 	$(BIN)/wetread demo
@@ -17,6 +17,13 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+# OHIF, for the test that opens our results in a browser.
+viewer: build/ohif
+
+build/ohif:
+	mkdir -p build
+	cd build && tar -xzf "$$(npm pack --silent @ohif/app@3.13.2)" --transform 's,^package/dist,ohif,' package/dist && rm ohif-app-*.tgz
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "wetread needs Python 3.11 or later: try make PYTHON=python3.11")'

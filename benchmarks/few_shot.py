@@ -17,7 +17,7 @@ from models import backbones, registry
 from models.bundles import find_bundle
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.reader import as_batch, load_network
+from models.networks import as_batch, load_network
 from worker.cli.common import print_table
 
 DRAWS, QUERIES = 400, 10

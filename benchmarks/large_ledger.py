@@ -26,7 +26,7 @@ from worker.data_folder import DataFolder
 from worker.ledger import audit, leases
 from worker.ledger.database import Ledger
 from worker.ledger.tables import Event, Job, Result, Study, now
-from worker.settings import load_settings
+from worker.settings.loading import load_settings
 
 CONTENT, BUNDLE = b"an input, and a result", find_bundle("chest")
 FILE = hashlib.sha256(CONTENT).hexdigest()

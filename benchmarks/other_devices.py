@@ -13,8 +13,9 @@ from models.bundles import find_bundle
 from models.data.images import load_image
 from models.data.sources import read_examples
 from models.evaluation import Evaluation
+from models.networks import choose_device
 from models.preprocessing import resize
-from models.reader import Reader, choose_device
+from models.reader import Reader
 from worker.cli.common import print_table
 
 CHANGES = {

@@ -13,7 +13,8 @@ from models.colon.labels import VOCABULARY
 from models.data.images import load_image
 from models.data.sources import read_examples
 from models.evaluation import Evaluation
-from models.reader import Reader, choose_device
+from models.networks import choose_device
+from models.reader import Reader
 from worker.cli.common import print_table
 
 TISSUES = {

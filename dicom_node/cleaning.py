@@ -2,52 +2,39 @@
 
 import re
 
-from pydicom import Dataset
-from pydicom.uid import SecondaryCaptureImageStorage
-
+from dicom_node.encoding import encoded
 from dicom_node.header import Header
 
-_IDENTITY = (
-    "PatientID",
-    "StudyInstanceUID",
-    "SeriesInstanceUID",
-    "SOPInstanceUID",
-)
-_NAMES = ("PatientName", "ReferringPhysicianName")
 _SHORT_STRING, _LONG_STRING = 16, 64
+_TIME = r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?"
 
 
-def clean(header: Header) -> Dataset:
+def clean(header: Header) -> dict[str, object]:
     """What files the result is copied as it is, valid or not. Any other value is mended or left empty."""
-    source = Dataset()
-    source.SpecificCharacterSet = "ISO_IR 192"
-    # highdicom looks the class up to see what to copy, and knows no retired or private one.
-    source.SOPClassUID = SecondaryCaptureImageStorage
-    for keyword in _IDENTITY:
-        setattr(source, keyword, header.text(keyword))
-    if issuer := header.text("IssuerOfPatientID"):
-        source.IssuerOfPatientID = issuer
-    if entity := header.universal_issuer.text("UniversalEntityID"):
-        qualifiers = Dataset()
-        qualifiers.UniversalEntityID = entity
-        qualifiers.UniversalEntityIDType = header.universal_issuer.text("UniversalEntityIDType") or "ISO"
-        source.IssuerOfPatientIDQualifiersSequence = [qualifiers]
-    for keyword in _NAMES:
-        setattr(source, keyword, _name(header, keyword))
-    for keyword in ("PatientBirthDate", "StudyDate"):
-        day = header.date(keyword)
-        setattr(source, keyword, day.strftime("%Y%m%d") if day and 1000 <= day.year < 3000 else "")
-    for keyword in ("AccessionNumber", "StudyID"):
-        # Never cut: a shortened number could be another order's.
-        text = header.text(keyword)
-        setattr(source, keyword, text if len(text.encode()) <= _SHORT_STRING and "\\" not in text else "")
-    source.StudyTime = _matching(
-        r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", header.text("StudyTime").replace(":", "")
-    )
-    source.PatientSex = _matching("[MFO]", header.text("PatientSex").upper()[:1])
-    if description := header.text("StudyDescription"):
-        source.StudyDescription = _cut(description.replace("\\", "/"))
-    return source
+    entity, entity_type = map(header.universal_issuer.text, ("UniversalEntityID", "UniversalEntityIDType"))
+    qualifiers = encoded(UniversalEntityID=entity, UniversalEntityIDType=entity_type or "ISO") if entity else None
+    return {
+        "PatientID": header.text("PatientID"),
+        "IssuerOfPatientID": header.text("IssuerOfPatientID") or None,
+        "IssuerOfPatientIDQualifiersSequence": qualifiers and [qualifiers],
+        "StudyInstanceUID": header.study_uid,
+        **{keyword: _name(header, keyword) for keyword in ("PatientName", "ReferringPhysicianName")},
+        **{keyword: _day(header, keyword) for keyword in ("PatientBirthDate", "StudyDate")},
+        **{keyword: _whole(header.text(keyword)) for keyword in ("AccessionNumber", "StudyID")},
+        "StudyTime": _matching(_TIME, header.text("StudyTime").replace(":", "")),
+        "PatientSex": _matching("[MFO]", header.text("PatientSex").upper()[:1]),
+        "StudyDescription": _cut(header.text("StudyDescription").replace("\\", "/")) or None,
+    }
+
+
+def _day(header: Header, keyword: str) -> str:
+    day = header.date(keyword)
+    return day.strftime("%Y%m%d") if day and 1000 <= day.year < 3000 else ""
+
+
+def _whole(number: str) -> str:
+    """Never cut: a shortened number could be another order's."""
+    return number if len(number.encode()) <= _SHORT_STRING and "\\" not in number else ""
 
 
 def _name(header: Header, keyword: str) -> str:

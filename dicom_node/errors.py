@@ -12,6 +12,10 @@ class NotDicomError(UnreadableError):
     """The file is something else altogether."""
 
 
+class IndexFileError(NotDicomError):
+    """A DICOMDIR, which belongs to no study."""
+
+
 class UnsupportedError(Exception):
     """The object is sound, but is not what the model reads."""
 

@@ -3,7 +3,8 @@
 import io
 import zlib
 from collections.abc import Callable
-from typing import BinaryIO
+from types import SimpleNamespace
+from typing import BinaryIO, cast
 
 from pydicom import Dataset, FileMetaDataset, filereader, uid
 from pydicom.tag import BaseTag
@@ -14,7 +15,9 @@ HEADER_END = 0x0040A730
 """A header is what comes before this tag. Report trees, per-frame tables and pixels can be of any size."""
 
 MAX_IMAGE_BYTES = 512 * 2**20
-_MAX_INFLATED_HEADER_BYTES = 4 * 2**20
+MAX_HEADER_BYTES = 16 * 2**20
+MAX_READS = 300_000
+"""An element takes one to three, and each that is parsed takes about a kilobyte of memory."""
 _PER_FRAME = 0x52009230
 _PREAMBLE_BYTES = 128
 _ENCODINGS: dict[tuple[bool | None, bool | None], uid.UID] = {
@@ -34,12 +37,12 @@ def is_dicom(stream: BinaryIO) -> bool:
 
 
 def parse_header(stream: BinaryIO) -> Dataset:
-    return _parse(stream, lambda tag, _vr, _length: tag >= HEADER_END, _MAX_INFLATED_HEADER_BYTES, defer=2**16)
+    return _parse(stream, lambda tag, _vr, _length: tag >= HEADER_END, MAX_HEADER_BYTES, defer=2**16)
 
 
 def parse_geometry(stream: BinaryIO) -> Dataset:
     """The header, and all else that holds for every frame."""
-    return _parse(stream, lambda tag, _vr, _length: tag >= _PER_FRAME, _MAX_INFLATED_HEADER_BYTES, defer=None)
+    return _parse(stream, lambda tag, _vr, _length: tag >= _PER_FRAME, MAX_HEADER_BYTES, defer=None)
 
 
 def parse_image(stream: BinaryIO) -> Dataset:
@@ -49,28 +52,46 @@ def parse_image(stream: BinaryIO) -> Dataset:
     return _parse(stream, None, MAX_IMAGE_BYTES, defer=None)
 
 
-def _parse(stream: BinaryIO, stop: _Stop | None, inflate_limit: int, defer: int | None) -> Dataset:
+def _parse(stream: BinaryIO, stop: _Stop | None, limit: int, defer: int | None) -> Dataset:
     if not is_dicom(stream):
         raise NotDicomError("not a DICOM file")
     try:
         filereader.read_preamble(stream, force=True)
-        meta = FileMetaDataset(filereader.read_dataset(stream, False, True, stop_when=_past_file_meta))
+        meta = FileMetaDataset(
+            filereader.read_dataset(_rationed(stream, limit), False, True, stop_when=_past_file_meta)
+        )
         dataset: Dataset
         if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
             # pydicom would inflate all of it, whatever the size.
-            inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(inflate_limit), inflate_limit)
-            dataset = filereader.read_dataset(io.BytesIO(inflated), False, True, stop_when=stop)
+            inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(limit), limit + 1)
+            dataset = filereader.read_dataset(_rationed(io.BytesIO(inflated), limit), False, True, stop_when=stop)
         else:
             stream.seek(0)
-            dataset = filereader.read_partial(stream, stop, defer_size=defer, force=True)
+            dataset = filereader.read_partial(_rationed(stream, limit), stop, defer_size=defer, force=True)
         if not meta.get("TransferSyntaxUID"):
             meta.TransferSyntaxUID = _ENCODINGS[dataset.original_encoding]
+    except UnreadableError:
+        raise
     except Exception as error:  # pydicom's errors are of many types, and their texts can quote values.
         if isinstance(error, OSError) and error.errno:
             raise  # The disk's fault, not the object's.
         raise UnreadableError(f"the data set cannot be parsed ({type(error).__name__})") from error
     dataset.file_meta = meta
     return dataset
+
+
+def _rationed(stream: BinaryIO, limit: int) -> BinaryIO:
+    """pydicom would read whatever length an element claims, and parse any number of items."""
+    reads, left = 0, limit
+
+    def read(size: int) -> bytes:
+        nonlocal reads, left
+        reads, left = reads + 1, left - size
+        if reads > MAX_READS or left < 0:
+            raise UnreadableError(f"the data set claims more than {limit >> 20} MiB, or has too many elements")
+        return stream.read(size)
+
+    return cast(BinaryIO, SimpleNamespace(read=read, seek=stream.seek, tell=stream.tell))
 
 
 def _past_file_meta(tag: BaseTag, _vr: str | None, _length: int) -> bool:

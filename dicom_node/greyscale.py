@@ -8,16 +8,19 @@ from pydicom.pixels import apply_modality_lut
 from dicom_node.header import Header
 
 Values = NDArray[np.float64]
+_TABLES = ("ModalityLUTSequence", "VOILUTSequence")
 
 
 def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.float32], str]:
     """The picture from 0 (black) to 1 (white), and which window gave it. All steps work on one table."""
     header = Header(dataset)
     lowest = int(stored.min())
-    index = stored.astype(np.intp) - lowest
-    counts = np.bincount(index.ravel())
-    levels = np.arange(lowest, lowest + len(counts))
+    index = np.subtract(stored, np.uint16(lowest % 2**16), dtype=np.uint16, casting="unsafe")
+    levels = np.arange(lowest, int(stored.max()) + 1)
     limits = _numbers(header, "PixelPaddingValue") + _numbers(header, "PixelPaddingRangeLimit")
+    # With one rising curve and no padding, the two ends decide, and the costly histogram would change nothing.
+    plain = not (limits or header.values("WindowCenter")[1:] or any(map(dataset.get, _TABLES)))
+    counts = np.ones_like(levels) if plain else np.bincount(index.ravel())
     padding = (levels >= min(limits, default=np.inf)) & (levels <= max(limits, default=-np.inf))
     counts[padding] = 0
 
@@ -28,7 +31,7 @@ def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.f
     if not shown.size or shown.min() == shown.max():
         return np.zeros(stored.shape, np.float32), window
     table = np.where(padding, 0, (table - shown.min()) / np.ptp(shown))
-    return table.astype(np.float32)[index], window
+    return table.astype(np.float32).take(index), window
 
 
 def _modality(levels: NDArray[np.integer], header: Header) -> Values:

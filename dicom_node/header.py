@@ -1,20 +1,23 @@
 """An object's header, read leniently: a missing or broken element is an empty one."""
 
+import datetime
 import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from pydicom import Dataset, uid
+from pydicom.datadict import keyword_dict
 from pydicom.multival import MultiValue
 
 from dicom_node import MANUFACTURER
-from dicom_node.errors import UnreadableError
+from dicom_node.errors import IndexFileError, UnreadableError
 from dicom_node.files import parse_header
 
+INDEX_FILE = "not an image (a DICOMDIR)"
 _REQUIRED = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
 _UNITS_A_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1, "": 1}
 
@@ -22,12 +25,15 @@ _UNITS_A_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1, "": 1}
 @dataclass(frozen=True, repr=False)
 class Header:
     dataset: Dataset
+    _found: dict[str, list[str]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def read(cls, path: Path) -> "Header":
         """Raises UnreadableError unless the object says what it is and where it belongs."""
         with path.open("rb") as stream:
             header = cls(parse_header(stream))
+        if header.dataset.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+            raise IndexFileError(INDEX_FILE)
         for keyword in _REQUIRED:
             if not re.fullmatch(r"[!-\[\]-~]{1,128}", header.text(keyword)):
                 raise UnreadableError(f"the object has no usable {keyword}")
@@ -38,14 +44,19 @@ class Header:
 
         `Sequence.Keyword` names an element in a sequence's items.
         """
-        return [value for value in _values(self.dataset, keyword) if value]
+        return [value for value in self._all(keyword) if value]
 
     def text(self, keyword: str) -> str:
-        return "\\".join(_values(self.dataset, keyword))
+        return "\\".join(self._all(keyword))
 
-    def date(self, keyword: str) -> date | None:
+    def _all(self, keyword: str) -> list[str]:
+        if keyword not in self._found:
+            self._found[keyword] = list(_values(self.dataset, keyword))
+        return self._found[keyword]
+
+    def date(self, keyword: str) -> datetime.date | None:
         with suppress(ValueError):
-            return date.fromisoformat(re.sub(r"[./-]", "", self.text(keyword)))
+            return datetime.date.fromisoformat(re.sub(r"[./-]", "", self.text(keyword)))
         return None
 
     @property
@@ -77,7 +88,7 @@ class Header:
             ages.append(int(stated[1]) / _UNITS_A_YEAR[stated[2]])
             if ages == [0] and stated[2] in ("Y", ""):  # What anonymisers write for "unknown".
                 ages.clear()
-        born, studied = self.date("PatientBirthDate"), self.date("StudyDate") or self.date("ContentDate")
+        born, studied = self.date("PatientBirthDate"), self.study_date
         if born and studied and born <= studied:
             ages.append(studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day)))
         return min(ages, default=None)
@@ -96,9 +107,17 @@ class Header:
         return "FOR PROCESSING" in intent.upper()
 
     @property
+    def ours(self) -> bool:
+        return self.text("Manufacturer").lower() == MANUFACTURER
+
+    @property
+    def study_date(self) -> datetime.date | None:
+        return self.date("StudyDate") or self.date("ContentDate")
+
+    @cached_property
     def skip_reason(self) -> str | None:
         """Why no route may take this object, whatever the settings say."""
-        if self.text("Manufacturer").lower() == MANUFACTURER:
+        if self.ours:
             return "one of wetread's own results"
         sop_class = uid.UID(self.text("SOPClassUID"))
         if "Image Storage" in sop_class.name or (sop_class.is_private and "Rows" in self.dataset):
@@ -112,11 +131,13 @@ def printable(text: str) -> str:
 
 def _values(dataset: Dataset, path: str) -> Iterator[str]:
     keyword, _, within = path.partition(".")
-    try:
-        value = dataset[keyword].value
-    except Exception:  # Absent, or converted only now and found broken: pydicom's errors are of many types.
+    if (tag := keyword_dict[keyword]) not in dataset.keys():  # noqa: SIM118
         return
-    for item in value if isinstance(value, MultiValue) or dataset[keyword].VR == "SQ" else [value]:
+    try:
+        value = (element := dataset[tag]).value
+    except Exception:  # Converted only now, and found broken: pydicom's errors are of many types.
+        return
+    for item in value if isinstance(value, MultiValue) or element.VR == "SQ" else [value]:
         if isinstance(item, Dataset):
             for inner in [within] if within else ["CodeValue", "CodeMeaning"]:
                 yield from _values(item, inner)

@@ -5,24 +5,31 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+from ssl import SSLContext, SSLError
+from typing import Generic, TypeVar
 
-from pydicom import Dataset, uid
-from pynetdicom import AE, Association, _config, build_context, dimse_messages, evt
-from pynetdicom.dul import DULServiceProvider
-from pynetdicom.pdu_primitives import A_ASSOCIATE, SOPClassCommonExtendedNegotiation
+from pydicom import uid
 from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 
+from dicom_node import upper_layer
+from dicom_node.encoding import file_start
+from dicom_node.errors import PeerError
 from dicom_node.uploads import Upload
+from dicom_node.upper_layer import Association, Rejection, Request
 
 log = logging.getLogger(__name__)
 
 SUCCESS = 0x0000
 OUT_OF_RESOURCES = 0xA700
+_UNRECOGNISED_OPERATION = 0x0211
+_C_STORE, _C_ECHO = 0x0001, 0x0030
 
 _LOSSLESS = (
     uid.ExplicitVRLittleEndian,
@@ -64,6 +71,9 @@ class Terms:
     idle_seconds: float
     max_object_bytes: int
     reserve_bytes: int
+    networks: Sequence[IPv4Network | IPv6Network] = ()
+    """Empty: any."""
+    tls: SSLContext | None = None
 
 
 @dataclass(frozen=True)
@@ -79,139 +89,132 @@ class Arrival:
     called_ae: str
 
 
-@dataclass
+@dataclass(eq=False)
 class _Visit(Generic[Study]):
+    link: socket.socket
+    address: str
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
-    uploads: dict[Path, Upload] = field(default_factory=dict)
+    thread: threading.Thread = field(default_factory=threading.current_thread)
     study: Study | None = None
+    receiving: bool = False
     stored_at: float = 0
 
 
 class Listener(Generic[Study]):
-    """One to a process, because pynetdicom's switches are process-wide.
-
-    `keep` makes an arrival durable and returns its study. The sender hears success only after that.
-    """
+    """`keep` makes an arrival durable and returns its study. The sender hears success only after that."""
 
     def __init__(self, terms: Terms, incoming: Path, keep: Callable[[Arrival], Study]) -> None:
-        self._terms = terms
-        self._incoming = incoming
-        self._keep = keep
-        self._visits: dict[Association, _Visit[Study]] = {}
-        _config.STORE_RECV_CHUNKED_DATASET = True
-        dimse_messages.NamedTemporaryFile = self._new_upload  # type: ignore[assignment]
+        self._terms, self._incoming, self._keep = terms, incoming, keep
+        self._visits: set[_Visit[Study]] = set()
+        self._places = threading.Semaphore(terms.max_associations)
+        receive = self._receive
 
-        self._ae = AE(terms.called_titles[0])
-        self._ae.add_supported_context(Verification)
-        self._ae.require_called_aet = True
-        self._ae.require_calling_aet = list(terms.calling_titles)
-        self._ae.maximum_associations = terms.max_associations
-        self._ae.maximum_pdu_size = 2**18
-        self._ae.network_timeout = terms.idle_seconds
-        handlers: list[Any] = [
-            (evt.EVT_REQUESTED, self._on_requested),
-            (evt.EVT_SOP_COMMON, _serve_as_storage),
-            (evt.EVT_REJECTED, self._on_rejected),
-            (evt.EVT_C_STORE, self._on_store),
-        ]
-        server = self._ae.start_server((terms.host, terms.port), block=False, evt_handlers=handlers)
-        assert server is not None
-        server.request_queue_size = socket.SOMAXCONN
-        server.server_activate()
-        self._server = server
+        class Server(ThreadingTCPServer):
+            address_family = socket.getaddrinfo(terms.host, None)[0][0]
+            allow_reuse_address = daemon_threads = True
+            request_queue_size = socket.SOMAXCONN
+
+        class Handler(BaseRequestHandler):
+            def handle(self) -> None:
+                receive(_Visit(self.request, self.client_address[0].removeprefix("::ffff:")))
+
+        self._server = Server((terms.host, terms.port), Handler)
+        threading.Thread(target=self._server.serve_forever, args=[0.2], name="listener", daemon=True).start()
 
     @property
     def port(self) -> int:
         return int(self._server.server_address[1])
 
     def arriving(self) -> set[Study]:
-        """The studies that open associations are sending to. Also clears up after those that ended."""
-        studies = set()
-        for association, visit in list(self._visits.items()):
-            if not association.is_alive() and not association.dul.is_alive():
-                for upload in self._visits.pop(association).uploads.values():
-                    upload.close()
-            elif visit.study is not None and (
-                visit.uploads or time.monotonic() - visit.stored_at < self._terms.idle_seconds
-            ):
-                studies.add(visit.study)
-        return studies
+        """The studies that open associations are sending to."""
+        since = time.monotonic() - self._terms.idle_seconds
+        busy = (visit for visit in list(self._visits) if visit.receiving or visit.stored_at > since)
+        return {visit.study for visit in busy if visit.study is not None}
 
     def drain(self, seconds: float) -> None:
-        """Take no new association, give the open ones time to finish, then abort them."""
+        """Take no new association, give the open ones time to finish, then cut them off."""
         self._server.shutdown()
+        self._server.server_close()
         deadline = time.monotonic() + seconds
-        for association in self._ae.active_associations:
-            association.join(max(0, deadline - time.monotonic()))
-        self._ae.shutdown()
+        for visit in list(self._visits):
+            visit.thread.join(max(0, deadline - time.monotonic()))
+            with suppress(OSError):
+                visit.link.shutdown(socket.SHUT_RDWR)
+            visit.thread.join(1)
 
-    def _new_upload(self, **_: object) -> Upload:
-        association = cast(DULServiceProvider, threading.current_thread()).assoc
-        upload = Upload(self._incoming, self._terms.max_object_bytes, self._terms.reserve_bytes)
-        self._visits.setdefault(association, _Visit()).uploads[upload.path] = upload
-        return upload
-
-    def _on_requested(self, event: evt.Event) -> None:
-        request = cast(A_ASSOCIATE, event.assoc.requestor.primitive)
-        if (called := request.called_ae_title.strip()) in self._terms.called_titles:
-            event.assoc.acceptor.ae_title = called
-        event.assoc.acceptor.supported_contexts = [
-            build_context(sop_class, list(TRANSFER_SYNTAXES))
-            for sop_class in _proposed(event)
-            if sop_class == Verification or _is_storage(sop_class)
-        ]
-
-    def _on_rejected(self, event: evt.Event) -> None:
-        request = cast(A_ASSOCIATE, event.assoc.requestor.primitive)
-        log.warning(
-            "rejected an association from %r at %s to %r: %s",
-            request.calling_ae_title,
-            event.assoc.requestor.address,
-            request.called_ae_title,
-            cast(A_ASSOCIATE, event.assoc.acceptor.primitive).reason_str,
-        )
-
-    def _on_store(self, event: evt.Event) -> int | Dataset:
-        visit, peer = self._visits[event.assoc], event.assoc.requestor
-        if event.request._dataset_path is None:
-            return _refuse(peer.ae_title, "the request holds no object")
-        upload = visit.uploads[event.dataset_path]
+    def _receive(self, visit: _Visit[Study]) -> None:
+        terms = self._terms
+        if terms.networks and not any(ip_address(visit.address) in network for network in terms.networks):
+            return log.warning("refused a connection from %s: the address is not allowed", visit.address)
+        self._visits.add(visit)
         try:
-            if upload.refusal:
-                return _refuse(peer.ae_title, upload.refusal)
-            called = event.assoc.acceptor.ae_title
-            arrival = Arrival(
-                upload.path, upload.finish(), upload.size, visit.name, peer.address, peer.ae_title, called
-            )
-            visit.study, visit.stored_at = self._keep(arrival), time.monotonic()
-        except Exception as error:  # Whatever the cause, the sender must keep its copy and try again.
-            return _refuse(peer.ae_title, f"could not be kept ({type(error).__name__})")
+            visit.link.settimeout(terms.idle_seconds)
+            visit.link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if visit.link.recv(1, socket.MSG_PEEK):  # A probe of the port sends nothing.
+                visit.link = terms.tls.wrap_socket(visit.link, server_side=True) if terms.tls else visit.link
+                self._associate(visit, Association(visit.link))
+        except SSLError as error:
+            log.warning("TLS with %s failed: %s", visit.address, error.reason)
+        except (PeerError, OSError) as error:
+            log.warning("the connection from %s ended: %s", visit.address, error)
         finally:
-            visit.uploads.pop(upload.path).close()
-        return SUCCESS
+            self._visits.remove(visit)
+            visit.link.close()
+
+    def _associate(self, visit: _Visit[Study], association: Association) -> None:
+        if rejection := self._take_place(association):
+            titles = (association.calling, visit.address, association.called)
+            log.warning("rejected an association from %r at %s to %r: %s", *titles, rejection.words)
+            return association.reject(rejection)
+        try:
+            association.accept(is_supported, TRANSFER_SYNTAXES)
+            for request in association.requests():
+                if request.command.CommandField == _C_STORE:
+                    if refusal := self._store(visit, association, request):
+                        log.warning("refused an object from %r: %s", association.calling, refusal)
+                    association.answer(request, OUT_OF_RESOURCES if refusal else SUCCESS, refusal)
+                elif request.data is None:
+                    echo = request.command.CommandField == _C_ECHO
+                    association.answer(request, SUCCESS if echo else _UNRECOGNISED_OPERATION)
+        except BaseException:
+            association.abort()
+            raise
+        finally:
+            self._places.release()
+
+    def _take_place(self, association: Association) -> Rejection | None:
+        if association.called not in self._terms.called_titles:
+            return upper_layer.UNKNOWN_TITLE
+        if self._terms.calling_titles and association.calling not in self._terms.calling_titles:
+            return upper_layer.UNKNOWN_CALLER
+        return None if self._places.acquire(blocking=False) else upper_layer.TOO_MANY
+
+    def _store(self, visit: _Visit[Study], association: Association, request: Request) -> str | None:
+        """Returns why the object is refused, if it is."""
+        if request.data is None:
+            return "the request holds no object"
+        visit.receiving = True
+        with closing(Upload(self._incoming, self._terms.max_object_bytes, self._terms.reserve_bytes)) as upload:
+            for chunk in _as_file(request, request.data):
+                upload.write(chunk)
+            try:
+                if not upload.refusal:
+                    origin = (visit.name, visit.address, association.calling, association.called)
+                    visit.study = self._keep(Arrival(upload.path, upload.finish(), upload.size, *origin))
+            except Exception as error:  # Whatever the cause, the sender must keep its copy and try again.
+                return f"could not be kept ({type(error).__name__})"
+            finally:
+                visit.receiving, visit.stored_at = False, time.monotonic()
+        return upload.refusal
 
 
-def _proposed(event: evt.Event) -> set[uid.UID]:
-    return {context.abstract_syntax for context in event.assoc.requestor.requested_contexts if context.abstract_syntax}
-
-
-def _is_storage(sop_class: uid.UID) -> bool:
+def is_supported(sop_class: uid.UID) -> bool:
     """Private classes, and standard ones that pynetdicom does not know, are taken to be storage."""
     service = uid_to_service_class(sop_class)
-    return service is ServiceClass or issubclass(service, StorageServiceClass)
+    return sop_class == Verification or service is ServiceClass or issubclass(service, StorageServiceClass)
 
 
-def _serve_as_storage(event: evt.Event) -> dict[uid.UID, SOPClassCommonExtendedNegotiation]:
-    """Without this, pynetdicom aborts on a C-STORE of a class that it does not know."""
-    items = {sop_class: SOPClassCommonExtendedNegotiation() for sop_class in filter(_is_storage, _proposed(event))}
-    for sop_class, item in items.items():
-        item.sop_class_uid, item.service_class_uid = sop_class, StorageServiceClass.uid
-    return items
-
-
-def _refuse(calling_ae: str, reason: str) -> Dataset:
-    log.warning("refused an object from %r: %s", calling_ae, reason)
-    answer = Dataset()
-    answer.Status = OUT_OF_RESOURCES
-    answer.ErrorComment = reason[:64]
-    return answer
+def _as_file(request: Request, data: Iterator[bytes]) -> Iterator[bytes]:
+    command = request.command
+    yield file_start(command.AffectedSOPClassUID, command.get("AffectedSOPInstanceUID", ""), request.syntax)
+    yield from data

@@ -1,6 +1,6 @@
 """An object of many frames in time, or a video, as one frame after another."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,25 +31,28 @@ class Recording:
             stream.seek(0)
             dataset = filereader.dcmread(stream, stop_before_pixels=True, force=True)
             self.count, self.shape = frame_count(dataset), (int(dataset.Rows), int(dataset.Columns))
-            self._frames = (
-                video_frames(path, fragment_bounds(stream)[0], self.shape, self.count)
-                if _is_video(dataset)
-                else _stills(FrameStore(path, dataset, stream))
-            )
-        self.seconds = _seconds(dataset, self.count)
+            self._source = fragment_bounds(stream)[0] if _is_video(dataset) else FrameStore(path, dataset, stream)
+        self._path, self.seconds = path, _seconds(dataset, self.count)
 
     def __iter__(self) -> Iterator[Frame | None]:
-        """Once only. None stands for a damaged frame."""
+        return self.frames(range(self.count))
+
+    def frames(self, indices: Collection[int]) -> Iterator[Frame | None]:
+        """In their order in the recording. None stands for a damaged frame."""
         with decoding():
-            yield from self._frames
+            if isinstance(self._source, FrameStore):
+                yield from _stills(self._source, sorted(indices))
+            else:
+                every = video_frames(self._path, self._source, self.shape, self.count)
+                yield from (frame for index, frame in enumerate(every) if index in indices)
 
 
 def _is_video(dataset: Dataset) -> bool:
     return dataset.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes
 
 
-def _stills(store: FrameStore) -> Iterator[Frame | None]:
-    for index in range(store.count):
+def _stills(store: FrameStore, indices: list[int]) -> Iterator[Frame | None]:
+    for index in indices:
         frame = None
         with suppress(UnreadableError), decoding():
             frame = store.decode(store.stored(index))

@@ -10,15 +10,10 @@ from typing import BinaryIO
 
 
 class Upload:
-    """Stands in for pynetdicom's temporary file.
-
-    A write that fails there drops the association. Here it is remembered, so the sender can be told.
-    """
+    """A write that fails is remembered, so that the sender can be told once it has finished."""
 
     def __init__(self, folder: Path, max_bytes: int, reserve_bytes: int) -> None:
         self.path = folder / uuid.uuid4().hex
-        self.name = str(self.path)
-        self.file = self
         self.size = 0
         self.refusal: str | None = None
         self._max_bytes = max_bytes
@@ -26,14 +21,13 @@ class Upload:
         self._hash = hashlib.sha256()
         self._stream: BinaryIO | None = None
 
-    def write(self, chunk: bytes) -> int:
+    def write(self, chunk: bytes) -> None:
         self.size += len(chunk)
         if self.refusal is None:
             try:
                 self._append(chunk)
             except OSError as error:
                 self._refuse(f"cannot write: {error.strerror}")
-        return len(chunk)
 
     def finish(self) -> str:
         """Sync the bytes to disk and return their SHA-256."""
@@ -48,16 +42,6 @@ class Upload:
             if self._stream is not None:
                 self._stream.close()
         self.path.unlink(missing_ok=True)
-
-    # pynetdicom and pydicom ask for these three of any file.
-    def flush(self) -> None:
-        pass
-
-    def tell(self) -> int:
-        return self.size
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        raise OSError("an upload is written once, from start to end")
 
     def _append(self, chunk: bytes) -> None:
         if self.size > self._max_bytes:

@@ -11,7 +11,7 @@ class ChannelAttention(nn.Module):
         self.shared = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        weights: Tensor = self.shared(x.mean((2, 3))) + self.shared(x.flatten(2).max(2).values)
+        weights: Tensor = self.shared(x.mean((2, 3))) + self.shared(x.amax((2, 3)))
         return x * weights.sigmoid()[:, :, None, None]
 
 
@@ -21,7 +21,7 @@ class SpatialAttention(nn.Module):
         self.convolution = nn.Conv2d(2, 1, kernel_size=3, padding=1)
 
     def forward(self, x: Tensor) -> Tensor:
-        weights: Tensor = self.convolution(torch.stack([x.mean(1), x.max(1).values], dim=1))
+        weights: Tensor = self.convolution(torch.stack([x.mean(1), x.amax(1)], dim=1))
         return x * weights.sigmoid()
 
 

@@ -8,6 +8,11 @@ class Branch(nn.Module):
 
     width: int
 
+    @property
+    def hot_layer(self) -> nn.Module:
+        """The layer from whose output heat maps are drawn."""
+        raise NotImplementedError
+
     def outputs(self, images: Tensor) -> Tensor:
         outputs: Tensor = self(images)[0]
         return outputs

@@ -15,7 +15,8 @@ from models.data.examples import Example, Loader
 from models.data.splits import Splits
 from models.evaluation import Evaluation
 from models.manifest import Design, Manifest
-from models.reader import Reader, save_weights
+from models.networks import save_weights
+from models.reader import Reader
 from models.suitability import unlike
 
 

@@ -1,6 +1,15 @@
-"""Which number formats a device computes in. Emulated, a narrow one is many times slower than float32."""
+"""Narrow number formats, where a device computes in them. Emulated, one is many times slower than float32."""
+
+import copy
+from typing import TypeVar
 
 import torch
+from torch import Tensor, nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_WORTH_NARROWING = 2**15
+"""Weights. A smaller layer would add error and save no time."""
 
 
 def native(device: torch.device, precision: str) -> bool:
@@ -12,6 +21,29 @@ def native(device: torch.device, precision: str) -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in features)
 
 
-def computing_in(device: torch.device, precision: str) -> torch.autocast:
-    narrow = precision != "float32"
-    return torch.autocast(device.type, getattr(torch, precision) if narrow else None, enabled=narrow)
+def granted(device: torch.device, precision: str) -> str:
+    wanted = "bfloat16" if precision == "auto" else precision
+    return wanted if native(device, wanted) else "float32"
+
+
+def narrowed(network: Network, precision: str) -> Network:
+    """A copy whose large products in the backbone are narrow. It shares all other tensors with the original.
+
+    Autocast would narrow the attention and the heads too, which doubles the error.
+    """
+    network = copy.deepcopy(network, {id(tensor): tensor for tensor in network.parameters()})
+    for name, layer in list(network.named_modules()):
+        in_backbone = ".vit.blocks." in name or ".stages." in name
+        if in_backbone and isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.numel() >= _WORTH_NARROWING:
+            network.set_submodule(name, _Narrow(layer, getattr(torch, precision)))
+    return network
+
+
+class _Narrow(nn.Module):
+    def __init__(self, layer: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.layer, self._dtype = copy.deepcopy(layer).to(dtype), dtype
+
+    def forward(self, x: Tensor) -> Tensor:
+        product: Tensor = self.layer(x.to(self._dtype))
+        return product.float()

@@ -8,6 +8,8 @@ from models.manifest import Preprocessing
 
 Picture = NDArray[np.float32]
 """Rows x columns, or rows x columns x RGB, as a person would see them, from 0 (black) to 1 (white)."""
+Pixels = NDArray[np.uint8]
+"""Rows x columns x RGB."""
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 _IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
@@ -18,6 +20,10 @@ def resize(picture: Picture, side: int) -> Picture:
     if picture.ndim == 3:
         return np.stack([resize(channel, side) for channel in np.moveaxis(picture, 2, 0)], axis=2)
     return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def from_pixels(pixels: Pixels, side: int) -> Picture:
+    return np.stack([resize(channel / np.float32(255), side) for channel in np.moveaxis(pixels, 2, 0)], axis=2)
 
 
 def prepare(picture: Picture, how: Preprocessing) -> NDArray[np.float32]:

@@ -1,27 +1,30 @@
-"""A bundle, loaded and ready to read pictures."""
+"""A classifier, loaded and ready to read pictures."""
 
-import copy
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import Tensor
 
-from models import registry, suitability
-from models.adapters import merge, trained_tensors
-from models.bundles import WEIGHTS, Bundle
-from models.digests import file_sha256
+from models import lanes, registry, suitability
+from models.bundles import Bundle
 from models.errors import ModelError
-from models.manifest import Manifest, Preprocessing
-from models.precision import computing_in, native
-from models.preprocessing import Picture, prepare
+from models.heat import heat_of, prepare_for_tracing, tracing
+from models.manifest import Manifest
+from models.networks import Runnable, as_batch
+from models.preprocessing import Picture, Pixels, from_pixels
+from models.registry import NARROW_TOLERANCE
 
-_KNOWN_ANSWER_TOLERANCE = 0.005
+Key = TypeVar("Key")
+
+_DISTANCE_WOBBLE = 0.03
+_BATCH, _BATCH_BYTES = 16, 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -32,97 +35,92 @@ class Verdict:
     distance: float
     input_sha256: str
     """Of what the network was given."""
+    heat: Mapping[int, NDArray[np.float32]] = field(default_factory=dict, compare=False)
+    """By the number of the label."""
 
 
-def choose_device(name: str) -> torch.device:
-    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA devices")
-    return device
-
-
-def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.device | str = "cpu") -> Tensor:
-    return torch.from_numpy(np.stack([prepare(picture, how) for picture in pictures])).to(device)
-
-
-@torch.inference_mode()
-def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch.device) -> tuple[float, ...]:
-    """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
-    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
-    pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
-    logits, _ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
-    return tuple(round(logit, 5) for logit in logits[0].tolist())
-
-
-def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path) -> dict[str, Any]:
-    """Returns what the manifest says of them. The network is left rounded, as it will be served."""
-    tensors = {name: tensor.half().cpu() for name, tensor in trained_tensors(network).items()}
-    network.load_state_dict(tensors, strict=False)
-    (folder / WEIGHTS).write_bytes(save(tensors))
-    answer = known_answer(network, preprocessing, next(network.parameters()).device)
-    return {"weights_sha256": file_sha256(folder / WEIGHTS), "known_answer": answer}
-
-
-def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
-    manifest = bundle.manifest
-    tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
-    network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
-    needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
-    if needed != {name: tensor.shape for name, tensor in tensors.items()}:
-        raise ModelError(f"the weights of {manifest.name} do not fit its architecture")
-    network.load_state_dict(tensors, strict=False)
-    return network.eval()
-
-
-def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.Module:
-    torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
-    network, manifest = load_network(bundle, backbone), bundle.manifest
-    merge(network)
-    answer = known_answer(network.to(device), manifest.preprocessing, device)
-    if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
-        raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
-    return network
-
-
-def device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-
-
-class Reader:
-    precision = "float32"
+class Reader(Runnable):
+    heat_maps = False
 
     def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
         if not isinstance(bundle.manifest, Manifest):
             raise ModelError(f"{bundle.manifest.name} is not a classifier")
-        self.bundle, self.manifest, self.device_name = bundle, bundle.manifest, device_name(device)
-        self._device, self._network = device, checked_network(bundle, backbone, device)
+        super().__init__(bundle, backbone, device)
+        self.manifest = bundle.manifest
+        prepare_for_tracing(self._networks["float32"])
 
-    def at(self, precision: str) -> "Reader":
-        """The same network in that precision or, where the device lacks it, in float32."""
-        other = copy.copy(self)
-        other.precision = precision if native(self._device, precision) else "float32"
-        return other
+    def read(self, picture: Picture, explain: Collection[int] = ()) -> Verdict:
+        """With `heat_maps`, the verdict has one for each flagged label, and for those in `explain`."""
+        if not self.heat_maps:
+            return self.read_batch([picture])[0]
+        batch = as_batch([picture], self.manifest.preprocessing)
+        with tracing() as features:
+            logits, distances = self._infer(batch, self.precision)
+            each = logits[0].unbind()
+        (verdict,) = self._verdicts([picture], batch, logits.detach(), distances.detach())
+        thresholds = [label.threshold for label in self.manifest.labels]
+        flagged = [n for n, limit in enumerate(thresholds) if limit is not None and verdict.scores[n] >= limit]
+        wanted = explain or (() if verdict.refusal else flagged)
+        return replace(verdict, heat={column: heat_of(each[column], features[0]) for column in wanted})
 
-    def read(self, picture: Picture) -> Verdict:
-        return self.read_batch([picture])[0]
+    def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
+        batch = as_batch(pictures, self.manifest.preprocessing)
+        with torch.inference_mode():
+            return self._verdicts(pictures, batch, *self._infer(batch, self.precision))
+
+    def read_each(self, items: Iterable[tuple[Key, Pixels]]) -> Iterator[tuple[Key, Picture, Verdict]]:
+        """Frames or tiles, in batches on all lanes. Each comes back in its turn, at the size of the network's input."""
+
+        def step(batch: list[tuple[Key, Pixels]]) -> Iterable[tuple[Key, Picture, Verdict]]:
+            pictures = [from_pixels(pixels, self.manifest.preprocessing.side) for _, pixels in batch]
+            return zip((key for key, _ in batch), pictures, self.read_batch(pictures), strict=True)
+
+        return chain.from_iterable(lanes.in_order(step, _batches(items)))
+
+    def _infer(self, batch: Tensor, precision: str) -> tuple[Tensor, Tensor]:
+        try:
+            sent = (batch.pin_memory() if self.device.type == "cuda" else batch).to(self.device, non_blocking=True)
+            logits, distances = self._networks[precision](sent)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise ModelError(f"{self.device_name} is out of memory") from None
+        else:
+            return logits.cpu(), distances.cpu()
+        first, second = (self._infer(half, precision) for half in batch.chunk(2))
+        return torch.cat([first[0], second[0]]), torch.cat([first[1], second[1]])
+
+    def _in_doubt(self, logits: Tensor, distances: Tensor) -> Tensor:
+        """Where rounding could have moved a score too far, or tipped the check of the pixels."""
+        scores, limit = logits.sigmoid(), self.manifest.suitability.maximum_distance
+        steep = scores * (1 - scores) * registry.task(self.manifest.task).wobble > NARROW_TOLERANCE
+        return steep.any(dim=1) | ((distances / limit - 1).abs() < _DISTANCE_WOBBLE) | ~logits.isfinite().all(dim=1)
 
     @torch.inference_mode()
-    def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
-        manifest = self.manifest
-        batch = as_batch(pictures, manifest.preprocessing)
-        with computing_in(self._device, self.precision):
-            logits, distances = (part.float() for part in self._network(batch.to(self._device)))
+    def _verdicts(self, pictures: Sequence[Picture], batch: Tensor, logits: Tensor, distances: Tensor) -> list[Verdict]:
+        if self.precision != "float32" and (doubt := self._in_doubt(logits, distances)).any():
+            logits, distances = logits.clone(), distances.clone()
+            logits[doubt], distances[doubt] = self._infer(batch[doubt], "float32")
         if not (logits.isfinite().all() and distances.isfinite().all()):
             raise FloatingPointError("the network's output is not finite")
         rounded = [round(distance, 1) for distance in distances.tolist()]
         return [
             Verdict(
                 scores=tuple(round(score, 4) for score in scores),
-                refusal=suitability.refusal(picture, distance, manifest.suitability),
+                refusal=suitability.refusal(picture, distance, self.manifest.suitability),
                 distance=distance,
-                input_sha256=hashlib.sha256(prepared.numpy().tobytes()).hexdigest(),
+                input_sha256=hashlib.sha256(np.ascontiguousarray(prepared.numpy()).data).hexdigest(),
             )
             for picture, prepared, scores, distance in zip(
                 pictures, batch, logits.sigmoid().tolist(), rounded, strict=True
             )
         ]
+
+
+def _batches(items: Iterable[tuple[Key, Pixels]]) -> Iterator[list[tuple[Key, Pixels]]]:
+    batch: list[tuple[Key, Pixels]] = []
+    for item in items:
+        batch.append(item)
+        if len(batch) == _BATCH or len(batch) * item[1].nbytes >= _BATCH_BYTES:
+            yield batch
+            batch = []
+    yield from filter(None, [batch])

@@ -6,11 +6,16 @@ from types import ModuleType
 
 from models.errors import ModelError
 
+NARROW_TOLERANCE = 0.02
+"""How far a score in bfloat16 or float16 may be from that in float32."""
+
 
 @dataclass(frozen=True)
 class Task:
     package: str
     default_tag: str
+    wobble: float = 0
+    """The most that a narrow precision is taken to move a logit."""
     colour: bool = False
     slow: bool = False
     """One study can take many minutes, so each is claimed alone and has the long time limit."""
@@ -24,11 +29,11 @@ class Task:
 
 
 TASKS = {
-    "chest": Task("models.chest", default_tag="nih"),
+    "chest": Task("models.chest", default_tag="nih", wobble=0.08),
     "chest-report": Task("models.report", default_tag="nih", classifier="chest"),
-    "colon": Task("models.colon", default_tag="ebhi", colour=True, slow=True),
-    "capsule": Task("models.capsule", default_tag="bleedgen", colour=True, slow=True, recordings=True),
-    "skin": Task("models.skin", default_tag="isic", colour=True),
+    "colon": Task("models.colon", default_tag="ebhi", wobble=0.12, colour=True, slow=True),
+    "capsule": Task("models.capsule", default_tag="bleedgen", wobble=0.18, colour=True, slow=True, recordings=True),
+    "skin": Task("models.skin", default_tag="isic", wobble=0.12, colour=True),
 }
 
 

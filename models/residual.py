@@ -58,6 +58,10 @@ class Residual(Branch):
         *_, self.width, last = self.stages.widths
         self.head = nn.Sequential(nn.BatchNorm1d(last, affine=False), nn.Dropout(0.3), nn.Linear(last, outputs))
 
+    @property
+    def hot_layer(self) -> nn.Module:
+        return self.stages.stages[-1]
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The root tames the features' long tails, which would put odd but suitable images far away."""
         *_, checked, last = self.stages(images)

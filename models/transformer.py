@@ -6,6 +6,7 @@ from typing import cast
 import timm
 import torch
 from pydantic import NonNegativeInt, PositiveInt
+from timm.layers.patch_embed import PatchEmbed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
@@ -41,6 +42,24 @@ def frozen(backbone: str, weights: Path, channels: int, side: int, patch: int) -
     return cast(VisionTransformer, vit).requires_grad_(False)
 
 
+def flatten_patches(network: nn.Module) -> None:
+    """For serving: a processor's convolution copies a large kernel anew on each call, and a product does not."""
+    for layer in list(network.modules()):
+        if isinstance(layer, PatchEmbed):
+            layer.set_submodule("proj", _Patches(layer.proj))
+
+
+class _Patches(nn.Module):
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        self.convolution = convolution
+
+    def forward(self, images: Tensor) -> Tensor:
+        side, layer = self.convolution.stride[0], self.convolution
+        patches = images.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3)
+        return nn.functional.linear(patches, layer.weight.flatten(1), layer.bias).permute(0, 3, 1, 2)
+
+
 def map_after(block: int, vit: VisionTransformer, images: Tensor) -> Tensor:
     maps = vit.forward_intermediates(images, [block], stop_early=True, intermediates_only=True)
     return cast(list[Tensor], maps)[0]
@@ -60,6 +79,11 @@ class Transformer(Branch):
         self.norm = nn.BatchNorm1d(3 * self.width, affine=False, momentum=0.05)
         self.dropout = nn.Dropout(0.3)
         self.project = nn.Linear(3 * self.width, outputs)
+
+    @property
+    def hot_layer(self) -> nn.Module:
+        """Before the last attention, so that what the class token gathers is credited to where it came from."""
+        return self.vit.get_submodule(f"blocks.{len(self.vit.blocks) - 1}.norm1")
 
     def feature_map(self, images: Tensor) -> Tensor:
         return map_after(self._checked, self.vit, images)

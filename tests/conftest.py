@@ -1,15 +1,17 @@
 import os
+import subprocess
 
 import pytest
 import torch
 from hypothesis import settings as hypothesis_settings
 
 from dicom_node.privacy import silence_libraries
-from models import backbones
+from models import backbones, lanes
 from models.bundles import find_bundle
 from models.loading import load
-from models.reader import choose_device
+from models.networks import choose_device
 from tests.support import servers
+from tests.support.needs import program
 from tests.support.site import Site
 from worker.default_routes import DEFAULT_ROUTES
 from worker.settings import Settings
@@ -22,6 +24,7 @@ for name in [name for name in os.environ if name.startswith("WETREAD_")]:
 # Two tests run at once, and torch's threads slow each other down when they share cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+lanes.COUNT = 1
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +52,18 @@ def new_database():
         yield server.new_database
 
 
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """An authority, two loopback nodes that it has signed, and a stranger."""
+    folder, openssl = tmp_path_factory.mktemp("tls"), program("openssl", "openssl")
+    for name in ("hospital-ca", "stranger", "wetread", "pacs"):
+        new = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.crt"
+        signed = " -CA hospital-ca.crt -CAkey hospital-ca.key" * (name in ("wetread", "pacs"))
+        command = [openssl, *(new + signed).split(), "-addext", f"subjectAltName=IP:{servers.HOST}"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request):
     return request.getfixturevalue("new_database")() if request.param == "postgresql" else None
@@ -59,7 +74,8 @@ def make_site(tmp_path, readers):
     sites = []
 
     def make(**settings):
-        """Without drafts, unless the routes are given."""
+        """Without drafts or heat maps, unless the routes or the worker's settings are given."""
+        settings.setdefault("worker", {"heat_maps": False})
         settings.setdefault("routes", [route for route in DEFAULT_ROUTES if route.model != "chest-report"])
         sites.append(Site(Settings(data_dir=tmp_path / f"data{len(sites)}", **settings), readers))
         return sites[-1]

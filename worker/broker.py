@@ -1,4 +1,4 @@
-"""Redis only wakes workers. A message names a model and nothing else, so losing or doubling one does no harm."""
+"""Redis only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
 
 from dataclasses import dataclass
 
@@ -13,16 +13,12 @@ from worker.ledger.database import Ledger
 from worker.ledger.tables import Job, Rerun
 from worker.settings import Settings
 
+TASK = "wetread.read"
 _MAX_WAITING = 16
 
 
 def queue_name(model: str) -> str:
     return f"wetread.{model}"
-
-
-def task_name(model: str) -> str:
-    """A task for each model, so that each can have its own time limit."""
-    return f"wetread.read.{model}"
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -59,6 +55,9 @@ class Waker:
 
     def tick(self) -> None:
         """Top each queue up to its ready jobs. That also refills an emptied Redis, and never floods one."""
+        with self.ledger.read() as session:
+            if not (leases.any_queued(session, Job) or leases.any_queued(session, Rerun)):
+                return
         for model in TASKS:
             with self.ledger.read() as session:
                 live = session.scalars(leases.ready(Job, model, _MAX_WAITING)).all()
@@ -73,6 +72,6 @@ class Waker:
                 connection.ensure_connection(max_retries=0)
                 waiting = connection.default_channel.queue_declare(queue).message_count
                 for _ in range(wanted - waiting):
-                    self.app.send_task(task_name(model), [model], queue=queue, connection=connection, retry=False)
+                    self.app.send_task(TASK, queue=queue, connection=connection, retry=False)
         except (OperationalError, RedisError) as error:
             raise ServiceError(f"the broker cannot be used: {error}") from error

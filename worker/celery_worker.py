@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from celery import current_app, shared_task, signals
 
-from models.registry import TASKS
 from worker import broker, identity, logs
+from worker.loops import time_limit
 from worker.settings import Settings
 
 if TYPE_CHECKING:
@@ -20,14 +20,13 @@ log = logging.getLogger(__name__)
 def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None]) -> None:
     broker.check(settings)
     if settings.worker.device.startswith("cuda"):
-        from models.reader import choose_device  # A child could only log this, again and again.
+        from models.networks import choose_device  # A child could only log this, again and again.
 
         choose_device(settings.worker.device)
     app = broker.celery_app(settings)
     app.conf.update(
         include=[__name__],
         wetread=(settings, models, bundles),
-        task_annotations={broker.task_name(one): {"time_limit": settings.worker.time_limit(one)} for one in models},
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=300,
         worker_prefetch_multiplier=1,
@@ -51,19 +50,20 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
 def _runner() -> "Runner":
     from worker.runner import Runner  # Only the children load models.
 
-    return Runner(*current_app.conf.wetread[:2])
+    settings, models, _ = current_app.conf.wetread
+    return Runner(settings, models, limit=time_limit)
 
 
-def _read(model: str) -> None:
+def _read() -> None:
     try:
-        _runner().run(model)
+        _runner().run_next()
     except Exception as error:  # Celery would log the text. The leases bring the jobs back.
         log.error("worker: %s", logs.describe(error))
 
 
 def _start_child(**_signal: object) -> None:
     settings, _, bundles = current_app.conf.wetread
-    logs.configure(settings.log_level)
+    logs.configure(settings.log_level, settings.log_format)
     try:
         _runner().load(bundles)
     except Exception as error:  # Each job tries again, and waits with this cause.
@@ -74,7 +74,6 @@ def _leave_logging_alone(**_: object) -> None:
     """Celery configures logging unless this signal has a receiver."""
 
 
-for name in TASKS:
-    shared_task(name=broker.task_name(name))(_read)
+shared_task(name=broker.TASK)(_read)
 signals.setup_logging.connect(_leave_logging_alone)
 signals.worker_process_init.connect(_start_child)

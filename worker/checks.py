@@ -1,5 +1,6 @@
 """`wetread check`: try each thing that the daemon will need."""
 
+import errno
 import shutil
 import socket
 import tempfile
@@ -8,15 +9,16 @@ from functools import partial
 from pathlib import Path
 
 from dicom_node.errors import PeerError
-from dicom_node.sender import Peer, echo
+from dicom_node.peers import Peer
+from dicom_node.sender import echo
 from models.bundles import Bundle
 from worker import broker
-from worker.data_folder import DataFolder
-from worker.delivery import peer_of
+from worker.channels import peer_of, web_peer_of
 from worker.errors import ServiceError
 from worker.ledger.database import Ledger
 from worker.router import Router
-from worker.settings import Destination, ListenerSettings, Settings
+from worker.settings import Settings
+from worker.settings.sections import Destination, ListenerSettings
 
 
 def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -34,7 +36,7 @@ def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
 
 
 def _data_folder(settings: Settings) -> str:
-    DataFolder(settings.data_dir).create()
+    settings.data_folder.create()
     free_mb = shutil.disk_usage(settings.data_dir).free >> 20
     if free_mb <= settings.listener.reserve_mb:
         raise ServiceError(f"{free_mb} MB are free, no more than listener.reserve_mb: every object would be refused")
@@ -49,9 +51,9 @@ def _writable(folder: Path) -> str:
 
 def _model(settings: Settings, bundle: Bundle) -> str:
     from models.loading import load
-    from models.reader import choose_device
+    from models.networks import choose_device
 
-    backbone = DataFolder(settings.data_dir).keep_backbone(bundle.manifest.backbone)
+    backbone = settings.data_folder.keep_backbone(bundle.manifest.backbone)
     return f"gives its known answer on {load(bundle, backbone, choose_device(settings.worker.device)).device_name}"
 
 
@@ -62,6 +64,8 @@ def _listener(listener: ListenerSettings) -> str:
             (listener.host, listener.port), family=socket.getaddrinfo(listener.host, None)[0][0]
         ).close()
     except OSError as error:
+        if listener.tls and error.errno == errno.EADDRINUSE:
+            return f"{address} is in use, as it is while wetread runs"
         try:
             echo(Peer(listener.ae_title, listener.host, listener.port), next(iter(listener.allowed_callers), "CHECK"))
         except PeerError:
@@ -73,5 +77,7 @@ def _listener(listener: ListenerSettings) -> str:
 def _destination(destination: Destination, calling_ae: str) -> str:
     if destination.folder:
         return _writable(destination.folder)
+    if destination.url:
+        return web_peer_of(destination).probe()
     echo(peer := peer_of(destination), calling_ae)
     return f"{peer} answers C-ECHO"

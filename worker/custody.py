@@ -73,7 +73,7 @@ class Custody:
         copies = dict(zip(files.reports, files.copies, strict=False))
         for sha256, job in files.reports.items():
             result = results.of_job(session, job)
-            if not result or result.job.study.erased or all(one["sha256"] != sha256 for one in result.documents):
+            if not result or result.job.study.erased or all(one["sha256"] != sha256 for one in result.files):
                 yield self.folder.report(sha256)
                 if sha256 in copies:
                     yield self.folder.results / f"{copies[sha256]}.dcm"

@@ -17,6 +17,8 @@ from worker.ledger import audit
 from worker.ledger.database import Ledger
 from worker.logs import describe
 from worker.loops import repeating
+from worker.monitoring.endpoints import watching
+from worker.recall import recall_next
 from worker.router import Router
 from worker.scheduler import Scheduler
 from worker.settings import Settings
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _DRAIN_SECONDS = 10
 _EXPIRY_SECONDS = 600
 _SWEEP_SECONDS = 5
+_RECALL_SECONDS = 1
 
 
 @contextmanager
@@ -34,8 +37,8 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
 
     Gives the function that stops receiving, for a caller that has more to wait for before it leaves.
     """
-    router = Router(settings.routes, [outlet.name for outlet in settings.outlets])
-    folder = DataFolder(settings.data_dir)
+    router = Router(settings.routes, settings.wanted)
+    folder = settings.data_folder
     folder.create()
     ledger = Ledger.create(settings)
     for bundle in router.bundles.values():
@@ -50,11 +53,14 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         except OSError as error:
             raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
+        listening = loops.enter_context(watching(settings, ledger))
+        receiving.callback(listening.clear)
         unrouted_life = timedelta(days=settings.unrouted_days)
         scheduler = Scheduler(custody, _record_start(ledger, folder, settings), unrouted_life, listener.arriving)
         loops.enter_context(repeating("scheduler", scheduler.tick))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         loops.enter_context(repeating("sweeping", custody.sweep, _SWEEP_SECONDS))
+        loops.enter_context(repeating("recall", lambda: recall_next(custody, settings), _RECALL_SECONDS))
         for outlet in settings.outlets:
             courier = Courier(ledger, folder, outlet, settings.listener.ae_title, 2 * settings.worker.lease_seconds)
             loops.callback(_flush, courier)
@@ -88,6 +94,8 @@ def _terms(settings: Settings) -> Terms:
         idle_seconds=listener.idle_seconds,
         max_object_bytes=listener.max_object_mb << 20,
         reserve_bytes=listener.reserve_mb << 20,
+        networks=listener.allowed_addresses,
+        tls=listener.tls.server() if listener.tls else None,
     )
 
 

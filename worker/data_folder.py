@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from models import backbones
 from models.bundles import MANIFEST, WEIGHTS, Bundle, open_bundle
@@ -20,18 +21,20 @@ from worker.errors import SettingsError
 @dataclass(frozen=True)
 class DataFolder:
     root: Path
+    pulled: Path | None = None
+    """What `wetread models pull` made. With it, nothing is downloaded."""
 
     def create(self) -> None:
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.pending.mkdir(exist_ok=True)
+        """A root that was made for us may be open to others, so each part is private by itself."""
+        for name in ("", "incoming", "pending", "reports", "results", "settings", "spool"):
+            (self.root / name).mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    @classmethod
-    def existing(cls, root: Path) -> "DataFolder":
+    def existing(self) -> Self:
         """With the wrong folder, a command would record removals and losses that never happened."""
-        if not (root / "bundles").is_dir():
-            raise SettingsError(f"{root} is not the daemon's data folder: run this where that is mounted")
-        (folder := cls(root)).create()
-        return folder
+        if not (self.root / "bundles").is_dir():
+            raise SettingsError(f"{self.root} is not the daemon's data folder: run this where that is mounted")
+        self.create()
+        return self
 
     @property
     def pending(self) -> Path:
@@ -68,14 +71,20 @@ class DataFolder:
 
     def keep_backbone(self, backbone: Backbone) -> Path:
         if not (kept := self.backbone(backbone.sha256)).exists():
-            durable.write(kept, backbones.verified(backbone).read_bytes())
+            durable.write(kept, self.find_backbone(backbone).read_bytes())
         return backbones.verified(backbone, kept)
+
+    def find_backbone(self, backbone: Backbone) -> Path:
+        if (kept := self.backbone(backbone.sha256)).exists():
+            return backbones.verified(backbone, kept)
+        if self.pulled and not (self.pulled / kept.name).exists():
+            raise ModelError(f"{self.pulled} lacks {backbone.name}: run `wetread models pull` with these routes")
+        return backbones.verified(backbone, self.pulled and self.pulled / kept.name)
 
     @contextmanager
     def incoming(self) -> Iterator[Path]:
         """A folder for this listener's uploads. Those that dead listeners left behind are removed."""
         parent = self.root / "incoming"
-        parent.mkdir(exist_ok=True)
         with _locked(parent, fcntl.LOCK_EX) as parent_lock:
             for other in parent.iterdir():
                 with suppress(BlockingIOError, FileNotFoundError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):

@@ -3,30 +3,25 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+
+from pydicom.uid import UID
+from sqlalchemy.orm import Session, joinedload
 
 from dicom_node.errors import PeerError, RefusedError, UnsendableError
-from dicom_node.sender import Peer, storing
-from worker import durable
+from dicom_node.results.recasting import possible_classes, recast
+from dicom_node.sender import Channel
+from worker.channels import open_channel
 from worker.data_folder import DataFolder
 from worker.ledger import outbox
 from worker.ledger.database import Ledger
 from worker.ledger.tables import Delivery
-from worker.settings import Destination
+from worker.settings.sections import Destination
 
 log = logging.getLogger(__name__)
 
-_BATCH = 20
-
-
-def peer_of(destination: Destination) -> Peer:
-    assert destination.ae_title
-    assert destination.host
-    assert destination.port
-    return Peer(destination.ae_title, destination.host, destination.port)
+_BATCH = 50
 
 
 @dataclass
@@ -41,66 +36,73 @@ class Courier:
     """For so long no other courier takes an object that this one has begun to send."""
     _outages: int = 0
     _resume_at: float = 0
+    _answered: tuple[Delivery, str] | None = None
+    """What was taken last. That is recorded in the transaction that claims the next."""
 
     def deliver(self) -> bool:
         """Send a batch of what is due. True if there may be more."""
         if time.monotonic() < self._resume_at:
             return False
         with self.ledger.read() as session:
-            batch = list(session.scalars(outbox.due(self.destination.name, _BATCH)))
-        if not batch:
-            return False
+            if not outbox.any_pending(session):
+                return False
+            due = outbox.due(self.destination.name, _BATCH).options(joinedload(Delivery.result))
+            if not (batch := list(session.scalars(due))):
+                return False
         try:
-            with self._open(batch) as send:
+            classes = {sop_class for delivery in batch for sop_class in self._classes(delivery)}
+            with open_channel(self.destination, self.calling_ae, classes) as channel:
                 while batch:
-                    self._deliver_one(batch[0], send)
+                    self._deliver_one(batch[0], channel)
                     batch.pop(0)
         except (PeerError, OSError) as error:
             self._outages += 1
             self._resume_at = time.monotonic() + outbox.back_off(self._outages)
             self._fail(batch, str(error))
             return False
+        finally:
+            if self._answered:
+                with self.ledger.write() as session:
+                    self._record_answer(session)
         self._outages = 0
         return True
 
-    def _deliver_one(self, delivery: Delivery, send: Callable[[Delivery, bytes], str]) -> None:
-        with self.ledger.write() as session:
-            if not outbox.claim(session, delivery.id, self.claim_seconds):
-                return
+    def _classes(self, delivery: Delivery) -> list[str]:
+        """The one in which it was last tried comes first, so that a retry is the same object."""
+        possible = possible_classes(delivery.sop_class_uid, self.destination.sr_class)
+        return sorted(possible, key=lambda sop_class: sop_class not in delivery.sent_as[-1:])
+
+    def _deliver_one(self, delivery: Delivery, channel: Channel) -> None:
         try:
-            answer = send(delivery, self._stored(delivery))
+            if not (sop_class := next((one for one in self._classes(delivery) if one in channel.classes), None)):
+                raise UnsendableError(f"{self.destination.name} does not accept {UID(self._classes(delivery)[0]).name}")
+            content = self._stored(delivery, sop_class)
+            with self.ledger.write() as session:
+                self._record_answer(session)
+                if not outbox.claim(session, delivery.id, sop_class, self.claim_seconds):
+                    return
+            self._answered = delivery, channel.store(content)
         except RefusedError as error:
             self._fail([delivery], str(error), park=isinstance(error, UnsendableError))
-            return
-        with self.ledger.write() as session:
-            outbox.delivered(session, delivery.id, answer)
-        log.info("delivered %s to %s", delivery.sop_instance_uid, self.destination.name)
 
-    def _stored(self, delivery: Delivery) -> bytes:
+    def _record_answer(self, session: Session) -> None:
+        if self._answered:
+            (delivery, answer), self._answered = self._answered, None
+            outbox.delivered(session, delivery.id, answer)
+            log.info("job %d delivered its %s to %s", delivery.result.job_id, delivery.kind, self.destination.name)
+
+    def _stored(self, delivery: Delivery, sop_class: str) -> bytes:
         path = self.folder.report(delivery.sha256)
         if not path.exists() or hashlib.sha256(content := path.read_bytes()).hexdigest() != delivery.sha256:
             raise UnsendableError(f"the stored file {path} is missing or has been changed")
-        return content
+        return content if sop_class == delivery.sop_class_uid else recast(content, sop_class)
 
     def _fail(self, deliveries: Sequence[Delivery], error: str, park: bool = False) -> None:
+        name = self.destination.name
         if park:
-            log.error("an object for %s is parked until `wetread resend`: %s", self.destination.name, error)
+            log.error("job %d has an object parked until `wetread resend`: %s", deliveries[0].result.job_id, error)
         elif any(delivery.error != error for delivery in deliveries):
-            log.warning("cannot deliver to %s, and will keep trying: %s", self.destination.name, error)
+            log.warning("cannot deliver to %s, and will keep trying: %s", name, error)
         with self.ledger.write() as session:
             for delivery in deliveries:
                 outbox.failed(session, delivery.id, error, park)
-
-    @contextmanager
-    def _open(self, batch: Sequence[Delivery]) -> Iterator[Callable[[Delivery, bytes], str]]:
-        if target := self.destination.folder:
-            yield lambda delivery, content: _write(target, delivery, content)
-        else:
-            classes = {delivery.sop_class_uid for delivery in batch}
-            with storing(peer_of(self.destination), self.calling_ae, classes) as store:
-                yield lambda _, content: store(content)
-
-
-def _write(target: Path, delivery: Delivery, content: bytes) -> str:
-    durable.write(target / f"{delivery.sop_instance_uid}.dcm", content)
-    return "written"

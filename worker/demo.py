@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import socket
 import subprocess
 import sys
@@ -17,17 +18,20 @@ from pynetdicom import AE, evt
 
 from dicom_node.errors import PeerError
 from dicom_node.listener import SUCCESS
-from dicom_node.sender import Peer, echo, storing
+from dicom_node.peers import Peer
+from dicom_node.sender import echo, storing
 from worker.errors import ServiceError
 from worker.settings import PREFIX
 
 _HOST = "127.0.0.1"
+_SITES_OWN = f"(?i){PREFIX}(?!BACKBONES_DIR)"
 _PATIENCE_SECONDS = 900
 """The first run downloads the backbone."""
 _SETTINGS = """\
 data_dir = "data"
 log_level = "warning"
 listener = {{ port = {port}, quiet_seconds = 1, allowed_callers = ["PACS"] }}
+monitor = {{ port = {monitor} }}
 destinations = [{{ name = "pacs", ae_title = "PACS", host = "{host}", port = {pacs_port} }}]
 """
 
@@ -35,26 +39,27 @@ destinations = [{{ name = "pacs", ae_title = "PACS", host = "{host}", port = {pa
 def run_demo() -> None:
     film = (files("data_store") / "data" / "RG1_UNCR.dcm").read_bytes()
     with tempfile.TemporaryDirectory(prefix="wetread-demo-") as folder, _pacs() as (pacs_port, inbox):
-        with socket.create_server((_HOST, 0)) as probe:
-            wetread = Peer("WETREAD", _HOST, probe.getsockname()[1])
+        with socket.create_server((_HOST, 0)) as probe, socket.create_server((_HOST, 0)) as other:
+            wetread, monitor = Peer("WETREAD", _HOST, probe.getsockname()[1]), other.getsockname()[1]
         config = Path(folder) / "wetread.toml"
-        config.write_text(_SETTINGS.format(host=_HOST, port=wetread.port, pacs_port=pacs_port))
+        config.write_text(_SETTINGS.format(host=_HOST, port=wetread.port, pacs_port=pacs_port, monitor=monitor))
         _say(f"Starting wetread on port {wetread.port} and a stand-in PACS on port {pacs_port}.")
         with _wetread(config, "serve") as daemon:
             for _ in _while_alive(daemon):
                 with suppress(PeerError):
                     echo(wetread, "PACS")
                     break
-            with storing(wetread, "PACS", [uid.ComputedRadiographyImageStorage]) as store:
-                _say(f"Sent the chest film RG1 by C-STORE: status {store(film)}. Waiting for the model.")
+            with storing(wetread, "PACS", [uid.ComputedRadiographyImageStorage]) as channel:
+                _say(f"Sent the chest film RG1 by C-STORE: status {channel.store(film)}. Waiting for the model.")
             for _ in _while_alive(daemon):
-                if inbox.qsize() == 3:
+                if inbox.qsize() == 4:
                     break
-        text, coded, draft = sorted((inbox.get() for _ in range(3)), key=lambda document: document.SeriesNumber)
+        text, coded, draft, maps = sorted((inbox.get() for _ in range(4)), key=lambda document: document.SeriesNumber)
         _say(f"\nThe PACS received a {text.SOPClassUID.name} for patient {text.PatientID}:\n")
         for line in _lines(text):
             _say(line)
-        _say(f"\nand the same scores for machines, in a {coded.SOPClassUID.name} (TID 1500).")
+        _say(f"\nand the same scores for machines, in a {coded.SOPClassUID.name} (TID 1500),")
+        _say(f"and a heat map of each flagged finding, as a Secondary Capture of {maps.Columns} x {maps.Rows} pixels.")
         _say("\nIt also received a draft report:\n")
         for line in _lines(draft):
             _say(line)
@@ -74,7 +79,7 @@ def _pacs() -> Iterator[tuple[int, "queue.Queue[Dataset]"]]:
         return SUCCESS
 
     ae = AE("PACS")
-    for sop_class in (uid.BasicTextSRStorage, uid.ComprehensiveSRStorage):
+    for sop_class in (uid.BasicTextSRStorage, uid.ComprehensiveSRStorage, uid.SecondaryCaptureImageStorage):
         ae.add_supported_context(sop_class)
     server = ae.start_server((_HOST, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, receive)])
     assert server is not None
@@ -87,7 +92,7 @@ def _pacs() -> Iterator[tuple[int, "queue.Queue[Dataset]"]]:
 @contextmanager
 def _wetread(config: Path, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
     # A site's own variables would send the demo's patient to its real ledger or PACS.
-    environment = {name: value for name, value in os.environ.items() if not name.upper().startswith(PREFIX)}
+    environment = {name: value for name, value in os.environ.items() if not re.match(_SITES_OWN, name)}
     command = [sys.executable, "-P", "-m", "worker", *arguments, f"--config={config}"]
     with subprocess.Popen(command, env=environment) as process:
         try:

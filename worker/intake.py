@@ -6,6 +6,7 @@ from datetime import timedelta
 from dicom_node.errors import UnreadableError
 from dicom_node.header import Header
 from dicom_node.listener import Arrival
+from dicom_node.rejections import read_note
 from worker import durable
 from worker.custody import Custody, Files
 from worker.ledger import instances
@@ -23,8 +24,11 @@ class Intake:
     def keep(self, arrival: Arrival) -> int:
         """Returns the study's id, once the file is in the spool and its row is committed."""
         header, orders, reason = self._route(arrival)
+        note = header and read_note(header, arrival.path)
         with self.custody.adding(Files([arrival.sha256])) as session:
             study = instances.admit(session, arrival, header, orders, reason, now() + self.quiet_time)
+            if note:
+                instances.reject(session, study, note, now() + self.quiet_time)
             durable.move(arrival.path, self.custody.folder.instance(arrival.sha256))
         return study.id
 

@@ -1,24 +1,44 @@
 """Logging to standard error, with no patient in it."""
 
+import json
 import logging
 import traceback
+from datetime import UTC, datetime
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError, OperationalError
 
+from dicom_node.errors import PeerError, RefusedError
 from dicom_node.privacy import silence_libraries
 from models.errors import ModelError
 from worker.errors import ServiceError
 
 
-def configure(level: str = "info") -> None:
+def configure(level: str = "info", form: str = "text") -> None:
     """Only our own loggers follow `level`: libraries at debug level print what they handle."""
     handler = logging.StreamHandler()
     handler.addFilter(_without_traceback)
-    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(message)s", force=True)
+    handler.setFormatter(_Json() if form == "json" else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler], force=True)
     for package in ("dicom_node", "models", "worker"):
         logging.getLogger(package).setLevel(level.upper())
     silence_libraries()
+
+
+class _Json(logging.Formatter):
+    """Every message about a job begins with "job %d"."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        about_job = str(record.msg).startswith("job %d") and isinstance(record.args, tuple)
+        return json.dumps(
+            {
+                "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+                "level": record.levelname.lower(),
+                "logger": record.name,
+                "job": next(iter(record.args or ())) if about_job else None,
+                "message": record.getMessage(),
+            }
+        )
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
@@ -34,7 +54,7 @@ def describe(error: BaseException) -> str:
         return f"the database cannot be used: {cause}"
     if isinstance(error, DBAPIError):
         return f"the database refused a statement ({type(error.orig).__name__})"
-    if isinstance(error, OSError | ModelError | ServiceError):
+    if isinstance(error, OSError | ModelError | ServiceError | PeerError | RefusedError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""

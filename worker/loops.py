@@ -10,7 +10,7 @@ from worker.logs import describe
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.1
 _AFTER_ERROR_SECONDS = 2
 
 
@@ -49,6 +49,16 @@ def repeating(
     finally:
         stop.set()
         thread.join()
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """SIGALRM's default action ends the process, even inside a decoder. An outer limit stands still meanwhile."""
+    outer = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *outer)
 
 
 def stop_on_signal() -> threading.Event:

@@ -1,29 +1,24 @@
 """`wetread read`: the daemon's routing and reading on files, with no database and nothing sent."""
 
-import logging
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from dicom_node.errors import NotDicomError, UnreadableError
 from dicom_node.header import Header
-from dicom_node.sr.draft import as_text
-from dicom_node.sr.report import Report
-from models import backbones
-from models.loading import Loaded, load
-from models.reader import choose_device
+from dicom_node.rejections import WITHDRAWN
+from dicom_node.results.draft import as_text
+from dicom_node.results.report import Report
+from models import lanes, registry
 from worker import durable
-from worker.data_folder import DataFolder
-from worker.reading import read_images, reports
-from worker.reading.panel import Panel
-from worker.router import Router, plan
+from worker.exports import Export
+from worker.reading import read_images, reports, stages
+from worker.reading.outcomes import ImageReading
+from worker.router import Order, Router, plan
 from worker.routes import no_route_reason
 from worker.settings import Settings
-
-log = logging.getLogger(__name__)
+from worker.shelf import Shelf
 
 
 @dataclass(frozen=True)
@@ -35,6 +30,7 @@ class Outcome:
     report: Report | None = None
     files: list[Path] = field(default_factory=list)
     images: list[dict[str, Any]] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -46,55 +42,57 @@ class Outcome:
             "files": [str(path) for path in self.files],
             "findings": reports.findings_as_json(self.report) if self.report else [],
             "images": self.images,
+            "seconds": self.seconds,
         }
+
+
+@dataclass(frozen=True)
+class _Study:
+    uid: str
+    headers: dict[Path, Header]
+    planned: dict[str, tuple[Order, list[Path]]]
+    unrouted: str
 
 
 def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> Iterator[Outcome]:
     """An outcome for each study, patient and model, and for each file that is too damaged to place."""
-    router = Router(settings.routes)
-    device = choose_device(settings.worker.device)
+    router, export = Router(settings.routes), Export.of(paths)
+    shelf = Shelf(settings, router.bundles)
 
-    @cache
-    def model(digest: str) -> Loaded:
-        backbone = router.bundles[digest].manifest.backbone
-        kept = DataFolder(settings.data_dir).backbone(backbone.sha256)
-        return load(router.bundles[digest], backbones.verified(backbone, kept if kept.exists() else None), device)
-
-    studies: dict[object, dict[str, Path]] = defaultdict(dict)
-    for path, named in _files(paths):
-        try:
-            header = Header.read(path)
-        except (UnreadableError, OSError) as error:
-            if named or not isinstance(error, NotDicomError):
-                yield Outcome(None, None, "failed", f"{path}: {error}")
-        else:
-            study = studies[header.study_uid, header.patient]
-            if (other := study.get(header.sop_instance_uid, path)) != path:
-                log.warning("%s is read in place of %s, which has the same SOP Instance UID", path, other)
-            study[header.sop_instance_uid] = path
-    for files in studies.values():
+    def routed(files: dict[str, Path]) -> _Study:
         headers = {path: Header.read(path) for path in files.values()}
-        study_uid = next(iter(headers.values())).study_uid
-        if not (planned := plan({path: router.orders(header) for path, header in headers.items()})):
-            yield Outcome(study_uid, None, "unrouted", "; ".join(dict.fromkeys(map(no_route_reason, headers.values()))))
-        for name, (order, taken) in planned.items():
-            panel = Panel.of(model, order.bundle, order.classifier, settings.worker.precision)
-            images = [(headers[path], path) for path in taken]
-            readings = read_images(panel.reader, images)
-            report = panel.sum_up(readings, images).report
+        standing = {path: header for path, header in headers.items() if not export.withdraws(header)}
+        reasons = (no_route_reason(header) if path in standing else WITHDRAWN for path, header in headers.items())
+        planned = plan({path: router.orders(header) for path, header in standing.items()})
+        return _Study(next(iter(headers.values())).study_uid, headers, planned, "; ".join(dict.fromkeys(reasons)))
+
+    def read(study: _Study) -> list[Outcome]:
+        return list(_read(study, shelf, settings, out))
+
+    yield from (Outcome(None, None, "failed", problem) for problem in export.problems)
+    studies = map(routed, export.studies.values())
+    for slow, run in groupby(studies, lambda study: any(registry.task(model).slow for model in study.planned)):
+        yield from chain.from_iterable((map if slow else lanes.in_order)(read, run))
+
+
+def _read(study: _Study, shelf: Shelf, settings: Settings, out: Path | None) -> Iterator[Outcome]:
+    if not study.planned:
+        yield Outcome(study.uid, None, "unrouted", study.unrouted)
+    classified: dict[str, list[ImageReading]] = {}
+    for model in sorted(study.planned, key=list(registry.TASKS).index):
+        order, taken = study.planned[model]
+        heat_maps = settings.worker.heat_maps and out is not None
+        panel = shelf.panel(order.bundle, order.classifier, settings.worker.precision, heat_maps)
+        stages.start()
+        images = [(study.headers[path], path) for path in taken]
+        readings = classified[order.bundle] = classified.get(order.classifier or "") or read_images(
+            panel.reader, images
+        )
+        report = panel.sum_up(readings, images).report
+        with stages.timed("write"):
             written = _write(report, out) if out else []
-            details = [image.as_json() for image in readings]
-            yield Outcome(study_uid, name, report.status, report.reason, report, written, details)
-
-
-def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether the user named it. A folder may hold other things, such as a viewer or an index."""
-    for path in paths:
-        if path.is_dir():
-            found = (file for file in sorted(path.rglob("*")) if file.is_file() and file.name.upper() != "DICOMDIR")
-            yield from ((file, False) for file in found)
-        else:
-            yield path, True
+        details = [image.as_json() for image in readings]
+        yield Outcome(study.uid, model, report.status, report.reason, report, written, details, stages.so_far())
 
 
 def _write(report: Report, out: Path) -> list[Path]:

@@ -79,7 +79,7 @@ def erase(custody: Custody, session: Session, studies: Sequence[Study], operator
     removal = Removal()
     for study in studies:
         made = results.of_study(session, study)
-        reports = {document["sha256"]: result.job_id for result in made for document in result.documents}
+        reports = {document["sha256"]: result.job_id for result in made for document in result.files}
         removal.count(instances := _at_hand(session, study))
         removal.reports += len(reports)
         for result in made:
@@ -87,7 +87,7 @@ def erase(custody: Custody, session: Session, studies: Sequence[Study], operator
                 removal.elsewhere[destination] += uids
         if operator:
             inputs = [instance.sha256 for instance in instances]
-            copies = [document["sop_instance_uid"] for result in made for document in result.documents]
+            copies = [document["sop_instance_uid"] for result in made for document in result.files]
             _forget(session, study)
             audit.record(session, "erased", study, inputs=inputs, reports=list(reports), operator=operator)
             custody.discard(Files(inputs, reports, copies))
@@ -98,7 +98,8 @@ def _forget(session: Session, study: Study) -> None:
     for job in jobs.unfinished(session, study):
         jobs.call_off(session, job, JobStatus.CANCELLED, "the patient was erased")
     for result in results.of_study(session, study):
-        outbox.cancel(session, result, "the patient was erased")
+        outbox.cancel(session, result, "the patient was erased", notes_too=True)
+        result.recall = None
     for instance in session.scalars(select(Instance).where(Instance.study == study)).all():
         session.delete(instance)
     # The key is a hash of the ID, which trying every ID would undo.

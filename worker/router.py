@@ -1,6 +1,6 @@
 """The routes with their bundles resolved: which models get an image, and on what terms."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -22,14 +22,15 @@ class Order:
     bundle: str
     """The digest."""
     priority: int
-    destinations: tuple[str, ...]
+    destinations: dict[str, list[str]]
+    """For each, the kinds of object that it takes."""
     classifier: str | None = None
     """The digest of the bundle whose findings a draft is held to."""
 
 
 class Router:
-    def __init__(self, routes: Iterable[Route], destinations: Iterable[str] = ()) -> None:
-        self._destinations = tuple(destinations)
+    def __init__(self, routes: Iterable[Route], destinations: Mapping[str, list[str]] | None = None) -> None:
+        self._destinations = destinations or {}
         with as_usage_error(ModelError):
             self._routes = [(route, find_bundle(route.model)) for route in routes]
         self.bundles = {bundle.digest: bundle for _, bundle in self._routes}
@@ -40,6 +41,10 @@ class Router:
                 classifier = next(routed, None) or find_bundle(task)
                 self.bundles[classifier.digest], self._classifiers[bundle.digest] = classifier, classifier.digest
 
+    @property
+    def models(self) -> set[str]:
+        return {bundle.manifest.task for _, bundle in self._routes}
+
     def needed_for(self, models: Collection[str]) -> list[Bundle]:
         tasks = {*models, *(registry.task(model).classifier for model in models)}
         return [bundle for bundle in self.bundles.values() if bundle.manifest.task in tasks]
@@ -48,12 +53,24 @@ class Router:
         """For each model, the first route that takes the image."""
         orders: dict[str, Order] = {}
         for route, bundle in self._routes:
-            if bundle.manifest.task not in orders and route.takes(header, calling_ae, called_ae):
-                destinations = self._destinations if route.destinations is None else route.destinations
+            if bundle.manifest.task not in orders and not route.objection(header, calling_ae, called_ae):
+                named = self._destinations if route.destinations is None else route.destinations
+                destinations = {name: kinds for name, kinds in self._destinations.items() if name in named}
                 orders[bundle.manifest.task] = Order(
                     route.name, bundle.digest, route.priority, destinations, self._classifiers.get(bundle.digest)
                 )
         return orders
+
+    def explain(
+        self, header: Header, calling_ae: str | None, called_ae: str | None
+    ) -> Iterator[tuple[Route, str | None]]:
+        """Each route, and why it does not take the image."""
+        orders = self.orders(header, calling_ae, called_ae)
+        for route, bundle in self._routes:
+            if (objection := route.objection(header, calling_ae, called_ae)) is None:
+                first = orders[bundle.manifest.task].route
+                objection = None if first == route.name else f"it fits, but {first!r} comes first"
+            yield route, objection
 
 
 def plan(images: Mapping[Image, Mapping[str, Order]]) -> dict[str, tuple[Order, list[Image]]]:

@@ -1,14 +1,16 @@
 """What a worker takes from the data folder: models, which it keeps loaded, and inputs."""
 
 import logging
+import threading
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
 from dicom_node.header import Header
+from models.bundles import Bundle
 from models.digests import file_sha256
 from models.loading import Loaded, load
-from models.reader import choose_device
-from worker.data_folder import DataFolder
+from models.networks import choose_device
 from worker.reading.panel import Panel
 from worker.settings import Settings
 
@@ -19,12 +21,15 @@ _SPARE = 4
 
 
 class Shelf:
-    def __init__(self, settings: Settings) -> None:
-        self._folder, self._device = DataFolder(settings.data_dir), choose_device(settings.worker.device)
+    def __init__(self, settings: Settings, bundles: Mapping[str, Bundle] | None = None) -> None:
+        """Given `bundles`, it takes those, and writes nothing to the data folder."""
+        self._folder, self._device = settings.data_folder, choose_device(settings.worker.device)
+        self._bundles, self._loading = bundles, threading.Lock()
         self.model = lru_cache(len({route.model for route in settings.routes}) + _SPARE)(self._load)
 
-    def panel(self, bundle: str, classifier: str | None, precision: str) -> Panel:
-        return Panel.of(self.model, bundle, classifier, precision)
+    def panel(self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False) -> Panel:
+        with self._loading:
+            return Panel.of(self.model, bundle, classifier, precision, heat_maps)
 
     def open(self, sha256: str) -> tuple[Header, Path]:
         path = self._folder.instance(sha256)
@@ -34,6 +39,9 @@ class Shelf:
         return Header.read(path), path
 
     def _load(self, digest: str) -> Loaded:
+        if self._bundles:
+            bundle = self._bundles[digest]
+            return load(bundle, self._folder.find_backbone(bundle.manifest.backbone), self._device)
         bundle = self._folder.bundle(digest)
         model = load(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
         log.info("loaded %s on %s", bundle.manifest.name, model.device_name)

@@ -11,31 +11,35 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from worker.loops import TICK_SECONDS
-
 log = logging.getLogger(__name__)
 
-_RESTART_SECONDS = 1
+_POLL_SECONDS, _RESTART_SECONDS = 0.25, 1
 
 
-def supervise(arguments: Sequence[str], stop: threading.Event, on_stop: Callable[[], None] = lambda: None) -> int:
+def supervise(
+    arguments: Sequence[str],
+    stop: threading.Event,
+    on_stop: Callable[[], None] = lambda: None,
+    ready: threading.Event | None = None,
+) -> int:
     """Run `wetread work` until `stop`, again whenever it dies. Returns the exit status for this process.
 
     If the first worker ends before it is ready, it has said why, and starting another would not help.
     `on_stop` is called while the worker finishes its batch.
     """
-    ever_ready = False
+    ever_ready, ready = False, ready or threading.Event()
     while not stop.is_set():
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
                 command = [sys.executable, "-P", "-m", "worker", "work", *arguments, f"--supervisor={theirs.fileno()}"]
                 child = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, process_group=0)
-            ready = False
-            while child.poll() is None and not stop.wait(TICK_SECONDS):
-                if not ready and select.select([ours], [], [], 0)[0] and ours.recv(1):
-                    ever_ready = ready = True
+            while child.poll() is None and not stop.wait(_POLL_SECONDS):
+                if not ready.is_set() and select.select([ours], [], [], 0)[0] and ours.recv(1):
+                    ever_ready = True
+                    ready.set()
                     log.info("the worker is ready")
+            ready.clear()
             child.terminate()
             if stop.is_set():
                 on_stop()

@@ -73,13 +73,15 @@ class Verification:
             yield f"record {event.id} is out of order, or its link has been changed"
 
     def _evidence(self, event: Event, rows: dict[int, Result]) -> Iterator[str]:
-        if event.kind not in ("started", "received", "result"):
+        if event.kind not in ("started", "received", "result", "recalled"):
             return
         body = json.loads(event.body)
         if event.kind == "started" and self._first(digest := body["settings_sha256"]):
             yield from self._file("settings file", self.folder.settings(digest), digest)
         elif event.kind == "received" and not body["duplicate"]:
             yield from self._file("input", self.folder.instance(body["sha256"]), body["sha256"], event)
+        elif event.kind == "recalled":
+            yield from self._file("rejection note", self.folder.report(body["sha256"]), body["sha256"], event)
         elif event.kind == "result":
             row = rows.get(body["result"])
             if not row or (audit.digest(row.findings), row.documents) != (body["findings_sha256"], body["documents"]):

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from sqlalchemy.exc import OperationalError
 
 from worker import identity
-from worker.data_folder import DataFolder
 from worker.ledger import heartbeats
 from worker.ledger.database import Ledger
 from worker.loops import repeating
@@ -16,7 +15,7 @@ from worker.settings import Settings
 
 def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[], None]) -> None:
     bundles = Router(settings.routes).needed_for(models)
-    folder = DataFolder(settings.data_dir)
+    folder = settings.data_folder
     folder.create()
     with _beating(Ledger.create(settings), models, settings.worker.lease_seconds):
         for bundle in bundles:

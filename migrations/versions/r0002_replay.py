@@ -1,4 +1,4 @@
-"""Drafts, replays, heartbeats, pruning and erasure."""
+"""Drafts, replays, heartbeats, pruning, erasure, rejection notes and pulls."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,24 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("classifier", sa.Text()))
     op.add_column("studies", sa.Column("erased", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("instances", sa.Column("pruned", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("results", sa.Column("recall", sa.Text(), index=True))
+    op.add_column("results", sa.Column("notes", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("outbox", sa.Column("series_uid", sa.Text(), nullable=False, server_default=""))
+    op.add_column("outbox", sa.Column("kind", sa.Text(), nullable=False, server_default=""))
+    op.add_column("outbox", sa.Column("sent_as", sa.JSON(), nullable=False, server_default="[]"))
+    op.create_table(
+        "rejections",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("study_id", sa.Integer(), sa.ForeignKey("studies.id"), nullable=False),
+        sa.Column("sop_instance_uid", sa.Text(), nullable=False, index=True),
+    )
+    op.create_table(
+        "pulls",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("study_uid", sa.Text(), nullable=False, unique=True),
+        sa.Column("send", sa.Boolean(), nullable=False),
+        sa.Column("until", sa.DateTime(), nullable=False),
+    )
     op.create_index("ix_studies_accession", "studies", ["accession"])
     op.create_index("ix_studies_patient_id", "studies", ["patient_id"])
     op.create_table(

@@ -14,8 +14,9 @@ from models.capsule.options import MAX_SHOTS
 from models.data.examples import NO_FINDING
 from models.errors import ModelError
 from models.manifest import Label
+from models.networks import as_batch, load_network, save_weights
 from models.preprocessing import Picture
-from models.reader import Reader, as_batch, load_network, save_weights
+from models.reader import Reader
 
 _MORE_LIKE_THE_EXAMPLES = 0.5
 """The score of a frame that is as like the examples as it is like the nearest trained kind."""

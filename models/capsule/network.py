@@ -58,6 +58,11 @@ class RelationNetwork(Branch):
         self.supports = nn.Parameter(torch.zeros(len(sizes.kinds) + len(sizes.enrolled), _WIDTH, cells, cells))
         self._bleeds = [label == FINDING.name for label in sizes.kinds]
 
+    @property
+    def hot_layer(self) -> nn.Module:
+        """The last stage has too few cells to point anywhere."""
+        return self.embedding.stages[-2]
+
     def support(self, frames: Tensor) -> Tensor:
         """What is kept of a class's examples."""
         features: Tensor = self.relation.support(self.embedding(frames)[-1])

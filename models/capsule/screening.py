@@ -1,21 +1,19 @@
-"""Reading a recording frame by frame, in memory that holds one batch of them."""
+"""Reading a recording frame by frame, in memory that holds a few batches of them."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from models.preprocessing import Picture, resize
+from models.preprocessing import Picture, Pixels
 from models.reader import Reader, Verdict
 
 DAMAGED, DARK, BRIGHT, UNLIKE = "damaged", "too dark", "too bright", "unlike the training frames"
 GAP = 10
 """Flagged frames with no more than so many between them are one event."""
-_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -41,18 +39,16 @@ class Screening:
     input_sha256: str = ""
 
     @classmethod
-    def run(cls, reader: Reader, count: int, frames: Iterable[NDArray[np.uint8] | None]) -> "Screening":
+    def run(cls, reader: Reader, count: int, frames: Iterable[Pixels | None]) -> "Screening":
         manifest, digest = reader.manifest, hashlib.sha256()
         screening = cls(np.full((count, len(manifest.labels)), np.nan))
-        usable = screening._usable(frames, manifest.preprocessing.side)
-        while batch := dict(islice(usable, _BATCH)):
-            for (index, picture), verdict in zip(batch.items(), reader.read_batch(list(batch.values())), strict=True):
-                digest.update(f"{index} {verdict.input_sha256}".encode())
-                screening.familiar += verdict.refusal is None
-                if verdict.refusal and not _may_be_blood(picture, verdict, manifest.labels[0].threshold):
-                    screening.skipped[UNLIKE] += 1
-                else:
-                    screening.scores[index] = verdict.scores
+        for index, picture, verdict in reader.read_each(screening._usable(frames)):
+            digest.update(f"{index} {verdict.input_sha256}".encode())
+            screening.familiar += verdict.refusal is None
+            if verdict.refusal and not _may_be_blood(picture, verdict, manifest.labels[0].threshold):
+                screening.skipped[UNLIKE] += 1
+            else:
+                screening.scores[index] = verdict.scores
         screening.input_sha256 = digest.hexdigest()
         return screening
 
@@ -70,17 +66,17 @@ class Screening:
             runs.append(Run(int(near[0]), int(near[-1]), peak, len(near), float(scores[peak]), scores[near].sum()))
         return sorted(runs, key=lambda run: -run.weight)
 
-    def _usable(self, frames: Iterable[NDArray[np.uint8] | None], side: int) -> Iterator[tuple[int, Picture]]:
+    def _usable(self, frames: Iterable[Pixels | None]) -> Iterator[tuple[int, Pixels]]:
         for index, frame in enumerate(frames):
             if frame is None:
                 self.skipped[DAMAGED] += 1
             elif cause := unusable(frame):
                 self.skipped[cause] += 1
             else:
-                yield index, resize(frame.astype(np.float32) / np.float32(255), side)
+                yield index, frame
 
 
-def unusable(frame: NDArray[np.uint8]) -> str | None:
+def unusable(frame: Pixels) -> str | None:
     """Darkness is judged by the brightest channel: blood is nearly black by any measure of luminance."""
     pixels = _window(frame)
     if (pixels.max(axis=1) > 12).mean() < 0.05:
@@ -94,7 +90,7 @@ def _may_be_blood(picture: Picture, verdict: Verdict, threshold: float | None) -
     return threshold is not None and verdict.scores[0] >= threshold and bool(red > 2 * green)
 
 
-def _window(frame: NDArray[np.uint8] | Picture) -> NDArray[np.number]:
+def _window(frame: Pixels | Picture) -> NDArray[np.number]:
     """Pixels x RGB, sampled from the square that any capsule's round window holds."""
     rows, columns = (np.linspace(0.17 * length, 0.83 * length, 32).astype(int) for length in frame.shape[:2])
     return np.reshape(frame[np.ix_(rows, columns)], (-1, 3))

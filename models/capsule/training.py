@@ -21,8 +21,8 @@ from models.capsule.options import MAX_SHOTS, Options
 from models.data.examples import Example, Loader
 from models.data.splits import Splits
 from models.manifest import Concept, Design, Preprocessing, Suitability
+from models.networks import as_batch, choose_device
 from models.one_finding.lessons import Lessons
-from models.reader import as_batch, choose_device
 from models.recipe import Recipe
 from models.residual import ResidualSizes, Stages, resnet_name
 

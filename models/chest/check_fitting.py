@@ -14,8 +14,8 @@ from models.chest.serving import Served
 from models.chest.stage_one import COARSE
 from models.data.examples import Example, Loader, by_source
 from models.manifest import Preprocessing
+from models.networks import as_batch
 from models.preprocessing import Picture, resize
-from models.reader import as_batch
 
 _FILMS = 1200
 _BATCH = 16

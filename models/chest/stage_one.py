@@ -15,8 +15,8 @@ from models.chest.network import ChestNetwork
 from models.data.examples import Example, Loader, truth
 from models.fitting import Fitter, Schedule
 from models.manifest import Preprocessing
+from models.networks import as_batch
 from models.preprocessing import resize
-from models.reader import as_batch
 
 _BATCH = 24
 COARSE = 128

@@ -19,8 +19,8 @@ from models.data.examples import Example, Loader, truth
 from models.data.splits import Splits, require_both_classes
 from models.fitting import Fitter, Halving, Schedule
 from models.manifest import Concept, Design, Label, Preprocessing, Suitability
+from models.networks import choose_device
 from models.packing import Limit, pack
-from models.reader import choose_device
 from models.recipe import Recipe
 from models.residual import ResidualSizes, resnet_name
 from models.transformer import DINOV2, Sizes

@@ -45,6 +45,10 @@ class Cnn(Branch):
         self.vit = frozen(backbone, weights, 3, _CHECK_SIDE, _CHECK_PATCH)
         self.width = self.vit.embed_dim
 
+    @property
+    def hot_layer(self) -> nn.Module:
+        return self.blocks[-1]
+
     def outputs(self, images: Tensor) -> Tensor:
         x = images.contiguous(memory_format=torch.channels_last)
         for block in self.blocks:

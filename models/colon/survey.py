@@ -1,24 +1,24 @@
-"""Reading a slide field by field, in memory that holds one batch of them."""
+"""Reading a slide field by field, in memory that holds a few batches of them."""
 
 import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from models.preprocessing import Picture, resize
+from models.preprocessing import Pixels
 from models.reader import Reader
 
 MAX_FIELDS = 100_000
 MIN_READ_SHARE = 0.5
 """Of the fields of tissue. With fewer, the slide as a whole is not what the model knows."""
-_BATCH = 16
+_OVERVIEW_SIDE = 1024
 _MIN_TISSUE = 0.25
 
-Cut = Callable[[int, int, int, int], NDArray[np.uint8]]
+Cut = Callable[[int, int, int, int], Pixels]
 """From top, left, height and width to those pixels."""
 Cell = tuple[int, int]
 
@@ -55,27 +55,33 @@ class Patch:
 @dataclass
 class Survey:
     grid: Grid
-    tissue: int = 0
-    scores: dict[Cell, float] = field(default_factory=dict)
-    """Of the fields of tissue that passed the check of the pixels."""
     input_sha256: str = ""
+    overview: Pixels = field(init=False)
+    """A few pixels of each field."""
+    values: NDArray[np.float64] = field(init=False)
+    """Each field's score: -1 if it failed the check, and NaN if it is not tissue."""
 
     @classmethod
     def run(cls, reader: Reader, grid: Grid, cut: Cut) -> "Survey":
         survey, digest = cls(grid), hashlib.sha256()
-        fields = _tissue(grid, cut, reader.manifest.preprocessing.side)
-        while batch := dict(islice(fields, _BATCH)):
-            survey.tissue += len(batch)
-            for cell, verdict in zip(batch, reader.read_batch(list(batch.values())), strict=True):
-                digest.update(f"{cell}{verdict.input_sha256}".encode())
-                if verdict.refusal is None:
-                    (survey.scores[cell],) = verdict.scores
+        survey.values = np.full(grid.counts, np.nan)
+        for cell, _, verdict in reader.read_each(survey._tissue(cut)):
+            digest.update(f"{cell}{verdict.input_sha256}".encode())
+            survey.values[cell] = -1 if verdict.refusal else verdict.scores[0]
         survey.input_sha256 = digest.hexdigest()
         return survey
 
+    @property
+    def tissue(self) -> int:
+        return int(np.isfinite(self.values).sum())
+
+    @property
+    def read(self) -> int:
+        return int((self.values >= 0).sum())
+
     def patches(self, threshold: float) -> list[Patch]:
         """The largest first."""
-        flagged = {cell for cell, score in self.scores.items() if score >= threshold}
+        flagged = {(row, column) for row, column in np.argwhere(self.values >= threshold).tolist()}
         patches = []
         while flagged:
             cells = [flagged.pop()]
@@ -86,15 +92,18 @@ class Survey:
             tops, lefts = zip(*map(self.grid.corner, cells), strict=True)
             height, width = self.grid.field_shape
             box = (min(tops), min(lefts), max(tops) + height, max(lefts) + width)
-            patches.append(Patch(len(cells), max(self.scores[cell] for cell in cells), box))
+            patches.append(Patch(len(cells), max(float(self.values[cell]) for cell in cells), box))
         return sorted(patches, key=lambda patch: (-patch.fields, -patch.score, patch.box))
 
-
-def _tissue(grid: Grid, cut: Cut, side: int) -> Iterator[tuple[Cell, Picture]]:
-    """Both stains absorb green, and glass does not. Some scanners fill what they skipped with black."""
-    for cell in product(range(grid.counts[0]), range(grid.counts[1])):
-        pixels = cut(*grid.corner(cell), *grid.field_shape)
+    def _tissue(self, cut: Cut) -> Iterator[tuple[Cell, Pixels]]:
+        """Both stains absorb green, and glass does not. Some scanners fill what they skipped with black."""
+        grid, side = self.grid, math.ceil(_OVERVIEW_SIDE / max(self.grid.counts))
+        self.overview = np.empty((grid.counts[0] * side, grid.counts[1] * side, 3), np.uint8)
+        shown = np.ix_(*(np.linspace(0, length, side, endpoint=False, dtype=int) for length in grid.field_shape))
         step = max(min(grid.field_shape) // 56, 1)
-        sample = pixels[::step, ::step]
-        if ((sample[..., 1] < 205) & (sample.max(axis=2) > 12)).mean() >= _MIN_TISSUE:
-            yield cell, resize(pixels.astype(np.float32) / np.float32(255), side)
+        for row, column in product(*map(range, grid.counts)):
+            pixels = cut(*grid.corner((row, column)), *grid.field_shape)
+            self.overview[row * side : (row + 1) * side, column * side : (column + 1) * side] = pixels[shown]
+            sample = pixels[::step, ::step]
+            if ((sample[..., 1] < 205) & (sample.max(axis=2) > 12)).mean() >= _MIN_TISSUE:
+                yield (row, column), pixels

@@ -18,11 +18,11 @@ from models.data.splits import Splits
 from models.fitting import Fitter, Loss, Schedule
 from models.manifest import Design
 from models.metrics import aucs
+from models.networks import as_batch, choose_device
 from models.one_finding.options import CommonOptions
 from models.one_finding.served import Served
 from models.packing import Limit, pack
 from models.preprocessing import Picture
-from models.reader import as_batch, choose_device
 from models.recipe import Recipe
 from models.suitability import MAX_FITTED, TaughtDistance
 

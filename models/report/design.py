@@ -8,7 +8,7 @@ from models.adapters import trained_tensors
 from models.bundles import Bundle, find_bundle, open_bundle
 from models.errors import ModelError
 from models.manifest import Concept, Preprocessing
-from models.reader import load_network
+from models.networks import load_network
 from models.recipe import Recipe
 from models.report.composed import HEDGED, NOTHING
 from models.report.manifest import DraftDesign, WriterSizes

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from models.bundles import Bundle
+from models.networks import Runnable, as_batch
 from models.preprocessing import Picture
-from models.reader import as_batch, checked_network, device_name
 from models.report.beam import search
 from models.report.manifest import DraftManifest
 from models.report.meaning import meaning
@@ -28,16 +28,19 @@ def views(count: int, frontal: Picture, lateral: Picture | None) -> list[Picture
     return [frontal, frontal if lateral is None else lateral][:count]
 
 
-class Drafter:
+class Drafter(Runnable):
     def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
         assert isinstance(bundle.manifest, DraftManifest)
-        self.bundle, self.manifest, self.device_name = bundle, bundle.manifest, device_name(device)
-        self.words, self._device = Words(self.manifest.words), device
-        self._network = cast(Served, checked_network(bundle, backbone, device))
+        super().__init__(bundle, backbone, device)
+        self.manifest, self.words = bundle.manifest, Words(bundle.manifest.words)
+
+    @property
+    def _network(self) -> Served:
+        return cast(Served, self._networks[self.precision])
 
     @torch.inference_mode()
     def see(self, frontal: Picture, lateral: Picture | None) -> Tensor:
-        films = as_batch(views(self.manifest.views, frontal, lateral), self.manifest.preprocessing, self._device)
+        films = as_batch(views(self.manifest.views, frontal, lateral), self.manifest.preprocessing, self.device)
         if not (grids := self._network.grids(films)).isfinite().all():
             raise FloatingPointError("the network's output is not finite")
         return grids
@@ -50,7 +53,7 @@ class Drafter:
     @torch.inference_mode()
     def score(self, grid: Tensor, text: str) -> float:
         """The geometric mean of the chances that the writer gives to the text's words. No search can tip it."""
-        words = torch.tensor([self.words.encode([END, *tokens(text), END])], device=self._device)
+        words = torch.tensor([self.words.encode([END, *tokens(text), END])], device=self.device)
         writer = self._network.writer
         loss = functional.cross_entropy(writer(words[:, :-1], writer.encode(grid))[0], words[0, 1:])
         return round(float((-loss).exp()), 4)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from models.data.examples import Loader
-from models.reader import as_batch
+from models.networks import as_batch
 from models.report.manifest import DraftDesign
 from models.report.serving import Borrowed, Served
 from models.report.studies import Study

@@ -15,7 +15,7 @@ from models.bundles import Bundle, drafting, open_bundle, write_manifest
 from models.data.examples import Loader, by_source
 from models.errors import ModelError
 from models.fitting import Decaying, Fitter, Schedule
-from models.reader import choose_device, save_weights
+from models.networks import choose_device, save_weights
 from models.recipe import Recipe
 from models.report.beam import search
 from models.report.design import design_of, lender, untrained

@@ -1,8 +1,12 @@
+from io import BytesIO
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset
 
+from dicom_node import encoding
 from dicom_node.cleaning import clean
 from dicom_node.errors import UnreadableError
 from dicom_node.header import Header
@@ -33,7 +37,11 @@ def test_who_is_the_same_patient(first, second, same):
 
 def test_a_result_inherits_the_whole_identity():
     header = header_of(film(IssuerOfPatientID="NORTH", IssuerOfPatientIDQualifiersSequence=qualifiers("1.2.3")))
-    assert Header(clean(header)).patient == header.patient == ("PID-77413", "NORTH", "1.2.3")
+    assert (
+        Header(read_dataset(BytesIO(encoding.encoded(**clean(header))), False, True)).patient
+        == header.patient
+        == ("PID-77413", "NORTH", "1.2.3")
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,5 +89,5 @@ def test_a_damaged_header_is_cleaned_or_unreadable(tmp_path_factory, changes):
         header = Header.read(path)
     except UnreadableError:
         return
-    assert clean(header).StudyInstanceUID == header.study_uid
+    assert clean(header)["StudyInstanceUID"] == header.study_uid
     assert header.age_years is None or header.age_years >= 0

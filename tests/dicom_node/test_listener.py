@@ -1,28 +1,33 @@
 import hashlib
+import random
+import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import BytesIO
+from ipaddress import ip_network
+from itertools import pairwise
 
 import pytest
 from pydicom import dcmread, uid
-from pynetdicom import AE, _config, dimse_messages
+from pynetdicom import AE, evt
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind
 
 from dicom_node.errors import PeerError
 from dicom_node.listener import Listener, Terms
-from dicom_node.sender import Peer, echo
-from tests.support.films import film, saved
+from dicom_node.peers import Peer
+from dicom_node.sender import echo
+from tests.support.films import chest, film, saved
 from tests.support.servers import HOST, storescu, wait_for
+from worker.settings.sections import Tls
 
 CR = uid.ComputedRadiographyImageStorage
 
 
 @pytest.fixture
-def listen(tmp_path, monkeypatch):
-    monkeypatch.setattr(_config, "STORE_RECV_CHUNKED_DATASET", False)  # Both are put back afterwards.
-    monkeypatch.setattr(dimse_messages, "NamedTemporaryFile", dimse_messages.NamedTemporaryFile)
+def listen(tmp_path):
     (incoming := tmp_path / "incoming").mkdir()
 
     def start(keep=None, **changes):
@@ -156,3 +161,82 @@ def test_fifty_associations_at_once(listen, tmp_path):
     with ThreadPoolExecutor(50) as pool:
         assert [run.returncode for run in pool.map(lambda _: storescu(listener.port, path), range(50))] == [0] * 50
     assert len(listener.kept) == 50
+
+
+def test_one_association_too_many_is_rejected_until_another_ends(listen):
+    listener = listen(max_associations=1)
+    first = associate(listener)
+    assert associate(listener).is_rejected
+    first.release()
+    wait_for(lambda: (later := associate(listener)).is_established and not later.release())
+
+
+@pytest.mark.parametrize(("allowed", "status"), [("127.0.0.0/8", 0), ("192.0.2.0/24", 1)])
+def test_only_listed_addresses_may_connect(listen, tmp_path, allowed, status):
+    listener = listen(networks=[ip_network(allowed)])
+    assert (min(storescu(listener.port, saved(film(), tmp_path)).returncode, 1), len(listener.kept)) == (
+        status,
+        1 - status,
+    )
+
+
+@pytest.mark.parametrize("mutual", [True, False])
+def test_tls_with_dcmtk(listen, certificates, tmp_path, mutual):
+    ca = certificates / "hospital-ca.crt"
+    tls = Tls(certificate=certificates / "wetread.crt", key=certificates / "wetread.key", ca=ca if mutual else None)
+    listener, path = listen(tls=tls.server()), saved(film(), tmp_path)
+
+    def stored(*options):
+        return storescu(listener.port, path, options=options).returncode == 0
+
+    pacs, stranger = (
+        ("+tls", certificates / f"{name}.key", certificates / f"{name}.crt") for name in ("pacs", "stranger")
+    )
+    with socket.create_connection((HOST, listener.port)) as stalled:
+        stalled.send(b"\x16")  # A handshake that never ends holds up nobody.
+        outcomes = [stored(*pacs, "+cf", ca), stored(*stranger, "+cf", ca), stored("+tla", "+cf", ca), stored()]
+    assert outcomes == [True, not mutual, not mutual, False]
+    assert len(listener.kept) == sum(outcomes)
+
+
+def test_an_object_in_any_fragments_is_the_same_and_a_damaged_conversation_keeps_no_part(listen, capfd):
+    listener, source, heard = listen(), film(chest()[:40, :40].copy()), []
+    ae = AE("MODALITY")
+    ae.add_requested_context(CR, uid.ExplicitVRLittleEndian)
+    association = ae.associate(
+        HOST,
+        listener.port,
+        ae_title="WETREAD",
+        evt_handlers=[(evt.EVT_DATA_SENT, lambda event: heard.append(event.data))],
+    )
+    association.send_c_store(source)
+    association.release()
+    request, command, data, release = heard
+    whole = listener.kept.pop()[1]
+
+    def say(conversation):
+        with socket.create_connection((HOST, listener.port)) as link, suppress(OSError):
+            link.sendall(conversation)
+            link.shutdown(socket.SHUT_WR)
+            while link.recv(4096):
+                pass
+        kept, listener.kept[:] = [content for _, content in listener.kept], []
+        wait_for(lambda: not listener.leftovers())
+        return kept
+
+    chance = random.Random(0)
+    for _ in range(20):
+        cuts = [12, *sorted(chance.choices(range(12, len(data)), k=4)), len(data)]
+        values = [
+            struct.pack(">IBB", end - start + 2, 1, 2 * (end == len(data))) + data[start:end]
+            for start, end in pairwise(cuts)
+        ]
+        pdus = [struct.pack(">BxI", 4, len(body)) + body for body in (b"".join(values[:2]), b"".join(values[2:]))]
+        assert say(request + command + b"".join(pdus) + release) == [whole]
+    conversation = request + command + data
+    for _ in range(150):
+        assert say(conversation[: chance.randrange(len(conversation))]) == []
+        damaged = bytearray(conversation)
+        damaged[chance.randrange(len(request + command) + 12)] = chance.randrange(256)
+        assert all(content.endswith(data[12:]) for content in say(damaged))
+    assert "Traceback" not in capfd.readouterr().err

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset, dcmread, uid
+from pydicom.pixels import convert_color_space
 
 from dicom_node import files
 from dicom_node.errors import UnreadableError, UnsupportedError
@@ -151,3 +152,55 @@ WHOLE = encoded(film(PIXELS))
 def test_a_file_cut_anywhere_is_never_a_picture(length):
     with pytest.raises(UnreadableError):
         decode(BytesIO(WHOLE[:length]))
+
+
+COLOURS = np.dstack([EXPECTED, EXPECTED[::-1], 1 - EXPECTED])[:120, :112].repeat(4, 0).repeat(4, 1)
+RGB = (COLOURS * 255).round().astype(np.uint8)
+
+
+def palette():
+    table = np.stack([np.arange(256), np.arange(256) // 2, 255 - np.arange(256)]).astype("<u2") * 257
+    dataset = film(RGB[..., 0].copy(), 8, "PALETTE COLOR")
+    for name, entries in zip(("Red", "Green", "Blue"), table, strict=True):
+        dataset.add_new(f"{name}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        dataset.add_new(f"{name}PaletteColorLookupTableData", "OW", entries.tobytes())
+    return dataset, table.T[RGB[..., 0]] / 65535
+
+
+def ybr_422():
+    ybr = convert_color_space(RGB, "RGB", "YBR_FULL")
+    pairs = np.dstack([ybr[:, ::2, 0], ybr[:, 1::2, 0], ybr[:, ::2, 1], ybr[:, ::2, 2]])
+    return film(RGB, 8, "RGB", PhotometricInterpretation="YBR_FULL_422", PixelData=pairs.tobytes())
+
+
+def colour_jpeg(says, **options):
+    stream = imagecodecs.jpeg8_encode(RGB, level=100, subsampling="444", **options)
+    return compressed(film(RGB, 8, "RGB", PhotometricInterpretation=says), uid.JPEGBaseline8Bit, stream)
+
+
+SAME_COLOURS = {
+    "RGB": lambda: film(RGB, 8, "RGB"),
+    "planar": lambda: film(RGB, 8, "RGB", PlanarConfiguration=1, PixelData=np.moveaxis(RGB, 2, 0).tobytes()),
+    "YBR_FULL": lambda: film(convert_color_space(RGB, "RGB", "YBR_FULL"), 8, "YBR_FULL"),
+    "YBR_FULL_422": ybr_422,
+    "JPEG": lambda: colour_jpeg("YBR_FULL_422"),
+    "RGB over YCbCr JPEG": lambda: colour_jpeg("RGB"),
+    "RGB JPEG": lambda: colour_jpeg("RGB", outcolorspace="RGB"),
+    "YBR over RGB JPEG": lambda: colour_jpeg("YBR_FULL", outcolorspace="RGB"),
+    "JPEG 2000": lambda: compressed(
+        film(RGB, 8, "RGB", PhotometricInterpretation="YBR_RCT"),
+        uid.JPEG2000Lossless,
+        imagecodecs.jpeg2k_encode(RGB, codecformat="j2k"),
+    ),
+}
+
+
+@pytest.mark.parametrize("form", [*SAME_COLOURS, "palette"])
+def test_one_picture_in_every_colour_form(form):
+    dataset, expected = palette() if form == "palette" else (SAME_COLOURS[form](), COLOURS)
+    np.testing.assert_allclose(decode(BytesIO(encoded(dataset)), colour=True).picture, expected, atol=0.02)
+
+
+def test_every_grey_scale_form_gives_the_same_scores(reader):
+    plain, *others = (reader.read(decoded(make()).picture).scores for make in SAME_PICTURE.values())
+    np.testing.assert_allclose(others, [plain] * len(others), atol=0.02)

@@ -8,21 +8,11 @@ from pydicom import dcmread, uid
 from pydicom.data import get_charset_files
 
 from dicom_node.header import Header
-from dicom_node.sr.coded import coded_document
-from dicom_node.sr.report import Algorithm, Concept, Finding, ImageResult, Report
-from dicom_node.sr.text import text_document
+from dicom_node.results.coded import coded_document
+from dicom_node.results.report import ImageResult, Report
+from dicom_node.results.text import text_document
 from tests.support.films import PATIENT_ID, beside, film, header_of
-from tests.support.reports import assert_valid, groups_of, text_of
-
-ALGORITHM = Algorithm("chest.test", "Chest", "ab" * 32, "1.0", Concept("51185008", "Chest"), "Mean AUC 0.5.")
-
-
-def findings(mass=0.8312):
-    return [
-        Finding("effusion", Concept("60046008", "Pleural effusion"), 0.1, 0.41, "sensitivity 60%"),
-        Finding("mass", Concept("4147007", "Mass"), mass, 0.2, "sensitivity 50%"),
-        Finding("hernia", Concept("39839004", "Diaphragmatic hernia"), 0.9, None, "not assessed"),
-    ]
+from tests.support.reports import ALGORITHM, assert_valid, findings, groups_of, text_of
 
 
 def scored(dataset, **scores):
@@ -51,6 +41,8 @@ def test_both_documents_say_the_same(tmp_path):
     ]
     for phrase in ("Flagged: Mass.", "Mass: FLAGGED, score 0.8312, threshold 0.2000", "model: Diaphragmatic hernia"):
         assert phrase in text_of(text)
+    order = ["Mass: FLAGGED", "effusion: not flagged", "Not assessed", "bundle chest.test", "Mean AUC"]
+    assert sorted(order, key=text_of(text).index) == order
     assert text.SeriesDescription == "AI chest: 1 flagged (unverified)"
     for document in (text, coded):
         assert (document.PatientID, document.IssuerOfPatientID) == (PATIENT_ID, "NORTH")

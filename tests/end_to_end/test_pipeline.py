@@ -2,7 +2,9 @@
 
 import csv
 import io
+import os
 import re
+import struct
 import zipfile
 from contextlib import ExitStack
 
@@ -12,7 +14,7 @@ import pytest
 from PIL import Image
 from pydicom import dcmread
 
-from tests.support.commands import CHEST_ONLY, Installation, json_lines, wetread
+from tests.support.commands import CHEST_ONLY, Installation, json_lines, peak_megabytes, wetread
 from tests.support.films import BIRTH_DATE, LEG, NAME, PATIENT_ID, RG1, beside, chest, corrupt, film, saved
 from tests.support.needs import shared_data
 from tests.support.reports import assert_valid, scores_of, text_of
@@ -37,6 +39,16 @@ def deployment(request, tmp_path):
         yield installation, orthanc, processes
 
 
+def huge(folder):
+    """Its pixels are a hole in the file."""
+    path = saved(film(np.zeros((2, 2), np.uint16), Modality="OT", Rows=2**15, Columns=2**15 - 1), folder)
+    with path.open("r+b") as stream:
+        stream.seek(-12, os.SEEK_END)
+        stream.write(struct.pack("<I", length := 2**16 * (2**15 - 1)))
+        stream.truncate(stream.tell() + length)
+    return path
+
+
 def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
     installation, orthanc, processes = deployment
     source = dcmread(RG1)
@@ -47,7 +59,7 @@ def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
 
     (patient,) = orthanc.json("/patients?expand")
     assert (patient["MainDicomTags"]["PatientID"], len(patient["Studies"])) == (source.PatientID, 1)
-    assert orthanc.json("/statistics")["CountInstances"] == 4
+    assert orthanc.json("/statistics")["CountInstances"] == 5
     reports = {report.SeriesNumber: report for report in orthanc.reports(source.StudyInstanceUID)}
     assert len(scores_of(reports[9002])) == 14
     assert "UNVERIFIED" in text_of(reports[9001])
@@ -81,13 +93,12 @@ def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
     assert installation.settled(16)[-1]["model"] == "colon"
     assert "no stained tissue" in text_of(*orthanc.reports(glass.StudyInstanceUID))
 
-    # A large object, on top of all that, leaves the listener small and without torch.
-    installation.send(saved(film(np.zeros((12_500, 12_000), np.uint16), Modality="OT"), tmp_path))
+    # An object of 2 GB, on top of all that, leaves the listener small and without torch.
     listener = psutil.Process(processes[-1].pid)
-    with open(f"/proc/{listener.pid}/status") as status:  # noqa: PTH123
-        peak_kb = int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])
-    print(f"listener peak: {peak_kb * 1024 / 1e6:.0f} MB")
-    assert peak_kb * 1024 < 200e6
+    listener.rlimit(psutil.RLIMIT_AS, [listener.memory_info().vms + 2**30] * 2)
+    installation.send(huge(tmp_path))
+    print(f"listener peak: {peak_megabytes(listener.pid)} MB")
+    assert peak_megabytes(listener.pid) < 200
     assert not any("libtorch" in mapping.path for mapping in listener.memory_maps())
 
     family = [child for process in processes for child in psutil.Process(process.pid).children(recursive=True)]
@@ -96,6 +107,7 @@ def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
     assert [process.wait(60) for process in processes] == [0] * len(processes)
     assert [left for left in psutil.wait_procs(family, 30)[1] if left.status() != psutil.STATUS_ZOMBIE] == []
     verify = installation.run("audit", "verify")
+    max(tmp_path.glob("data/spool/*/*"), key=lambda path: path.stat().st_size).unlink()
     assert (verify.returncode, verify.stdout[:8]) == (0, "Verified")
     log = installation.log.read_text()
     assert not re.search("Traceback|ERROR", log)
@@ -121,7 +133,7 @@ def test_the_sr_holds_the_scores_that_evaluation_gives(tmp_path):
     assert len(evaluated) >= 5
 
     films = {name: film(np.asarray(Image.open(data.parent / name).convert("L")), bits=8) for name in evaluated}
-    with Installation(tmp_path, CHEST_ONLY) as installation:
+    with Installation(tmp_path, CHEST_ONLY, '[worker]\nprecision = "float32"\nheat_maps = false') as installation:
         installation.start("serve")
         installation.send(*(saved(item, tmp_path) for item in films.values()))
         installation.settled(len(films))
@@ -131,18 +143,3 @@ def test_the_sr_holds_the_scores_that_evaluation_gives(tmp_path):
         assert served[item.StudyInstanceUID] == pytest.approx(
             evaluated[name], abs=1.01e-4
         )  # The last digit's rounding.
-
-
-def test_the_demo(tmp_path):
-    run = wetread("demo", cwd=tmp_path)
-    assert (run.returncode, run.stderr) == (0, "")
-    for phrase in (
-        "for patient 9RG1",
-        "UNVERIFIED machine output",
-        "threshold",
-        "MACHINE DRAFT",
-        "delivered",
-        "Verified ",
-    ):
-        assert phrase in run.stdout
-    assert list(tmp_path.iterdir()) == []

@@ -16,7 +16,7 @@ from worker.ledger.database import Ledger
 from worker.ledger.states import MOVES
 from worker.ledger.tables import Job
 from worker.loops import repeating
-from worker.settings import load_settings
+from worker.settings.loading import load_settings
 
 _SETTINGS = """
 data_dir = "data"

@@ -5,7 +5,6 @@ from io import BytesIO
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -15,8 +14,9 @@ from models.bundles import MANIFEST, SHIPPED, WEIGHTS, find_bundle, open_bundle,
 from models.digests import file_sha256
 from models.errors import ModelError
 from models.evaluation import Evaluation
+from models.networks import choose_device
 from models.preprocessing import resize
-from models.reader import Reader, choose_device
+from models.reader import Reader
 from tests.support.data import examples, pixels
 from tests.support.films import LEG, RG1, chest, encoded, film
 from tests.support.needs import shared_data
@@ -42,7 +42,7 @@ def test_the_shipped_bundles_are_small():
 
 @pytest.mark.parametrize("name", ["chest", "skin", "colon", "capsule"])
 def test_the_default_bundles_figures_are_what_the_test_split_gives_through_dicom(readers, name):
-    reader = readers(name)
+    reader = readers(name).at("auto")
     manifest, colour = reader.bundle.manifest, reader.bundle.manifest.preprocessing.colour
     stated = manifest.figures[0]
     test = examples(manifest.task, f"{stated.data}.zip", "test")
@@ -50,7 +50,9 @@ def test_the_default_bundles_figures_are_what_the_test_split_gives_through_dicom
     verdicts = [reader.read(decode(BytesIO(content), colour).picture) for content in sent]
     measured = Evaluation(test, verdicts).figures(manifest.labels)
     assert (measured.split, measured.images) == (stated.split, stated.images)
-    assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.001)
+    assert measured.mean_auc.value == pytest.approx(
+        stated.mean_auc.value, abs=0.001 if reader.precision == "float32" else 0.002
+    )
     assert measured.mean_auc.value >= {"chest": 0.77, "colon": 0.97, "capsule": 0.98, "skin": 0.82}[manifest.task]
     assert measured.declined <= 0.03 * measured.images
 
@@ -146,13 +148,6 @@ def test_films_of_another_hospital_are_read_if_frontal_and_refused_if_lateral(re
     read = {name for name, picture in pictures.items() if reader.read(picture).refusal is None}
     assert (len(names), read) == (6, {name for name in names if name.endswith("-1001.png")})
     assert len(read) == 3
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_is_chosen_and_gives_the_scores_of_the_cpu(reader):
-    on_gpu = load(reader.bundle.folder, "auto")
-    assert on_gpu.device_name != "cpu"
-    assert on_gpu.read(CHEST).scores == pytest.approx(reader.read(CHEST).scores, abs=0.002)
 
 
 def test_a_missing_device_is_named():

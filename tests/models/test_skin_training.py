@@ -3,7 +3,8 @@ from PIL import Image
 
 from models import backbones
 from models.bundles import open_bundle
-from models.reader import Reader, choose_device
+from models.networks import choose_device
+from models.reader import Reader
 from tests.support.commands import wetread
 from tests.support.data import examples, pixels
 

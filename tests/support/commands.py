@@ -8,10 +8,13 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from typer.main import get_command
+
 from tests.support.servers import HOST, free_port, storescu, wait_for
+from worker.cli import app
 from worker.ledger.database import Ledger
 from worker.ledger.listing import list_jobs
-from worker.settings import load_settings
+from worker.settings.loading import load_settings
 
 WETREAD = Path(sys.executable).with_name("wetread")
 CHEST_ONLY = 'routes = [{ name = "all", model = "chest" }]\n'
@@ -19,6 +22,15 @@ CHEST_ONLY = 'routes = [{ name = "all", model = "chest" }]\n'
 
 def wetread(*arguments, timeout=600, **options):
     return subprocess.run([WETREAD, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options)
+
+
+def assert_parses(arguments):
+    """The command and its options exist, and take such values. It is not run."""
+    command, rest = get_command(app), list(arguments)
+    while rest and rest[0] in getattr(command, "commands", ()):
+        command = command.commands[rest.pop(0)]
+    assert not command.make_context(command.name, rest).args
+    assert command.callback, arguments
 
 
 def json_lines(run):
@@ -34,10 +46,12 @@ class Installation(ExitStack):
 
     def __init__(self, folder, top="", rest=""):
         super().__init__()
-        self.folder, self.port = folder, free_port()
+        self.folder, self.port, self.monitor = folder, free_port(), free_port()
         self.config, self.log = folder / "wetread.toml", folder / "log"
         listener = f"[listener]\nport = {self.port}\nquiet_seconds = 0.3"
-        self.config.write_text(f'data_dir = "data"\nlog_level = "debug"\n{top}\n{listener}\n{rest}\n')
+        self.config.write_text(
+            f'data_dir = "data"\nlog_level = "debug"\nmonitor.port = {self.monitor}\n{top}\n{listener}\n{rest}\n'
+        )
 
     def run(self, *arguments, **options):
         return wetread(*arguments, "--config", self.config, **options)

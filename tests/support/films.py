@@ -5,10 +5,12 @@ from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
 
+import highdicom as hd
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.encaps import encapsulate
+from pydicom.sr.coding import Code
 
 from dicom_node.files import parse_header
 from dicom_node.header import Header
@@ -69,6 +71,14 @@ def beside(other, pixels=None, **tags):
 def again(other, pixels=None, **tags):
     """Another object under the same UIDs."""
     return beside(other, pixels, SOPInstanceUID=other.SOPInstanceUID, SeriesInstanceUID=other.SeriesInstanceUID, **tags)
+
+
+def rejection_note(*images, title="113001", **tags):
+    """Made by highdicom, as another system would."""
+    references = hd.ko.KeyObjectSelection(Code(title, "DCM", "Rejected"), images)
+    note = hd.ko.KeyObjectSelectionDocument(images, references, uid.generate_uid(), 2, uid.generate_uid(), 1, "PACS")
+    note.update(tags)
+    return note
 
 
 def compressed(dataset, syntax, frame):

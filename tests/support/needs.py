@@ -18,6 +18,10 @@ def program(name, package):
     return shutil.which(name, path=_PATH) or lacking(f"{name} is missing: install the Debian package {package}")
 
 
+def installed(path, what):
+    return path if path.exists() else lacking(f"{path} is missing: install {what}")
+
+
 def shared_file(name):
     path = ROOT.parent / "shared" / name
     return path if path.exists() else lacking(f"../shared/{name} is missing: docs/architecture.md says what it is")

@@ -2,7 +2,20 @@
 
 import subprocess
 
+from pydicom import dcmread
+
+from dicom_node.results.report import Algorithm, Concept, Finding
 from tests.support.needs import program
+
+ALGORITHM = Algorithm("chest.test", "Chest", "ab" * 32, "1.0", Concept("51185008", "Chest"), "Mean AUC 0.5.")
+
+
+def findings(mass=0.8312):
+    return [
+        Finding("effusion", Concept("60046008", "Pleural effusion"), 0.1, 0.41, "sensitivity 60%"),
+        Finding("mass", Concept("4147007", "Mass"), mass, 0.2, "sensitivity 50%"),
+        Finding("hernia", Concept("39839004", "Diaphragmatic hernia"), 0.9, None, "not assessed"),
+    ]
 
 
 def items(container):
@@ -33,8 +46,17 @@ def scores_of(document):
     return {label: score for _, label, score, _ in groups_of(document)}
 
 
+def named_by(document, sequence="CurrentRequestedProcedureEvidenceSequence"):
+    return {
+        (item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID)
+        for series in document[sequence][0].ReferencedSeriesSequence
+        for item in series.ReferencedSOPSequence
+    }
+
+
 def assert_valid(path):
-    for name, package, marks in (("dciodvfy", "dicom3tools", ("Error", "Abort")), ("dsrdump", "dcmtk", ("E:", "F:"))):
+    dump = "dcmdump" if dcmread(path).Modality == "OT" else "dsrdump"
+    for name, package, marks in (("dciodvfy", "dicom3tools", ("Error", "Abort")), (dump, "dcmtk", ("E:", "F:"))):
         run = subprocess.run([program(name, package), path], capture_output=True, text=True, errors="replace")
         lines = (run.stdout + run.stderr).splitlines()
         assert [line for line in lines if line.startswith(marks) or " - Error - " in line] == [], name

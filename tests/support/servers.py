@@ -7,12 +7,16 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import urllib.request
 import uuid
+from base64 import b64encode
 from contextlib import contextmanager, suppress
 from io import BytesIO
+from itertools import takewhile
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import psycopg
 import redis
@@ -20,9 +24,10 @@ from pydicom import dcmread
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification
 
-from tests.support.needs import program
+from tests.support.needs import installed, program
 
 HOST = "127.0.0.1"
+_DICOMWEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
 def free_port():
@@ -41,18 +46,22 @@ def wait_for(condition, what="", ignoring=(), seconds=180):
     raise TimeoutError(f"gave up waiting for {what or condition}")
 
 
+def http_get(url, headers=()):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(urllib.request.Request(url, headers=dict(headers))) as response:
+        return response.read()
+
+
 class Server:
     """A program that runs for the length of a `with` block, and can be stopped and started again within it."""
 
     stop_signal = signal.SIGTERM
 
-    def __init__(self, command, answers, **options):
-        self._command, self._answers, self._options = command, answers, options
+    def __init__(self, command, answers, log=subprocess.DEVNULL, **options):
+        self._command, self._answers, self._options = command, answers, options | {"stdout": log, "stderr": log}
 
     def start(self):
-        self.process = subprocess.Popen(
-            self._command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **self._options
-        )
+        self.process = subprocess.Popen(self._command, **self._options)
         wait_for(self._answers, self._command[0], [OSError, redis.RedisError, psycopg.OperationalError])
 
     def stop(self, number=None):
@@ -68,24 +77,36 @@ class Server:
 
 
 class Redis(Server):
-    def __init__(self):
-        port = free_port()
-        self.url, self.client = f"redis://{HOST}:{port}/0", redis.Redis(HOST, port)
-        command = [program("redis-server", "redis-server"), "--bind", HOST, "--port", str(port), "--save", ""]
-        super().__init__(command, self.client.ping)
+    def __init__(self, conf=None):
+        self.port, password = free_port(), conf and conf.read_text().split()[1]
+        self.url, self.client = f"redis://{HOST}:{self.port}/0", redis.Redis(HOST, self.port, password=password)
+        options = ["--bind", HOST, "--port", str(self.port), "--save", ""]
+        super().__init__([program("redis-server", "redis-server"), *filter(None, [conf]), *options], self.client.ping)
+
+    @contextmanager
+    def watched(self):
+        """Gives a list, which at the end holds every command that it was sent."""
+        commands = []
+        with self.client.monitor() as monitor:
+            yield commands
+            self.client.echo("end")
+            commands += takewhile("ECHO end".__ne__, (line["command"] for line in monitor.listen()))
 
 
 class Postgres(Server):
     stop_signal = signal.SIGQUIT  # A clean end would first sync every test's database.
 
-    def __init__(self):
-        port, self._folder = free_port(), tempfile.TemporaryDirectory()
-        self._address, options = f"wetread@{HOST}:{port}", {"cwd": self._folder.name}
+    def __init__(self, password_file=None):
+        self.port = port = free_port()
+        self._folder, password = tempfile.TemporaryDirectory(), password_file.read_text() if password_file else "unused"
+        (Path(self._folder.name) / "password").write_text(password)
+        self._address, options = f"wetread:{password.strip()}@{HOST}:{port}", {"cwd": self._folder.name}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             shutil.chown(self._folder.name, "nobody")
             options["user"] = "nobody"
-        initdb = [program("initdb", "postgresql"), "-D", "data", "-U", "wetread", "-A", "trust", "-E", "UTF8"]
-        subprocess.run([*initdb, "--locale=C", "--no-sync"], check=True, capture_output=True, **options)
+        initdb = [program("initdb", "postgresql"), "-D", "data", "-U", "wetread", "-E", "UTF8"]
+        login = ["--pwfile=password", "-A", "scram-sha-256" if password_file else "trust"]
+        subprocess.run([*initdb, *login, "--locale=C", "--no-sync"], check=True, capture_output=True, **options)
         command = [program("postgres", "postgresql"), "-D", "data", "-h", HOST, "-p", str(port), "-k", ""]
         super().__init__(command, lambda: self._execute("SELECT 1"), **options)
 
@@ -103,7 +124,7 @@ class Postgres(Server):
 
 
 class Orthanc(Server):
-    def __init__(self, folder):
+    def __init__(self, folder, wetread_port=1, web=False, password=None, **more):
         self.port, self.http_port = free_port(), free_port()
         # This Orthanc cannot bind one address, so it is told to refuse every other.
         settings = {
@@ -115,17 +136,20 @@ class Orthanc(Server):
             "DicomAlwaysAllowEcho": False,
             "DicomAlwaysAllowStore": False,
             "DicomCheckModalityHost": True,
-            "DicomModalities": {"wetread": ["WETREAD", HOST, 1], "modality": ["MODALITY", HOST, 1]},
-        }
+            "DicomModalities": {"wetread": ["WETREAD", HOST, wetread_port], "modality": ["MODALITY", HOST, 1]},
+            "Plugins": [str(installed(_DICOMWEB, "the Debian package orthanc-dicomweb"))] if web else [],
+            "AuthenticationEnabled": bool(password),
+            "RegisteredUsers": {"wetread": password or ""},
+        } | more
+        self._login = {"Authorization": f"Basic {b64encode(f'wetread:{password}'.encode()).decode()}"}
+        self.url = f"http://{HOST}:{self.http_port}"
         (folder / "orthanc.json").write_text(json.dumps(settings))
         command = [program("Orthanc", "orthanc"), folder / "orthanc.json"]
         super().__init__(command, lambda: self.json("/system"), env=os.environ | {"TCP_NODELAY": "1"})
         self.destination = f'[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "{HOST}"\nport = {self.port}\n'
 
     def _get(self, path):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{HOST}:{self.http_port}{path}") as response:
-            return response.read()
+        return http_get(self.url + path, self._login)
 
     def json(self, path):
         return json.loads(self._get(path))
@@ -160,8 +184,28 @@ def scripted_pacs(port, answer=lambda event: 0, sop_classes=None):
         ae.shutdown()
 
 
+def dcmtk(name):
+    """pynetdicom installs scripts of the same names, so DCMTK's are found by way of a sibling."""
+    return Path(program("dsrdump", "dcmtk")).with_name(name)
+
+
+@contextmanager
+def storescp(*options, cwd=None):
+    """Gives its port. It cannot bind one address, so it is handed each connection as inetd would."""
+
+    class Handler(BaseRequestHandler):
+        def handle(self):
+            quiet = {"stdout": subprocess.DEVNULL, "env": os.environ | {"TCP_NODELAY": "1"}}
+            subprocess.run([dcmtk("storescp"), "--inetd", *options], stdin=self.request, cwd=cwd, **quiet)
+
+    with ThreadingTCPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
 def storescu(port, *paths, called="WETREAD", calling="MODALITY", options=()):
-    # pynetdicom installs a script of the same name, so DCMTK's is found by way of a sibling.
-    binary = Path(program("dsrdump", "dcmtk")).with_name("storescu")
-    command = [binary, "-R", "-aec", called, "-aet", calling, *options, HOST, str(port), *paths]
+    command = [dcmtk("storescu"), "-R", "-aec", called, "-aet", calling, *options, HOST, str(port), *paths]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TCP_NODELAY": "1"})

@@ -23,6 +23,7 @@ from worker.ledger import audit, replays
 from worker.ledger.database import Ledger
 from worker.ledger.listing import list_jobs
 from worker.ledger.tables import Delivery, Job, Rerun, now
+from worker.recall import recall_next
 from worker.router import Router
 from worker.runner import Runner
 from worker.scheduler import Scheduler
@@ -34,7 +35,7 @@ class Site:
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
         self.ledger = Ledger.create(settings)
-        router = Router(settings.routes, [outlet.name for outlet in settings.outlets])
+        router = Router(settings.routes, settings.wanted)
         for bundle in router.bundles.values():
             self.folder.keep_bundle(bundle)
         for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()}:
@@ -60,10 +61,12 @@ class Site:
 
     def work(self):
         self.scheduler.tick()
-        while any(map(self.runner.run, TASKS)):
+        while self.runner.run_next():
             pass
 
     def deliver(self):
+        while recall_next(self.custody, self.settings):
+            pass
         for outlet in self.settings.outlets:
             courier = Courier(self.ledger, self.folder, outlet, "WETREAD")
             while courier.deliver():
@@ -96,7 +99,7 @@ class Site:
         if self.settings.destinations:
             listed = [one.model_dump(mode="json", exclude_defaults=True) for one in self.settings.destinations]
             variables["WETREAD_DESTINATIONS"] = json.dumps(listed)
-        with mock.patch("worker.logs.configure"):
+        with mock.patch("worker.logs.configure"), mock.patch("signal.signal"):
             run = CliRunner().invoke(app, list(map(str, arguments)), env=variables, catch_exceptions=False)
         return run.exit_code, run.stdout
 
@@ -128,10 +131,10 @@ class Site:
         with self.ledger.read() as session:
             return [audit.as_json(event) for event in audit.events(session) if kind in (None, event.kind)]
 
-    def delivered(self):
+    def delivered(self, modality="SR"):
         """What has reached the default folder, in order."""
-        results = self.folder.root / "results"
-        return [dcmread(results / f"{event['sop_instance_uid']}.dcm") for event in self.events("delivered")]
+        sent = (dcmread(self.folder.results / f"{event['sop_instance_uid']}.dcm") for event in self.events("delivered"))
+        return [document for document in sent if document.Modality == modality]
 
     def problems(self, *checkpoints):
         return list(Verification(self.ledger, self.folder, checkpoints).problems())

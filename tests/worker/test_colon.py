@@ -62,7 +62,7 @@ def valid_reports(site, folder):
 def test_a_micrograph_gets_the_score_of_its_picture(site, colon, tissue, tmp_path):
     site.process(micrograph(tissue["C"]))
     text, coded = valid_reports(site, tmp_path)
-    assert scores_of(coded) == {FINDING: colon.read(tissue["C"] / np.float32(255)).scores[0]}
+    assert scores_of(coded) == {FINDING: colon.at("auto").read(tissue["C"] / np.float32(255)).scores[0]}
     assert "Flagged: Adenocarcinoma or high-grade intraepithelial neoplasia." in text_of(text)
     for phrase in ("an assumed scale", "flags most stroma"):
         assert phrase in text_of(text)
@@ -154,5 +154,5 @@ def test_slides_are_claimed_one_at_a_time(site, tissue):
     for _ in range(2):
         site.receive(micrograph(tissue["n"]))
     site.scheduler.tick()
-    site.runner.run("colon")
+    site.runner.run_next()
     assert site.statuses() == ["done", "queued"]

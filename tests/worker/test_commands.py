@@ -1,5 +1,6 @@
 """The short commands, and the mistakes that users make with all of them."""
 
+import json
 import os
 import shutil
 import socket
@@ -10,7 +11,8 @@ import pytest
 from pydicom import dcmread
 
 from tests.support.commands import Installation, json_lines, wetread
-from tests.support.films import LEG, NAME, RG1, corrupt, film, saved
+from tests.support.films import LEG, NAME, RG1, corrupt, film, rejection_note, saved
+from tests.support.needs import program
 from tests.support.reports import assert_valid, scores_of
 from tests.support.servers import HOST, free_port, scripted_pacs
 
@@ -37,12 +39,25 @@ def test_read_routes_a_folder_and_writes_valid_reports(tmp_path):
     assert (draft["model"], draft["findings"], chest["text"]) == ("chest-report", chest["findings"], None)
     assert "could be a mass" in draft["text"]
     assert (no_draft["status"], no_draft["text"]) == ("failed", None)
-    assert scores_of(dcmread(tmp_path / chest["files"][1])) == {
+    assert scores_of(dcmread(tmp_path / chest["files"][-1])) == {
         item["label"]: item["score"] for item in chest["findings"]
     }
     for path in (tmp_path / "out").iterdir():
         assert_valid(path)
     assert {path.name for path in tmp_path.iterdir()} == {"export", "out"}
+
+
+def test_read_takes_an_export_with_a_dicomdir_a_bare_file_and_a_rejection_note(make_site, tmp_path):
+    (export := tmp_path / "export").mkdir()
+    saved(film(), export).rename(export / "IM1")
+    subprocess.run([program("dcmmkdir", "dcmtk"), "+I", "IM1"], cwd=export, check=True)
+    subprocess.run([program("dcmconv", "dcmtk"), "-F", "+ti", saved(film(), tmp_path), export / "BARE"], check=True)
+    saved(rejected := film(), export).rename(export / "IM2")
+    saved(rejection_note(rejected), export).rename(export / "KO")
+    status, said = make_site().command("read", export / "DICOMDIR", "--model", "chest", "--json")
+    bare, indexed, withdrawn = map(json.loads, said.splitlines())
+    assert (status, bare["status"], bare["findings"]) == (0, "done", indexed["findings"])
+    assert (withdrawn["status"], withdrawn["reason"][:28]) == ("unrouted", "a rejection note withdrew it")
 
 
 def test_naming_the_model_skips_the_routes_but_not_the_check_of_the_pixels(tmp_path):
@@ -121,6 +136,8 @@ def test_backbone_not_downloadable(tmp_path):
         (["work", "--model", "knee"], "", "there is no model 'knee'"),
         (["work", "--device", "gpu"], "", "auto, cpu, cuda"),
         (["read", "nowhere.dcm"], "", "there is no file or folder nowhere.dcm"),
+        (["pull", "--accession", "A*"], "", "no wildcard"),
+        (["pull", "--since", "2020-01-01"], "", "name with --from"),
         (["audit", "verify"], "", "there is no ledger"),
     ],
 )

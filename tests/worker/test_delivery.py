@@ -3,10 +3,11 @@ from io import BytesIO
 import pytest
 from pydicom import dcmread, uid
 
-from tests.support.films import film
+from tests.support.films import again, chest, film
+from tests.support.reports import named_by, scores_of
 from tests.support.servers import HOST, free_port, scripted_pacs
 from worker.delivery import Courier
-from worker.settings import Destination
+from worker.settings.sections import Destination
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_a_refused_class_is_parked_with_its_cause_until_it_is_resent(site, port)
             site.pass_time()
             site.deliver()
     assert len(received) == 1
-    assert waiting(site) == (1, f"PACS at {HOST}:{port} does not accept Comprehensive SR Storage")
+    assert waiting(site) == (1, "pacs does not accept Comprehensive SR Storage")
     assert len(site.events("parked")) == site.jobs()[0]["parked"] == 1
     with scripted_pacs(port) as received:
         site.deliver()
@@ -77,6 +78,37 @@ def test_a_refused_class_is_parked_with_its_cause_until_it_is_resent(site, port)
         assert site.command("resend", "--parked") == (0, "Job 1: 1 object(s) will go to pacs.\n")
         site.deliver()
     assert (len(received), waiting(site)) == (1, (0, None))
+
+
+def test_a_class_that_the_pacs_takes_is_negotiated_and_is_what_a_rejection_note_names(site, port, tmp_path):
+    classes = [uid.EnhancedSRStorage, uid.KeyObjectSelectionDocumentStorage]
+    with scripted_pacs(port, sop_classes=classes) as received:
+        site.deliver()
+        site.process(again(dcmread(next(site.folder.root.glob("spool/*/*"))), PatientID="RIGHT"))
+    text, coded, *later = (dcmread(BytesIO(content)) for content in received)
+    (note,) = (one for one in later if one.Modality == "KO")
+    assert named_by(note) == {(uid.EnhancedSRStorage, one.SOPInstanceUID) for one in (text, coded)}
+    assert not (tmp_path / "copy" / f"{coded.SOPInstanceUID}.dcm").exists()
+    assert coded.SOPInstanceUID in [event["sop_instance_uid"] for event in site.events("delivered")]
+    assert (len(scores_of(coded)), site.problems()) == (14, [])
+
+
+def test_each_destination_gets_the_objects_and_the_class_that_it_asks_for(make_site, tmp_path):
+    wishes = {
+        "all": {},
+        "people": {"objects": ["text", "heat-map"]},
+        "old": {"objects": "coded", "sr_class": "enhanced"},
+    }
+    site = make_site(
+        destinations=[{"name": name, "folder": tmp_path / name, **wish} for name, wish in wishes.items()], worker={}
+    )
+    site.process(first := film())
+    got = {name: {dcmread(path).SOPClassUID for path in (tmp_path / name).iterdir()} for name in wishes}
+    people = {uid.BasicTextSRStorage, uid.SecondaryCaptureImageStorage}
+    assert got == {"all": {*people, uid.ComprehensiveSRStorage}, "people": people, "old": {uid.EnhancedSRStorage}}
+    site.process(again(first, chest(1.1)))
+    old, new = sorted(map(dcmread, (tmp_path / "old").iterdir()), key=lambda one: "PredecessorDocumentsSequence" in one)
+    assert named_by(new, "PredecessorDocumentsSequence") == {(old.SOPClassUID, old.SOPInstanceUID)}
 
 
 def test_a_destination_that_is_down_is_left_alone_for_a_while(site, port):

@@ -7,6 +7,7 @@ import pytest
 from pydicom import dcmread, uid
 
 from models.bundles import MANIFEST
+from models.reader import Reader
 from models.report import drafter as drafter_module
 from models.report.meaning import meaning
 from tests.support.films import LEG, RG1, again, beside, chest, film, saved
@@ -116,3 +117,16 @@ def test_the_audit_covers_the_classifier_behind_a_draft(make_site, reader):
     site.process(film())
     (site.folder.root / "bundles" / reader.bundle.digest / "weights.safetensors").write_bytes(b"other")
     assert "is not the file that its manifest names" in site.problems()[0]
+
+
+def test_a_draft_waits_for_the_classifier_and_takes_its_recorded_scores(make_site, monkeypatch):
+    site = make_site(routes=[{**DRAFT_ONLY[0], "priority": 0}, {"name": "chest", "model": "chest"}])
+    site.receive(film())
+    site.scheduler.tick()
+    site.runner.run_next()
+    with monkeypatch.context() as other_machine:
+        other_machine.delattr(Reader, "read")
+        site.work()
+    classified, drafted = site.events("result")
+    assert (drafted["model"], drafted["images"]) == ("chest-report", classified["images"])
+    assert [row["verdict"] for row in site.replay()] == ["identical"] * 2

@@ -2,10 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.support.films import NAME, beside, chest, film
 from tests.support.reports import text_of
+from tests.support.servers import wait_for
+from tests.support.slides import micrograph
 from worker import reading
 from worker.ledger import leases
 from worker.ledger.database import Ledger
@@ -45,6 +48,42 @@ def test_urgent_jobs_come_first(make_site):
     site = make_site(routes=[urgent, Route(name="rest", model="chest")])
     queue(site, film(), film(StationName="ER 2"))
     assert [job.route for job in claim(site.ledger)] == ["urgent", "rest"]
+
+
+def test_the_most_urgent_model_comes_first(make_site):
+    site = make_site(
+        routes=[
+            Route(name="s", model="skin", called_ae="SKIN", priority=1),
+            Route(name="c", model="chest", called_ae="WETREAD"),
+        ]
+    )
+    site.receive(film())
+    site.receive(film(), called_ae="SKIN")
+    site.scheduler.tick()
+    site.runner.run_next()
+    assert site.statuses() == ["queued", "declined"]
+
+
+@pytest.mark.parametrize("died", [False, True])
+def test_a_film_is_read_while_a_slide_is_unless_that_has_seen_its_worker_die(make_site, monkeypatch, died):
+    site, seen = make_site(), []
+
+    def long_slide(*_):
+        queue(site, film())
+        if not died:
+            wait_for(lambda: site.statuses()[1] == "done", seconds=60)
+        with site.ledger.read() as session:
+            seen.append((site.statuses(), session.get(Job, 1).alone))
+        return {}
+
+    monkeypatch.setattr(reading, "read_slides", long_slide)
+    queue(site, micrograph(np.zeros((224, 224, 3), np.uint8)))
+    if died:
+        with site.ledger.write() as session:
+            leases.claim(session, Job, "colon", 1, 30)
+        die(site)
+    site.runner.run_next()
+    assert seen == [(["running", "queued" if died else "done"], died)]
 
 
 def test_a_renewed_lease_holds(site):

@@ -152,7 +152,8 @@ def test_a_replay_waits_for_live_work_of_any_model_and_survives_its_workers(site
     number = site.start_replay()
     site.receive(film(Modality="SM", BodyPartExamined="COLON"))
     site.scheduler.tick()
-    assert not site.runner.run("chest")
+    site.runner.run_next()
+    assert (site.statuses()[-1], verdicts(site.replayed(number))) == ("declined", [None, None])
     for _ in range(4):
         with site.ledger.write() as session:
             assert leases.claim(session, Rerun, "chest", 4, 30)[0].job_id == 1
@@ -166,7 +167,7 @@ def test_a_cancelled_replay_leaves_the_queue(site):
     site.process(film())
     site.start_replay()
     assert site.command("replay", "--cancel", 1)[0] == 0
-    assert not site.runner.run("chest")
+    assert not site.runner.run_next()
     assert json.loads(site.command("replay", "--list", "--json")[1])["not_replayable"] == 1
     assert "@" in site.events("replay_ended")[0]["cancelled_by"]
 

@@ -5,16 +5,12 @@ import pytest
 from pydicom import dcmread, uid
 
 from tests.support.films import LEG, PATIENT_ID, again, beside, chest, corrupt, encoded, film
-from tests.support.reports import groups_of, text_of
+from tests.support.reports import groups_of, named_by, text_of
 from worker.routes import Route
 
 
 def predecessors(document):
-    return {
-        item.ReferencedSOPInstanceUID
-        for series in document.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
-        for item in series.ReferencedSOPSequence
-    }
+    return {instance for _, instance in named_by(document, "PredecessorDocumentsSequence")}
 
 
 def test_the_same_image_again_changes_nothing(site):
@@ -53,7 +49,7 @@ def test_a_late_image_gives_a_result_that_names_the_one_it_replaces(site):
     site.process(first)
     site.process(second := beside(first, chest(1.1)))
     *old, text, coded = site.delivered()
-    assert predecessors(text) == predecessors(coded) == {document.SOPInstanceUID for document in old}
+    assert [predecessors(text), predecessors(coded)] == [{document.SOPInstanceUID} for document in old]
     assert {group[0] for group in groups_of(coded)} == {first.SOPInstanceUID, second.SOPInstanceUID}
 
 
@@ -168,6 +164,15 @@ def test_an_unrouted_image_is_read_when_it_is_sent_to_a_title_that_routes(make_s
     site.receive(image, called_ae="CHEST")
     site.process(image)
     assert site.statuses() == ["unrouted", "done"]
+
+
+def test_a_recorded_result_goes_out_once_a_route_that_sends_takes_the_same_image(make_site):
+    routes = [Route(name="live", model="chest", called_ae="LIVE"), Route(name="trial", model="chest", destinations=[])]
+    site, image = make_site(routes=routes), film()
+    site.process(image)
+    site.receive(image, called_ae="LIVE")
+    site.process()
+    assert (site.statuses(), len(site.delivered())) == (["done", "unchanged"], 2)
 
 
 def test_a_route_can_record_only(make_site):

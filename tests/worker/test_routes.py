@@ -1,7 +1,10 @@
+import json
+from datetime import date
+
 import pytest
 from pydicom import Dataset, uid
 
-from tests.support.films import film, header_of
+from tests.support.films import film, header_of, saved
 from tests.support.slides import item
 from worker.default_routes import DEFAULT_ROUTES
 from worker.routes import Route
@@ -29,7 +32,7 @@ UNLABELLED = {"BodyPartExamined": None, "SpecificCharacterSet": "ISO_IR 192"}
 )
 def test_default_routes(tags, taken):
     header = header_of(film(**tags))
-    assert any(route.takes(header) for route in DEFAULT_ROUTES) is taken
+    assert any(not route.objection(header) for route in DEFAULT_ROUTES) is taken
 
 
 def specimen(description, meaning=None):
@@ -55,7 +58,7 @@ def specimen(description, meaning=None):
 )
 def test_the_colon_model_needs_evidence_of_colon(tags, called, taken):
     header = header_of(film(**{"Modality": "SM", "BodyPartExamined": None} | tags))
-    assert {route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)} == (
+    assert {route.model for route in DEFAULT_ROUTES if not route.objection(header, "PACS", called)} == (
         {"colon"} if taken else set()
     )
 
@@ -81,7 +84,9 @@ def test_the_colon_model_needs_evidence_of_colon(tags, called, taken):
 def test_the_other_models_need_evidence_or_their_own_title(tags, called, model):
     usual = {"SOPClassUID": uid.VLEndoscopicImageStorage, "Modality": "ES", "BodyPartExamined": None}
     header = header_of(film(**usual | tags))
-    assert " ".join(route.model for route in DEFAULT_ROUTES if route.takes(header, "PACS", called)) == (model or "")
+    assert " ".join(route.model for route in DEFAULT_ROUTES if not route.objection(header, "PACS", called)) == (
+        model or ""
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,6 +101,8 @@ def test_the_other_models_need_evidence_or_their_own_title(tags, called, model):
         ({"missing": "StationName"}, True),
         ({"calling_ae": ["ER", "PACS"], "called_ae": "WETREAD"}, True),
         ({"calling_ae": "ER"}, False),
+        ({"max_age_days": (date.today() - date(2024, 1, 31)).days + 1}, True),
+        ({"max_age_days": 30}, False),
         ({"called_ae": "CHEST"}, False),
     ],
 )
@@ -103,4 +110,24 @@ def test_rules(rule, taken):
     region = Dataset()
     region.CodeValue = "51185008"
     header = header_of(film(ImageType=["ORIGINAL", "PRIMARY"], AnatomicRegionSequence=[region]))
-    assert Route(name="rule", model="chest", **rule).takes(header, "PACS", "WETREAD") is taken
+    assert (Route(name="rule", model="chest", **rule).objection(header, "PACS", "WETREAD") is None) is taken
+
+
+def test_the_route_tester_says_which_takes_each_file_and_why_the_others_do_not(make_site, tmp_path):
+    site, files = make_site(), [saved(film(), tmp_path), saved(film(BodyPartExamined="[b]KNEE"), tmp_path)]
+    status, said = site.command("routes", "test", *files, "--called-ae", "WETREAD_CHEST", "--json")
+    chest, knee = ({row["route"]: row["reason"] for row in json.loads(line)["routes"]} for line in said.splitlines())
+    assert (status, [name for name, reason in chest.items() if not reason]) == (0, ["chest", "draft"])
+    assert chest["chest-called"] == "it fits, but 'chest' comes first"
+    assert chest["chest-described"].startswith("it has no AnatomicRegionSequence or SeriesDescription")
+    assert chest["skin-called"] == "it was not sent to WETREAD_SKIN"
+    assert knee["chest-unlabelled"] == "BodyPartExamined is '[b]KNEE', which the route rules out"
+    assert knee["chest-called"] is None
+    status, said = site.command("routes", "test", files[1], __file__)
+    assert status == 1
+    for phrase in (
+        "taken by no route",
+        "BodyPartExamined is '[b]KNEE', and the route wants *chest*",
+        "not a DICOM file",
+    ):
+        assert phrase in said

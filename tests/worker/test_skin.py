@@ -17,7 +17,9 @@ def test_dermoscopy_is_read_unasked(make_site, readers):
     site, image = make_site(), photograph(uid.DermoscopicPhotographyImageStorage, "DMS")
     site.process(image)
     text, coded = sorted(site.delivered(), key=lambda document: document.SeriesNumber)
-    assert scores_of(coded) == {"melanoma": readers("skin").read(image.pixel_array / np.float32(255)).scores[0]}
+    assert scores_of(coded) == {
+        "melanoma": readers("skin").at("auto").read(image.pixel_array / np.float32(255)).scores[0]
+    }
     assert "does not look for other skin cancers" in text_of(text)
     for path in (site.folder.root / "results").iterdir():
         assert_valid(path)

@@ -4,12 +4,12 @@ import sys
 
 import typer
 
+from dicom_node.errors import PeerError, RefusedError
 from models.errors import ModelError
-from worker.cli import audit, bundles, daemon, jobs, learning, read, replay, retention
+from worker.cli import audit, bundles, daemon, init, jobs, learning, pull, read, replay, retention, routes, status
 from worker.errors import ServiceError, SettingsError
 
 _EXTRAS = {
-    "data_store": "demo",
     "gensim": "train",
     "psycopg": "postgres",
     "pycocoevalcap": "meteor",
@@ -24,8 +24,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (daemon.app, read.app, jobs.app, audit.app, replay.app, retention.app, bundles.app, learning.app):
-    app.add_typer(commands)
+for commands in (init, daemon, status, read, routes, pull, jobs, audit, replay, retention, bundles, learning):
+    app.add_typer(commands.app)
 
 
 def main() -> None:
@@ -38,14 +38,14 @@ def main() -> None:
         app(prog_name="wetread")
     except SettingsError as error:
         _fail(str(error), 2)
-    except (ServiceError, ModelError, OSError, DBAPIError) as error:
+    except (ServiceError, ModelError, PeerError, RefusedError, OSError, DBAPIError) as error:
         _fail(describe(error), 1)
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
             raise
-        _fail(f"this needs the '{extra}' extra: in wetread's folder, run pip install '.[{extra}]'", 2)
+        _fail(f"this needs the '{extra}' extra: install wetread again, with [{extra}] after its folder or wheel", 2)
 
 
-def _fail(message: str, status: int) -> None:
+def _fail(message: str, code: int) -> None:
     print(f"wetread: {message}", file=sys.stderr)
-    sys.exit(status)
+    sys.exit(code)

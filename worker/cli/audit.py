@@ -25,14 +25,13 @@ def verify(
     json: Json = False,
 ) -> None:
     """Check every record of the chain, and every file that it vouches for."""
-    from worker.data_folder import DataFolder
     from worker.ledger.audit import Checkpoint
     from worker.ledger.database import Ledger
     from worker.verification import Verification
 
     settings = start(config)
     kept = [Checkpoint(int(record), digest.lower()) for one in checkpoint or () for record, digest in _checkpoints(one)]
-    verification = Verification(Ledger.existing(settings), DataFolder(settings.data_dir), kept)
+    verification = Verification(Ledger.existing(settings), settings.data_folder, kept)
     problems = 0
     for problem in verification.problems():
         problems += 1

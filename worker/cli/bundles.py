@@ -11,13 +11,14 @@ from models.bundles import shipped_bundles
 from models.data.tables import word
 from models.manifest import Manifest
 from models.report.manifest import DraftManifest
+from worker import durable
 from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.cli.making import Model, Out, Tag, check_new, load_reader
 from worker.errors import SettingsError
 from worker.router import Router
 
 app = typer.Typer()
-models_app = typer.Typer(help="Look at the bundles, or teach one a class.", no_args_is_help=True)
+models_app = typer.Typer(help="List the bundles, fetch their backbones, or teach one a class.", no_args_is_help=True)
 app.add_typer(models_app, name="models")
 
 
@@ -34,6 +35,22 @@ def list_bundles(config: Config = None, json: Json = False) -> None:
         rows.append((manifest.name, digest[:12], *_summary(manifest)))
     if not json:
         print_table(("bundle", "digest", "findings assessed", "figure (95% interval)", "measured on"), rows)
+
+
+@models_app.command()
+def pull(
+    folder: Annotated[Path, typer.Argument(help="Where to put them.", file_okay=False)] = Path("backbones"),
+    config: Config = None,
+) -> None:
+    """Fetch the backbones of the shipped and the routed bundles, for a machine with no internet."""
+    settings = start(config)
+    bundles = [*shipped_bundles(), *Router(settings.routes).bundles.values()]
+    for backbone in dict.fromkeys(bundle.manifest.backbone for bundle in bundles):
+        durable.write(
+            folder / settings.data_folder.backbone(backbone.sha256).name, backbones.verified(backbone).read_bytes()
+        )
+        print(f"Fetched {backbone.name}.")
+    print(f"Copy {folder} to that machine, and name it there as the setting backbones_dir.")
 
 
 def _summary(manifest: Manifest | DraftManifest) -> tuple[str, str, str]:
@@ -68,5 +85,5 @@ def enroll(
     from worker.pictures import load_picture
 
     examples = {str(path): load_picture(path, colour=True) for path in images}
-    bundle = enrol(reader, backbones.verified(manifest.backbone), name, examples, out, tag)
+    bundle = enrol(reader, start(None).data_folder.find_backbone(manifest.backbone), name, examples, out, tag)
     print(f"Wrote {bundle.manifest.name} to {out}. Results mark {name} as unvalidated until you run wetread calibrate.")

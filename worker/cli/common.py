@@ -11,18 +11,27 @@ from rich.table import Table
 from rich.text import Text
 
 from worker import logs
-from worker.settings import CONFIG_VARIABLE, Settings, load_settings
+from worker.errors import SettingsError
+from worker.settings import Settings
+from worker.settings.loading import CONFIG_VARIABLE, load_settings
 
 Config = Annotated[Path | None, typer.Option("--config", envvar=CONFIG_VARIABLE, help="The settings, as TOML.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this, the command only says what it would do.")]
+DAY = ["%Y-%m-%d", "%Y%m%d"]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 def start(config: Path | None, device: str | None = None) -> Settings:
     settings = load_settings(config, device)
-    logs.configure(settings.log_level)
+    logs.configure(settings.log_level, settings.log_format)
     return settings
+
+
+def require(paths: Sequence[Path]) -> Sequence[Path]:
+    if absent := [path for path in paths if not path.exists()]:
+        raise SettingsError(f"there is no file or folder {absent[0]}")
+    return paths
 
 
 def work_arguments(config: Path | None, models: Sequence[str] = (), device: str | None = None) -> list[str]:

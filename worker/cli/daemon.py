@@ -1,5 +1,7 @@
 """The commands that keep running, and their test."""
 
+import threading
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -10,6 +12,7 @@ from worker.cli.common import Config, Device, Json, print_json, start, work_argu
 from worker.errors import SettingsError, as_usage_error
 from worker.logs import describe
 from worker.loops import stop_on_signal
+from worker.monitoring.server import ready_while, serving
 from worker.supervisor import attach, supervise
 
 app = typer.Typer()
@@ -41,6 +44,7 @@ def work(
     config: Config = None,
     model: Annotated[list[str] | None, typer.Option(help="Take only this model's jobs. May be repeated.")] = None,
     device: Device = None,
+    health_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve /healthz and /readyz here.")] = None,
     supervisor: Annotated[int | None, typer.Option(hidden=True)] = None,
     replays_only: Annotated[bool, typer.Option("--replays-only", hidden=True)] = False,
 ) -> None:
@@ -50,7 +54,10 @@ def work(
         for name in models:
             registry.task(name)
     if supervisor is None:
-        raise typer.Exit(supervise(work_arguments(config, models, device), stop_on_signal()))
+        ready = threading.Event()
+        pages = {"/readyz": lambda: ready_while(ready)}
+        with serving(settings.monitor.host, health_port, pages) if health_port else nullcontext():
+            raise typer.Exit(supervise(work_arguments(config, models, device), stop_on_signal(), ready=ready))
     if replays_only:
         from worker import builtin_worker
 
@@ -74,7 +81,6 @@ def demo() -> None:
 @app.command()
 def check(config: Config = None, json: Json = False) -> None:
     """Test the settings, data folder, database, broker, models and destinations."""
-    from dicom_node.errors import PeerError
     from worker.checks import checks
 
     all_ok = True
@@ -84,7 +90,7 @@ def check(config: Config = None, json: Json = False) -> None:
         except ModuleNotFoundError:
             raise
         except Exception as error:  # One failure must not hide the next.
-            ok, detail = False, str(error) if isinstance(error, PeerError | SettingsError) else describe(error)
+            ok, detail = False, str(error) if isinstance(error, SettingsError) else describe(error)
         all_ok &= ok
         if json:
             print_json({"check": name, "ok": ok, "detail": detail})

@@ -80,14 +80,15 @@ def resend(
     settings, names = start(config), destination or []
     if bool(numbers) == parked:
         raise SettingsError("give either the jobs' numbers or --parked")
-    if unknown := set(names).difference(outlet.name for outlet in settings.outlets):
+    if unknown := set(names).difference(settings.wanted):
         raise SettingsError(f"there is no destination {min(unknown)!r} in the settings")
     ledger = Ledger.existing(settings)
     with ledger.read() as session:
         numbers = numbers or interventions.with_parked_deliveries(session, names)
     if not numbers:
         print("Nothing is parked.")
-    _each(ledger, numbers, lambda session, job, operator: interventions.resend(session, job, names, operator, parked))
+    where = {name: settings.wanted[name] for name in names}
+    _each(ledger, numbers, lambda session, job, operator: interventions.resend(session, job, where, operator, parked))
 
 
 def _each(ledger: "Ledger", numbers: Iterable[int], act: "Callable[[Session, int, str], str]") -> None:

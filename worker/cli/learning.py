@@ -45,8 +45,8 @@ def train(
     with as_usage_error(ModelError):
         options = choose_options(registry.task(task).module("options").PRESETS, preset, changes or ())
     recipe = Recipe(out.resolve(), tag, credit, caveat, options, seed, settings.worker.device)
-    examples, load = _labelled(task, data)
-    _print_bundle(registry.task(task).module("training").train(recipe, examples, load))
+    training = registry.task(task).module("training")
+    _print_bundle(training.train(recipe, *_labelled(task, data)))
     print(f"Its checkpoints, in {recipe.checkpoint_dir}, can be deleted.")
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from models import backbones
 from models.bundles import find_bundle
 from models.errors import ModelError
 from models.manifest import WORD
@@ -35,9 +34,11 @@ def load_model(model: str, device: str | None) -> "Loaded":
         bundle = find_bundle(model)
 
     from models.loading import load
-    from models.reader import choose_device
+    from models.networks import choose_device
 
-    return load(bundle, backbones.verified(bundle.manifest.backbone), choose_device(settings.worker.device))
+    return load(
+        bundle, settings.data_folder.find_backbone(bundle.manifest.backbone), choose_device(settings.worker.device)
+    )
 
 
 def load_reader(model: str, device: str | None) -> "Reader":

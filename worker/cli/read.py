@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from worker.cli.common import Config, Device, Json, print_json, start
+from worker.cli.common import Config, Device, Json, print_json, require, start
 from worker.errors import SettingsError
 from worker.routes import Route
 
@@ -16,19 +16,18 @@ app = typer.Typer()
 def read(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
     model: Annotated[str | None, typer.Option(help="Skip the routes: a model, a bundle's name or its folder.")] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the Structured Reports into this folder.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the results as DICOM into this folder.")] = None,
     json: Json = False,
     config: Config = None,
     device: Device = None,
 ) -> None:
     """Route and read files as the daemon would, with no database, and send nothing."""
     settings = start(config, device)
-    if absent := [path for path in paths if not path.exists()]:
-        raise SettingsError(f"there is no file or folder {absent[0]}")
+    require(paths)
     if model:
         settings = settings.model_copy(update={"routes": (Route(name="command line", model=model),)})
 
-    from dicom_node.sr.text import wording_of
+    from dicom_node.results.text import wording_of
     from worker.offline import read_paths
 
     statuses = set()

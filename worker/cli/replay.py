@@ -12,7 +12,7 @@ import typer
 from models import registry
 from models.errors import ModelError
 from worker import identity
-from worker.cli.common import Config, Device, Json, print_json, print_table, start, work_arguments
+from worker.cli.common import DAY, Config, Device, Json, print_json, print_table, start, work_arguments
 from worker.errors import ServiceError, SettingsError, as_usage_error
 from worker.loops import stop_on_signal
 from worker.settings import Settings
@@ -25,15 +25,14 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_DAY = ["%Y-%m-%d", "%Y%m%d"]
 _LAST = 2**31 - 1
 
 
 @app.command()
 def replay(
     everything: Annotated[bool, typer.Option("--all", help="Every job that has a result.")] = False,
-    since: Annotated[datetime | None, typer.Option(formats=_DAY, help="Jobs of this day and later.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=_DAY, help="Jobs of this day and earlier.")] = None,
+    since: Annotated[datetime | None, typer.Option(formats=DAY, help="Jobs of this day and later.")] = None,
+    until: Annotated[datetime | None, typer.Option(formats=DAY, help="Jobs of this day and earlier.")] = None,
     study: Annotated[str | None, typer.Option(help="A Study Instance UID.")] = None,
     accession: Annotated[str | None, typer.Option(help="An accession number.")] = None,
     model: Annotated[str | None, typer.Option(help="Only this model's jobs.")] = None,
@@ -90,10 +89,9 @@ def replay(
 
 def _start(settings: Settings, ledger: "Ledger", selection: "Selection", bundle: str | None) -> int:
     from models.bundles import find_bundle
-    from worker.data_folder import DataFolder
     from worker.ledger import replays
 
-    folder = DataFolder.existing(settings.data_dir)
+    folder = settings.data_folder.existing()
     with as_usage_error(ModelError):
         if selection.model:
             registry.task(selection.model)

@@ -53,7 +53,7 @@ def erase(
 
     if (patient_id is None) == (study is None):
         raise SettingsError("give either --patient-id or --study")
-    custody = _custody(start(config))
+    custody = _custody(settings := start(config))
     with custody.ledger.write() if yes else custody.ledger.read() as session:
         if patient_id is None:
             studies = retention.studies_with_patient_of(session, study or "")
@@ -71,7 +71,7 @@ def erase(
         f"and the patient ID and accession number of {removal.studies} study(ies)."
     )
     for destination, uids in removal.elsewhere.items():
-        if destination != "folder" or not custody.folder.results.is_dir():
+        if destination != "folder" or settings.destinations:
             print(f"Out of reach, at {destination}: {' '.join(uids)}")
     if not yes:
         print(_NOT_YET)
@@ -81,7 +81,6 @@ def erase(
 
 def _custody(settings: Settings) -> "Custody":
     from worker.custody import Custody
-    from worker.data_folder import DataFolder
     from worker.ledger.database import Ledger
 
-    return Custody(Ledger.existing(settings), DataFolder.existing(settings.data_dir))
+    return Custody(Ledger.existing(settings), settings.data_folder.existing())

@@ -36,6 +36,8 @@ class Ledger:
     def create(cls, settings: Settings) -> "Ledger":
         """Open the ledger, making or upgrading its tables as needed."""
         ledger = cls(settings)
+        if ledger.engine.dialect.name == "sqlite" and not (file := Path(ledger.engine.url.database or "")).exists():
+            file.touch(0o600)
         ledger._migrate()
         return ledger
 

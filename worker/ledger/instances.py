@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
 from dicom_node.listener import Arrival
-from worker.ledger import audit, results, studies
-from worker.ledger.tables import Instance, Job, Study, now
+from dicom_node.rejections import PATIENT_SAFETY, RETENTION, TITLES, WITHDRAWN, Note
+from worker.ledger import audit, pulls, results, studies
+from worker.ledger.tables import Instance, Job, Rejection, Study, now
 from worker.router import Order
 
 
@@ -25,11 +26,10 @@ def admit(
     """Record an arrival. With no header it could not be parsed; `reason` says why it has no orders."""
     study = studies.find_or_open(session, header, arrival.sha256, quiet_at)
     instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
-    holder = instance
-    if header is not None:
-        holder = session.scalar(
-            select(Instance).where(Instance.sop_instance_uid == header.sop_instance_uid, Instance.current)
-        )
+    holder = _holder(session, header.sop_instance_uid) if header else instance
+    pull = pulls.under_way(session, study.study_uid) if orders else None
+    if orders and header and _rejected(session, study, header.sop_instance_uid):
+        orders, reason = {}, WITHDRAWN
     audit.record(
         session,
         "received",
@@ -46,9 +46,10 @@ def admit(
 
     # A copy that comes by a way that no route takes does not call off what was ordered for the first.
     standing = holder.orders if holder is not None and holder.study is study else {}
-    wanted = standing | {
-        model: {**asdict(order), "destinations": list(order.destinations)} for model, order in orders.items()
-    }
+    wanted = standing | {model: asdict(order) for model, order in orders.items()}
+    if pull:
+        wanted = {model: asdict(pulls.order(pull, order)) for model, order in orders.items()}
+        wanted |= {model: order for model, order in standing.items() if model not in wanted or order["destinations"]}
     changed = holder is not instance or wanted != standing or instance.pruned
     if holder is not None and holder is not instance:
         _displace(session, holder, instance, quiet_at)
@@ -61,6 +62,22 @@ def admit(
     elif study.quiet_at is not None:
         study.quiet_at = quiet_at
     return study
+
+
+def reject(session: Session, study: Study, note: Note, quiet_at: datetime) -> None:
+    """Withdraw the objects that a note names, under whichever patient its study has them."""
+    named = {uid: _holder(session, uid) for uid in sorted(note.instances)}
+    audit.record(session, "rejected", study, title=TITLES[note.title], instances=list(named))
+    for uid, holder in named.items():
+        if holder and holder.study.study_uid != study.study_uid:
+            continue
+        owner = holder.study if holder else study
+        if note.title != RETENTION and not _rejected(session, owner, uid):  # What expired may be sent again.
+            session.add(Rejection(study_id=owner.id, sop_instance_uid=uid))
+        if holder and holder.orders:
+            holder.orders, holder.reason = {}, WITHDRAWN
+            results.withdraw(session, owner, uid, note.title, "a rejection note names one of its images")
+            studies.revise(session, owner, quiet_at)
 
 
 def expire(session: Session, before: datetime, limit: int) -> list[str]:
@@ -83,6 +100,15 @@ def any_pruned(session: Session, job: Job) -> bool:
     return not set(job.inputs).isdisjoint(session.scalars(pruned))
 
 
+def _holder(session: Session, sop_instance_uid: str) -> Instance | None:
+    return session.scalar(select(Instance).where(Instance.sop_instance_uid == sop_instance_uid, Instance.current))
+
+
+def _rejected(session: Session, study: Study, sop_instance_uid: str) -> bool:
+    named = (Rejection.sop_instance_uid == sop_instance_uid, Rejection.study_id == study.id)
+    return session.scalar(select(Rejection.id).where(*named)) is not None
+
+
 def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime) -> None:
     """Two objects have one UID. Both are kept and the newer is read."""
     old.current = False
@@ -97,5 +123,6 @@ def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime
         moved_to_study=new.study.id if moved else None,
     )
     if moved and old.orders:
-        results.withdraw(session, old.study, old.sop_instance_uid)
+        cause = "an image now belongs to another patient or study"
+        results.withdraw(session, old.study, old.sop_instance_uid, PATIENT_SAFETY, cause)
         studies.revise(session, old.study, quiet_at)

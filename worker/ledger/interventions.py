@@ -1,6 +1,6 @@
 """What an operator can do to a job and its deliveries. Each returns what it did, in words."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -34,25 +34,28 @@ def cancel(session: Session, job_id: int, operator: str) -> str:
     if job.status in MOVES:
         jobs.call_off(session, job, JobStatus.CANCELLED, "an operator cancelled it")
         return f"Job {job_id} is cancelled. Nothing goes to the PACS for it."
-    if result and (count := outbox.cancel(session, result, "an operator cancelled it")):
+    if result and (count := outbox.cancel(session, result, "an operator cancelled it", notes_too=True)):
         return f"Job {job_id}: {count} undelivered object(s) will not be sent."
     raise SettingsError(f"job {job_id} is {job.status} and has nothing undelivered, so there is nothing to cancel")
 
 
-def resend(session: Session, job_id: int, destinations: Collection[str], operator: str, parked: bool = False) -> str:
+def resend(
+    session: Session, job_id: int, destinations: Mapping[str, Collection[str]], operator: str, parked: bool = False
+) -> str:
     """The stored objects go again. With no destinations, to those that the result was for."""
     job, result = _find(session, job_id), results.of_job(session, job_id)
-    if result is None or _void(session, result):
+    # Of a result that no longer stands, only a rejection note can be parked.
+    if result is None or (_void(session, result) and not parked):
         raise SettingsError(f"job {job_id} cannot be sent: {_void(session, result) if result else 'it has no result'}")
-    known = {delivery.destination for delivery in outbox.of_result(session, result)}
-    if not (destinations := destinations or known):
-        raise SettingsError(f"job {job_id} was only recorded: say where it should go with --destination")
-    outbox.add(session, result, () if parked else set(destinations) - known)
+    outbox.add(session, result, {} if parked else destinations)
     chosen = [
         delivery
         for delivery in outbox.of_result(session, result)
-        if delivery.destination in destinations and (delivery.status == DeliveryStatus.PARKED or not parked)
+        if (delivery.destination in destinations or not destinations)
+        and (delivery.status == DeliveryStatus.PARKED or not parked)
     ]
+    if not chosen:
+        raise SettingsError(f"job {job_id} was only recorded: say where it should go with --destination")
     for delivery in chosen:
         delivery.status, delivery.due_at, delivery.error = DeliveryStatus.PENDING, now(), None
     names = sorted({delivery.destination for delivery in chosen})
@@ -76,8 +79,8 @@ def _overtaken(session: Session, job: Job) -> str | None:
     later = select(Job).where(Job.study == job.study, Job.model == job.model, Job.id > job.id)
     if other := session.scalar(later.where(Job.status != JobStatus.UNCHANGED).limit(1)):
         return f"job {other.id} has taken its place"
-    at_hand = select(Instance.sha256).where(Instance.study == job.study, Instance.current, ~Instance.pruned)
-    if job.study.quiet_at or not set(job.inputs).issubset(session.scalars(at_hand)):
+    at_hand = session.scalars(select(Instance).where(Instance.study == job.study, Instance.current, ~Instance.pruned))
+    if job.study.quiet_at or not set(job.inputs).issubset(one.sha256 for one in at_hand if one.orders):
         return "its images have since been changed, moved or removed"
     return None
 

@@ -5,35 +5,59 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TypeVar
 
-from sqlalchemy import Select, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import Select, exists, select, text, update
+from sqlalchemy.orm import Session, aliased
 
+from models import registry
 from worker import identity
 from worker.ledger.states import JobStatus
-from worker.ledger.tables import Work, now
+from worker.ledger.tables import Job, Work, now
 
 W = TypeVar("W", bound=Work)
 
 LAPSED = "its worker died or passed the time limit"
 
 
-def ready(table: type[W], model: str, limit: int) -> Select[W]:
+def ready(table: type[W], model: str, limit: int, sociable: bool = False) -> Select[W]:
+    """With `sociable`, only what may run beside other work. A draft waits for its study's classifier."""
     queued = select(table).where(table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now())
-    return queued.order_by(table.priority, table.id).limit(limit)
+    if table is Job and (classifier := registry.task(model).classifier):
+        other = aliased(Job)
+        first = exists().where(
+            other.study_id == Job.study_id, other.revision == Job.revision, other.model == classifier
+        )
+        queued = queued.where(~first.where(other.due_at.is_not(None)))
+    return queued.where(*[~table.alone] * sociable).order_by(table.priority, table.id).limit(limit)
+
+
+def any_queued(session: Session, table: type[Work]) -> bool:
+    """Asked many times a second while there is nothing to do, so it is kept cheap."""
+    return session.scalar(text(f"SELECT 1 FROM {table.__tablename__} WHERE status = 'queued' LIMIT 1")) is not None
+
+
+def most_urgent(session: Session, table: type[Work], models: Sequence[str], sociable: bool = False) -> str | None:
+    if not any_queued(session, table):
+        return None
+    firsts = filter(None, (session.scalar(ready(table, model, 1, sociable)) for model in models))
+    return min(((first.priority, first.id, first.model) for first in firsts), default=(0, 0, None))[2]
 
 
 def overdue(table: type[W]) -> Select[W]:
     return select(table).where(table.status == JobStatus.RUNNING, table.due_at <= now())
 
 
-def claim(session: Session, table: type[W], model: str, batch_size: int, lease_seconds: float) -> list[W]:
-    """The most urgent, under one lease. Work that has seen its worker die comes alone."""
-    candidates = session.scalars(ready(table, model, batch_size)).all()
+def claim(
+    session: Session, table: type[W], model: str, batch_size: int, lease_seconds: float, beside: Work | None = None
+) -> list[W]:
+    """The most urgent, under one lease. Work that has seen its worker die comes alone, never `beside` other work."""
+    candidates = session.scalars(ready(table, model, batch_size, beside is not None)).all()
+    if candidates and beside and (host := still_held(session, beside)):
+        host.alone = False
     batch = list(candidates[:1]) if candidates and candidates[0].alone else [one for one in candidates if not one.alone]
     lease = f"{identity.process()} {uuid.uuid4().hex}"
     for work in batch:
         work.move(JobStatus.RUNNING, work.reason, now() + timedelta(seconds=lease_seconds))
-        work.lease, work.alone = lease, len(batch) == 1
+        work.lease, work.alone = lease, len(batch) == 1 and not beside
         work.attempts += 1
     return batch
 

@@ -56,5 +56,6 @@ def list_jobs(
             "delivery_error": error,
             "withdrawn": withdrawn,
             "remove": outbox.possibly_sent(session, result) if withdrawn else {},
+            "recalled": bool(result and result.notes),
             "findings": result.findings if result else [],
         }

@@ -1,12 +1,15 @@
 """What is still to be sent. A row leaves the outbox only when it is delivered or cancelled."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, select, text
 from sqlalchemy.orm import Session
 
+from dicom_node.results.kinds import Kind
+from dicom_node.results.recasting import recast_reference
+from dicom_node.results.report import Reference
 from worker.ledger import audit
 from worker.ledger.states import UNDELIVERED, DeliveryStatus
 from worker.ledger.tables import Delivery, Result, now
@@ -14,19 +17,22 @@ from worker.ledger.tables import Delivery, Result, now
 _MAX_BACK_OFF_SECONDS = 60
 
 
-def add(session: Session, result: Result, destinations: Iterable[str]) -> None:
-    session.add_all(
-        Delivery(
-            result=result,
-            destination=destination,
-            sop_class_uid=document["sop_class_uid"],
-            sop_instance_uid=document["sop_instance_uid"],
-            sha256=document["sha256"],
-            status=DeliveryStatus.PENDING,
-        )
-        for destination in dict.fromkeys(destinations)
-        for document in result.documents
-    )
+def add(session: Session, result: Result, destinations: Mapping[str, Collection[str]], known: bool = True) -> None:
+    """The kinds of object that each destination takes. Unless the result is new, one that has rows gets no more."""
+    served = {delivery.destination for delivery in of_result(session, result)} if known else ()
+    for destination, kinds in destinations.items():
+        for document in result.documents:
+            if destination not in served and document["kind"] in kinds:
+                add_one(session, result, destination, document)
+
+
+def add_one(session: Session, result: Result, destination: str, document: Mapping[str, str]) -> None:
+    session.add(Delivery(result=result, destination=destination, status=DeliveryStatus.PENDING, **document))
+
+
+def any_pending(session: Session) -> bool:
+    """Asked many times a second while there is nothing to do, so it is kept cheap."""
+    return session.scalar(text("SELECT 1 FROM outbox WHERE status = 'pending' LIMIT 1")) is not None
 
 
 def due(destination: str, limit: int) -> Select[Delivery]:
@@ -34,13 +40,14 @@ def due(destination: str, limit: int) -> Select[Delivery]:
     return pending.where(Delivery.due_at <= now()).order_by(Delivery.due_at, Delivery.id).limit(limit)
 
 
-def claim(session: Session, delivery_id: int, seconds: float) -> bool:
+def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) -> bool:
     """Call just before sending. False if the row has been cancelled, or another sender has it."""
     delivery = session.get_one(Delivery, delivery_id)
     if delivery.status != DeliveryStatus.PENDING or delivery.due_at > now():
         return False
     delivery.due_at = now() + timedelta(seconds=seconds)
     delivery.attempts += 1
+    delivery.sent_as = [*(other for other in delivery.sent_as if other != sop_class), sop_class]
     return True
 
 
@@ -65,21 +72,32 @@ def back_off(failures: int) -> float:
     return float(min(2 ** min(failures - 1, 10), _MAX_BACK_OFF_SECONDS))
 
 
-def cancel(session: Session, result: Result, reason: str) -> int:
-    unsent = [delivery for delivery in of_result(session, result) if delivery.status in UNDELIVERED]
+def cancel(session: Session, result: Result, reason: str, notes_too: bool = False) -> int:
+    rows = (delivery for delivery in of_result(session, result) if notes_too or delivery.kind != Kind.REJECTION)
+    unsent = [delivery for delivery in rows if delivery.status in UNDELIVERED]
     for delivery in unsent:
         delivery.status = DeliveryStatus.CANCELLED
         _record(session, "cancelled", delivery, reason=reason)
     return len(unsent)
 
 
-def possibly_sent(session: Session, result: Result) -> dict[str, list[str]]:
-    """For each destination, the UIDs that it has or may have: an attempt can arrive and its answer be lost."""
-    sent = defaultdict(list)
+def possibly_held(session: Session, result: Result) -> dict[str, list[Reference]]:
+    """For each destination, the objects that it has or may have: an attempt can arrive and its answer be lost."""
+    held = defaultdict(list)
     for delivery in of_result(session, result):
-        if delivery.attempts:
-            sent[delivery.destination].append(delivery.sop_instance_uid)
-    return sent
+        for sop_class in delivery.sent_as if delivery.kind != Kind.REJECTION else ():
+            held[delivery.destination].append(sent_reference(delivery, sop_class))
+    return held
+
+
+def possibly_sent(session: Session, result: Result) -> dict[str, list[str]]:
+    return {name: [one.sop_instance_uid for one in held] for name, held in possibly_held(session, result).items()}
+
+
+def sent_reference(delivery: Delivery, sop_class: str) -> Reference:
+    return recast_reference(
+        Reference(delivery.sop_class_uid, delivery.sop_instance_uid, delivery.series_uid), sop_class
+    )
 
 
 def of_result(session: Session, result: Result) -> list[Delivery]:
@@ -87,14 +105,15 @@ def of_result(session: Session, result: Result) -> list[Delivery]:
 
 
 def _record(session: Session, kind: str, delivery: Delivery, **details: object) -> None:
-    job = delivery.result.job
+    job, sent = delivery.result.job, sent_reference(delivery, [delivery.sop_class_uid, *delivery.sent_as][-1])
     audit.record(
         session,
         kind,
         job.study,
         job=job.id,
         destination=delivery.destination,
-        sop_instance_uid=delivery.sop_instance_uid,
+        sop_class_uid=sent.sop_class_uid,
+        sop_instance_uid=sent.sop_instance_uid,
         sha256=delivery.sha256,
         **details,
     )

@@ -1,14 +1,20 @@
 """One current result for each study, patient and model."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from dicom_node.rejections import RETENTION
+from dicom_node.results.document import Document
 from worker.ledger import audit, outbox
-from worker.ledger.tables import Instance, Job, Result, Study
+from worker.ledger.states import JobStatus
+from worker.ledger.tables import Event, Instance, Job, Result, Study
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +30,23 @@ def of_job(session: Session, job_id: int) -> Result | None:
 
 def of_study(session: Session, study: Study) -> Sequence[Result]:
     return session.scalars(select(Result).join(Job).where(Job.study == study).order_by(Result.id)).all()
+
+
+def classified_for(session: Session, draft: Job) -> dict[str, Any] | None:
+    """The record of the result that a draft's classifier made from the same images, if there is one."""
+    for event in list(audit.events(session, Event.study_id == draft.study_id, Event.kind == "result"))[::-1]:
+        proof = json.loads(event.body)
+        same = (proof["bundle"]["sha256"], [image["sha256"] for image in proof["images"]]) == (
+            draft.classifier,
+            draft.inputs,
+        )
+        if same and event.hash == audit.hash_of(event) and proof["status"] != JobStatus.FAILED:
+            return dict(proof)
+    return None
+
+
+def listing(document: Document) -> dict[str, str]:
+    return {"kind": document.kind, "sha256": hashlib.sha256(document.content).hexdigest(), **asdict(document.reference)}
 
 
 def add(
@@ -60,22 +83,20 @@ def add(
     )
     if replaced is not None:
         outbox.cancel(session, replaced, "a newer result replaces it")
-    outbox.add(session, result, job.destinations)
+    outbox.add(session, result, job.destinations, known=False)
 
 
-def withdraw(session: Session, study: Study, sop_instance_uid: str | None) -> None:
-    """An image has moved to another patient or study: nothing that rests on it goes out any more."""
+def withdraw(session: Session, study: Study, sop_instance_uid: str | None, title: str, cause: str) -> None:
+    """Nothing that rests on this image goes out any more, and what went is recalled by a note of that title."""
     copies = set(session.scalars(select(Instance.sha256).where(Instance.sop_instance_uid == sop_instance_uid)))
     for result in of_study(session, study):
         if not result.withdrawn and copies.intersection(result.job.inputs):
-            result.withdrawn = True
-            outbox.cancel(session, result, "an image now belongs to another patient or study")
+            outbox.cancel(session, result, cause)
             sent = outbox.possibly_sent(session, result)
-            audit.record(session, "withdrawn", study, job=result.job_id, result=result.id, remove=sent)
-            for destination, uids in sent.items():
+            # An archive that is deleting an old study would get it back with our note.
+            result.withdrawn, result.recall = True, title if sent and title != RETENTION else None
+            audit.record(session, "withdrawn", study, job=result.job_id, result=result.id, reason=cause, remove=sent)
+            for name, uids in sent.items():
                 log.warning(
-                    "job %d withdrawn, as an image now belongs to another patient or study: remove %s from %s",
-                    result.job_id,
-                    " and ".join(uids),
-                    destination,
+                    "job %d withdrawn, as %s: remove %s from %s", result.job_id, cause, " and ".join(uids), name
                 )

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session
 
-from dicom_node.header import Header
+from dicom_node.header import INDEX_FILE, Header
 from worker.ledger import audit, jobs
 from worker.ledger.states import OUTCOMES, JobStatus
 from worker.ledger.tables import Instance, Job, Study, now
@@ -91,8 +91,9 @@ def _idle_job(study: Study, instances: Collection[Instance]) -> Job:
     if not instances:
         return Job(status=JobStatus.SUPERSEDED, reason="its images now belong to another patient or study")
     reasons = Counter(instance.reason for instance in instances)
+    unparsable = study.study_uid is None and INDEX_FILE not in reasons
     return Job(
-        status=JobStatus.FAILED if study.study_uid is None else JobStatus.UNROUTED,
+        status=JobStatus.FAILED if unparsable else JobStatus.UNROUTED,
         reason="; ".join(
             f"{reason} ({count} objects)" if count > 1 else f"{reason}" for reason, count in reasons.items()
         ),

@@ -132,7 +132,8 @@ class Job(Work):
     classifier: Mapped[str | None]
     """Of a draft: the bundle whose findings it is held to."""
     route: Mapped[str | None]
-    destinations: Mapped[list[Any]] = mapped_column(default=list)
+    destinations: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """For each, the kinds of object that it takes."""
     inputs: Mapped[list[Any]] = mapped_column(default=list)
     settings_sha256: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -148,11 +149,18 @@ class Result(Base):
     fingerprint: Mapped[str]
     """Of the decoded inputs."""
     withdrawn: Mapped[bool] = mapped_column(default=False)
-    """An image behind it has since moved to another patient or study."""
+    """An image behind it has since been rejected, or has moved to another patient or study."""
     findings: Mapped[list[Any]]
     documents: Mapped[list[Any]]
+    recall: Mapped[str | None] = mapped_column(index=True)
+    """The title of the rejection notes that are still to be made for it."""
+    notes: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
 
     job: Mapped[Job] = relationship()
+
+    @property
+    def files(self) -> list[Any]:
+        return [*self.documents, *self.notes]
 
 
 class Delivery(Base):
@@ -165,13 +173,36 @@ class Delivery(Base):
     destination: Mapped[str]
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str]
+    series_uid: Mapped[str] = mapped_column(server_default="")
+    kind: Mapped[str] = mapped_column(server_default="")
     sha256: Mapped[str]
+    sent_as: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    """The classes in which it has been tried, the latest last."""
     status: Mapped[str]
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime] = mapped_column(default=now)
     error: Mapped[str | None]
 
     result: Mapped[Result] = relationship()
+
+
+class Rejection(Base):
+    """An object that a rejection note has named. The note may come before it."""
+
+    __tablename__ = "rejections"
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
+    sop_instance_uid: Mapped[str] = mapped_column(index=True)
+
+
+class Pull(Base):
+    """A study that `wetread pull` has asked for. What arrives of it until then is not live work."""
+
+    __tablename__ = "pulls"
+
+    study_uid: Mapped[str] = mapped_column(unique=True)
+    send: Mapped[bool]
+    until: Mapped[datetime]
 
 
 class Replay(Base):

@@ -11,7 +11,7 @@ from torch import Tensor
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
 from dicom_node.pixels import decode
-from dicom_node.sr.report import Algorithm, Concept, ImageResult, Report
+from dicom_node.results.report import Algorithm, Concept, ImageResult, Report
 from models.preprocessing import Picture, prepare
 from models.report.drafter import Drafter, NoDraftError
 from worker import VERSION

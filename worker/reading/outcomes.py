@@ -6,7 +6,7 @@ from typing import Any
 
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
-from dicom_node.sr.report import Concept, Finding, ImageResult
+from dicom_node.results.report import Concept, Finding, ImageResult
 from models import registry
 from models.manifest import Manifest
 

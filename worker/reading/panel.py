@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicom_node.header import Header
-from dicom_node.sr.report import Report
+from dicom_node.results.report import Report
 from models.loading import Loaded
 from models.reader import Reader
 from models.report.drafter import Drafter
@@ -13,6 +13,7 @@ from worker.ledger.audit import digest
 from worker.reading import reports
 from worker.reading.drafts import drafted
 from worker.reading.outcomes import ImageReading
+from worker.reading.stages import timed
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,20 @@ class Panel:
     drafter: Drafter | None
 
     @classmethod
-    def of(cls, load: Callable[[str], Loaded], bundle: str, classifier: str | None, precision: str) -> "Panel":
+    def of(
+        cls, load: Callable[[str], Loaded], bundle: str, classifier: str | None, precision: str, heat_maps: bool = False
+    ) -> "Panel":
         reader, drafter = load(classifier or bundle), load(bundle) if classifier else None
         assert isinstance(reader, Reader)
         assert not isinstance(drafter, Reader)
-        return cls(reader.at(precision), drafter)
+        reader = reader.at(precision)
+        reader.heat_maps = heat_maps and not drafter
+        return cls(reader, drafter and drafter.at(precision))
 
     def sum_up(self, readings: Sequence[ImageReading], images: Sequence[tuple[Header, Path]]) -> StudyReading:
         report, fingerprint = reports.report_of(self.reader, readings), reports.fingerprint(readings)
         if self.drafter is None:
             return StudyReading(report, readings, fingerprint)
-        report, drafting = drafted(self.drafter, report, images)
+        with timed("draft"):
+            report, drafting = drafted(self.drafter, report, images)
         return StudyReading(report, readings, digest([fingerprint, drafting.get("lateral_sha256")]), drafting)

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+from dicom_node.header import Header
+from dicom_node.results.report import ImageResult
 from models.bundles import Bundle
+from models.manifest import Manifest
+from worker.reading.outcomes import ImageReading, findings
 from worker.reading.panel import Panel, StudyReading
 
 Proof = dict[str, Any]
 
 _SOFTWARE = {"python": platform.python_version()} | {
-    name: version(name)
-    for name in ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs", "highdicom")
+    name: version(name) for name in ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs")
 }
 
 
@@ -30,6 +33,16 @@ def proof_of(panel: Panel, reading: StudyReading, inputs: Sequence[str]) -> Proo
         "images": [{"sha256": sha256, **one.as_json()} for sha256, one in zip(inputs, reading.images, strict=True)],
     }
     return dict(json.loads(json.dumps(proof)))  # So that it equals one that has been stored.
+
+
+def readings_in(proof: Proof, manifest: Manifest, headers: Sequence[Header]) -> list[ImageReading]:
+    """A classifier's readings of images of one frame, as it recorded them."""
+    readings = []
+    for header, image in zip(headers, proof["images"], strict=True):
+        scores = image["scores"] and [image["scores"][label.name] for label in manifest.labels]
+        found = findings(manifest, scores, image["small"]) if scores else ()
+        readings.append(ImageReading(ImageResult(header, image["status"], image["reason"], found), image))
+    return readings
 
 
 def _identity(bundle: Bundle) -> dict[str, object]:

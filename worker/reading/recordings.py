@@ -1,5 +1,6 @@
 """A recording of many frames: each is screened, and the flagged ones are told as events."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,16 @@ import numpy as np
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
 from dicom_node.recordings import Recording
-from dicom_node.sr.report import Event, Finding, ImageResult, Timeline, Track
+from dicom_node.results.drawing import thumbnail
+from dicom_node.results.report import Event, Finding, HeatMap, ImageResult, Timeline, Track
 from models.capsule.screening import DAMAGED, UNLIKE, Screening
+from models.preprocessing import from_pixels
 from models.reader import Reader
 from models.suitability import misshapen
 from worker.ledger.audit import digest
 from worker.reading.outcomes import ImageReading, check_header, findings, unread
 
-_EVENTS = 20
+_EVENTS, _MAPPED_EVENTS = 20, 6
 
 
 def read_recording(reader: Reader, header: Header, path: Path) -> ImageReading:
@@ -36,7 +39,20 @@ def read_recording(reader: Reader, header: Header, path: Path) -> ImageReading:
     # Corrected times change what the result says, though the pixels are the same.
     said = [skipped, [event.seconds for track in tracks for event in track.events]]
     details = {"input_sha256": digest([screening.input_sha256, *said])}
-    return ImageReading(ImageResult(header, "done", findings=found, timeline=timeline), details)
+    maps = _maps(reader, recording, found, tracks) if reader.heat_maps else []
+    return ImageReading(ImageResult(header, "done", findings=found, timeline=timeline, maps=maps), details)
+
+
+def _maps(reader: Reader, recording: Recording, found: list[Finding], tracks: list[Track]) -> list[HeatMap]:
+    """Of the strongest frame of each finding's first events."""
+    events = [(column, event) for column, track in enumerate(tracks) for event in track.events[:_MAPPED_EVENTS]]
+    indices = sorted({event.peak_frame - 1 for _, event in events})
+    frames, maps = dict(zip(indices, recording.frames(set(indices)), strict=False)), []
+    for column, event in events:
+        if (frame := frames[event.peak_frame - 1]) is not None:
+            heat = reader.read(from_pixels(frame, reader.manifest.preprocessing.side), [column]).heat[column]
+            maps.append(HeatMap(replace(found[column], score=event.score), thumbnail(frame), heat, event.peak_frame))
+    return maps
 
 
 def _require_enough(screening: Screening, count: int, subject: str) -> None:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dicom_node.sr.coded import coded_document
-from dicom_node.sr.document import Document
-from dicom_node.sr.report import Algorithm, Concept, Report
-from dicom_node.sr.text import text_document
+from dicom_node.results.captures import captures
+from dicom_node.results.coded import coded_document
+from dicom_node.results.document import Document
+from dicom_node.results.key_objects import key_images
+from dicom_node.results.report import Algorithm, Concept, Report
+from dicom_node.results.text import text_document
 from models import registry
 from models.reader import Reader
 from worker import VERSION
@@ -37,8 +39,10 @@ def report_of(reader: Reader, readings: Sequence[ImageReading]) -> Report:
 
 def documents_of(report: Report) -> list[Document]:
     """With no scores there is nothing to code, but silence would read as "nothing found"."""
-    coded = report.status == "done" and not report.classifier
-    return [text_document(report), *([coded_document(report)] if coded else [])]
+    if report.status != "done" or report.classifier:
+        return [text_document(report)]
+    keys = key_images(report) if registry.task(report.algorithm.task).recordings else None
+    return [text_document(report), *captures(report), *filter(None, [keys]), coded_document(report)]
 
 
 def fingerprint(readings: Sequence[ImageReading]) -> str:

@@ -5,11 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
+from dicom_node.results.report import HeatMap, ImageResult, Region, Slide
 from dicom_node.slides.levels import Level, choose_levels, why_not_chosen
 from dicom_node.slides.matrix import Matrix
-from dicom_node.sr.report import ImageResult, Region, Slide
 from models.colon.scale import objection
 from models.colon.survey import MAX_FIELDS, MIN_READ_SHARE, Grid, Survey
 from models.manifest import Scale
@@ -60,14 +63,14 @@ def _survey(reader: Reader, scale: Scale, level: Level, paths: Sequence[Path]) -
     survey = Survey.run(reader, grid, Matrix(level, paths).cut)
     if not survey.tissue:
         raise UnsupportedError("no stained tissue was found on it")
-    if len(survey.scores) < MIN_READ_SHARE * survey.tissue:
+    if survey.read < MIN_READ_SHARE * survey.tissue:
         subject = reader.manifest.suitability.subject
-        raise UnsupportedError(f"only {len(survey.scores)} of its {survey.tissue} fields of tissue look like {subject}")
+        raise UnsupportedError(f"only {survey.read} of its {survey.tissue} fields of tissue look like {subject}")
     return survey
 
 
 def _result(reader: Reader, header: Header, level: Level, survey: Survey) -> ImageResult:
-    (finding,) = findings(reader.manifest, [max(survey.scores.values())])
+    (finding,) = findings(reader.manifest, [float(np.nanmax(survey.values))])
     patches = [] if finding.threshold is None else survey.patches(finding.threshold)
     regions = [
         Region(patch.fields, patch.score, [(x, y) for x, y in level.outline(*patch.box).round(3).tolist()])
@@ -76,10 +79,11 @@ def _result(reader: Reader, header: Header, level: Level, survey: Survey) -> Ima
     slide = Slide(
         microns_per_pixel=round(level.microns, 3),
         tissue_fields=survey.tissue,
-        read_fields=len(survey.scores),
+        read_fields=survey.read,
         flagged_fields=sum(patch.fields for patch in patches),
         flagged_regions=len(patches),
         regions=regions,
         placed=level.placed,
     )
-    return ImageResult(header, "done", findings=[finding], slide=slide)
+    maps = [HeatMap(finding, Image.fromarray(survey.overview), survey.values)] if patches and reader.heat_maps else []
+    return ImageResult(header, "done", findings=[finding], slide=slide, maps=maps)

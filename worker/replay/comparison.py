@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from models.registry import NARROW_TOLERANCE
 from worker.ledger.replays import Verdict
 
 _FLOAT32_TOLERANCE = 0.002
-_NARROW_TOLERANCE = 0.02
-"""Where either run was in bfloat16 or float16. The size of a batch alone moves such scores."""
 
 Json = dict[str, Any]
 
@@ -21,7 +20,7 @@ class Difference:
 
 
 def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
-    tolerance = _FLOAT32_TOLERANCE if then["precision"] == now["precision"] == "float32" else _NARROW_TOLERANCE
+    tolerance = _FLOAT32_TOLERANCE if then["precision"] == now["precision"] == "float32" else NARROW_TOLERANCE
     pairs = list(zip(then["images"], now["images"], strict=True))
     changes = [
         abs(old["scores"][label] - score)

@@ -1,7 +1,7 @@
 """A draft report in words. It lists no finding but the flagged ones, so it says nothing on one that is not assessed."""
 
-from dicom_node.sr.report import Report
-from dicom_node.sr.wording import NOTICE, Wording, method, ranked, standing
+from dicom_node.results.report import Report
+from dicom_node.results.wording import NOTICE, Wording, method, ranked, standing
 
 MARK = "UNVERIFIED MACHINE DRAFT, not a radiologist's report."
 

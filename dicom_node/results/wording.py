@@ -1,9 +1,9 @@
 """A report in words. Nothing here calls a study normal or a finding absent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dicom_node.sr.report import Event, Finding, ImageResult, Report, Slide, Track
+from dicom_node.results.report import Event, Finding, ImageResult, Report, Slide, Track
 
 NOTICE = (
     "UNVERIFIED machine output for research use only. No physician has reviewed it, and it is not a diagnosis. "
@@ -33,13 +33,14 @@ class Wording:
 
 
 def word(report: Report) -> Wording:
-    summary = [_outcome(report)]
+    """Flagged findings first. Their lines are repeated under each image only where there is a choice of image."""
+    summary = [f"UNVERIFIED AI. {outcome(report)}", *_finding_lines(report.findings, True)]
     summary += [line for image in report.images for line in coverage_lines(image)]
-    summary += standing(report)
+    several = sum(bool(image.findings) for image in report.images) > 1
+    images = [line for image in report.images for line in _image_lines(image, several)]
     if skipped := [finding.concept.meaning for finding in report.findings if finding.flagged is None]:
-        summary.append(f"Not assessed by this model: {', '.join(skipped)}.")
-    summary += notices(report)
-    return Wording(summary, [line for image in report.images for line in _image_lines(image)], method(report))
+        images.append(f"Not assessed by this model: {', '.join(skipped)}.")
+    return Wording([*summary, *standing(report), *notices(report)], images, method(report))
 
 
 def standing(report: Report) -> list[str]:
@@ -79,7 +80,7 @@ def _timeline_lines(image: ImageResult) -> Iterator[str]:
     for finding, track in image.tracks:
         if track.events:
             yield (
-                f"{_name(finding)}: {_counted(track.flagged_frames, 'flagged frame')} in "
+                f"{finding_name(finding)}: {_counted(track.flagged_frames, 'flagged frame')} in "
                 f"{_counted(track.flagged_events, 'event')}. The strongest is at {_place(track.events[0])}."
             )
     if timeline.skipped:
@@ -110,12 +111,15 @@ def method(report: Report) -> list[str]:
 
 def image_name(image: ImageResult) -> str:
     """As a viewer labels it, with the UID to settle any doubt."""
-    parts = [
+    return f"Image {image.header.sop_instance_uid}" + (f" ({numbers})" if (numbers := numbers_of(image)) else "")
+
+
+def numbers_of(image: ImageResult) -> str:
+    return ", ".join(
         f"{word} {number}"
         for word, keyword in (("series", "SeriesNumber"), ("instance", "InstanceNumber"))
         if (number := image.header.text(keyword)).isdecimal()
-    ]
-    return f"Image {image.header.sop_instance_uid}" + (f" ({', '.join(parts)})" if parts else "")
+    )
 
 
 def unread(image: ImageResult) -> str:
@@ -125,32 +129,36 @@ def unread(image: ImageResult) -> str:
 def series_description(report: Report) -> str:
     """The outcome as the study list shows it."""
     flagged = sum(bool(finding.flagged) for finding in report.findings)
-    outcome = f"{flagged or 'none'} flagged" if report.status == "done" else "not read"
-    outcome = f"{'draft' if report.draft else 'no draft'}, {outcome}" if report.draft or report.no_draft else outcome
+    said = f"{flagged or 'none'} flagged" if report.status == "done" else "not read"
+    said = f"{'draft' if report.draft else 'no draft'}, {said}" if report.draft or report.no_draft else said
     partly = ", incomplete" if report.status == "done" and not report.complete else ""
-    return f"AI {report.algorithm.name.partition('.')[0]}: {outcome}{partly} (unverified)"
+    return f"AI {report.algorithm.task}: {said}{partly} (unverified)"
 
 
-def _outcome(report: Report) -> str:
+def outcome(report: Report) -> str:
     if report.status != "done":
         return f"NOT READ ({report.status}): {report.reason}. Nothing can be concluded about this study."
     if flagged := ranked([finding for finding in report.findings if finding.flagged]):
-        return f"Flagged: {', '.join(map(_name, flagged))}."
+        return f"Flagged: {', '.join(map(finding_name, flagged))}."
     return "No finding was flagged."
 
 
-def _image_lines(image: ImageResult) -> Iterator[str]:
+def _finding_lines(findings: Sequence[Finding], flagged: bool) -> list[str]:
+    return [
+        f"{finding_name(finding)}: {'FLAGGED' if flagged else 'not flagged'}, score {finding.score:.4f}, "
+        f"threshold {finding.threshold:.4f} ({finding.performance})."
+        for finding in ranked([finding for finding in findings if finding.flagged is flagged])
+    ]
+
+
+def _image_lines(image: ImageResult, with_flagged: bool) -> Iterator[str]:
     if image.status != "done":
         yield unread(image)
         return
     if image.findings:
         yield f"{_slide_name(image)}. {image_name(image)}:" if image.slide else f"{image_name(image)}:"
-    for flagged, verdict in ((True, "FLAGGED"), (False, "not flagged")):
-        for finding in ranked([finding for finding in image.findings if finding.flagged is flagged]):
-            yield (
-                f"{_name(finding)}: {verdict}, score {finding.score:.4f}, "
-                f"threshold {finding.threshold:.4f} ({finding.performance})."
-            )
+    yield from _finding_lines(image.findings, True) * with_flagged
+    yield from _finding_lines(image.findings, False)
     if image.slide:
         yield from _region_lines(image.slide)
     for finding, track in image.tracks:
@@ -160,11 +168,11 @@ def _image_lines(image: ImageResult) -> Iterator[str]:
 def _event_lines(finding: Finding, track: Track) -> Iterator[str]:
     for number, event in enumerate(track.events, start=1):
         yield (
-            f"{_name(finding)}, event {number} of {track.flagged_events}: {_place(event)}, {event.flagged_frames} "
-            f"flagged, highest score {event.score:.4f} in frame {event.peak_frame}."
+            f"{finding_name(finding)}, event {number} of {track.flagged_events}: {_place(event)}, "
+            f"{event.flagged_frames} flagged, highest score {event.score:.4f} in frame {event.peak_frame}."
         )
     if (rest := track.flagged_events - len(track.events)) > 0:
-        yield f"{_name(finding)}: NOT LISTED, {_counted(rest, 'weaker event')}."
+        yield f"{finding_name(finding)}: NOT LISTED, {_counted(rest, 'weaker event')}."
 
 
 def _place(event: Event) -> str:
@@ -180,7 +188,7 @@ def _counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'s' * (count != 1)}"
 
 
-def _name(finding: Finding) -> str:
+def finding_name(finding: Finding) -> str:
     return finding.concept.meaning + " (unvalidated)" * finding.unvalidated
 
 

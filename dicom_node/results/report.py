@@ -1,10 +1,16 @@
 """What a result says, before it is put into words or codes."""
 
+import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+
 from dicom_node.header import Header
+from dicom_node.results.kinds import Kind
 
 Status = Literal["done", "declined", "failed"]
 
@@ -25,6 +31,15 @@ class Algorithm:
     site: Concept
     performance: str
     caveat: str | None = None
+
+    @property
+    def task(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def device_uid(self) -> str:
+        """The same for one bundle everywhere, and new after retraining."""
+        return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, self.digest).int}"
 
 
 @dataclass(frozen=True)
@@ -108,6 +123,15 @@ class Timeline:
 
 
 @dataclass(frozen=True)
+class HeatMap:
+    finding: Finding
+    picture: Image
+    values: NDArray[np.floating]
+    """A grid over the picture, from 0 to 1. Of a slide, each field's score: -1 if it was not read, NaN for glass."""
+    frame: int | None = None
+
+
+@dataclass(frozen=True)
 class ImageResult:
     header: Header
     status: Status
@@ -116,6 +140,7 @@ class ImageResult:
     """Of a slide that comes in parts, one part has the findings of all."""
     slide: Slide | None = None
     timeline: Timeline | None = None
+    maps: Sequence[HeatMap] = ()
 
     @property
     def tracks(self) -> list[tuple[Finding, Track]]:
@@ -134,7 +159,7 @@ class Report:
 
     algorithm: Algorithm
     images: Sequence[ImageResult]
-    replaces: Sequence[Reference] = ()
+    replaces: Mapping[Kind, Reference] = field(default_factory=dict)
     classifier: Algorithm | None = None
     """Set where `algorithm` writes drafts. The images' results are then this one's."""
     draft: str | None = None

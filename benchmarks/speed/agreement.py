@@ -1,0 +1,45 @@
+"""The served precision against float32, on the test splits."""
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.speed.models import SOURCES
+from models import lanes
+from models.data.examples import truth
+from models.data.images import load_image
+from tests.support.data import examples
+from worker.cli.common import print_table
+from worker.cli.making import load_reader
+
+
+def measured(task, source):
+    exact, test = load_reader(task, None), examples(task, f"{source}.zip", "test")
+    tuned, labels, size = exact.at("auto"), exact.manifest.labels, 16 if task in ("colon", "capsule") else 1
+    batches = (
+        [load_image(one.file, task != "chest") for one in test[start : start + size]]
+        for start in range(0, len(test), size)
+    )
+    both = lanes.in_order(lambda batch: zip(exact.read_batch(batch), tuned.read_batch(batch), strict=True), batches)
+    pairs = [pair for batch in both for pair in batch]
+    scores = np.array([[one.scores for one in pair] for pair in pairs]).swapaxes(0, 1)
+    actual, flags = truth(test, [one.name for one in labels]), scores >= [one.threshold or np.inf for one in labels]
+    aucs = [
+        roc_auc_score(actual, one, average=None) if len(labels) > 1 else roc_auc_score(actual, one) for one in scores
+    ]
+    declines = sum(bool(one.refusal) != bool(other.refusal) for one, other in pairs)
+    changes = (np.ptp(scores, axis=0).max(), abs(np.mean(aucs[0]) - np.mean(aucs[1])), np.ptp(aucs, axis=0).max())
+    return task, tuned.precision, len(test), *(f"{one:.4f}" for one in changes), (flags[0] != flags[1]).sum(), declines
+
+
+def main(_):
+    columns = (
+        "model",
+        "precision",
+        "images",
+        "largest change: score",
+        "mean AUC",
+        "any AUC",
+        "flags flipped",
+        "declines",
+    )
+    print_table(columns, [measured(*pair) for pair in SOURCES.items()])

@@ -1,0 +1,26 @@
+"""Slides and recordings of any size."""
+
+from pydicom import uid
+
+from tests.support.data import fields
+from tests.support.films import saved
+from tests.support.recordings import frames, jpeg, jpeg_recording
+from tests.support.slides import instance, same_slide
+
+
+def _distinct(pictures, count):
+    """A comment makes each stream differ, as real ones do, so that none is decoded from a cache."""
+    streams = list(map(jpeg, pictures))
+    return [(one := streams[n % len(streams)])[:2] + b"\xff\xfe\x00\x0a%08d" % n + one[2:] for n in range(count)]
+
+
+def slide(folder, tiles):
+    streams = _distinct([*fields("adenocarcinoma"), *fields("normal")], tiles)
+    made = instance(
+        streams, (224 * tiles // 20, 224 * 20), 270 / 224, (224, 224), uid.JPEGBaseline8Bit, None, **same_slide()
+    )
+    return saved(made, folder)
+
+
+def recording(folder, count):
+    return saved(jpeg_recording(_distinct([*frames("non_bleeding"), frames("bleeding")[0]], count)), folder)

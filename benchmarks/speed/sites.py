@@ -1,0 +1,53 @@
+"""A daemon to send to, and a PACS that notes when each coded SR arrives."""
+
+import queue
+import socket
+import sys
+import time
+from contextlib import contextmanager
+
+from dicom_node.header import Header
+from dicom_node.listener import Listener, Terms
+from tests.support.commands import WETREAD
+from tests.support.servers import HOST, Server, free_port, storescu
+
+
+class Pacs:
+    def __init__(self, folder):
+        self._arrived = queue.Queue()
+        self.port = Listener(Terms(HOST, 0, ["PACS"], [], 8, 60, 2**30, 0), folder, self._note).port
+
+    def _note(self, arrival):
+        header = Header.read(arrival.path)
+        if header.text("SeriesNumber") == "9002":
+            self._arrived.put((time.monotonic(), header.text("ManufacturerModelName")))
+
+    def await_reports(self, count):
+        """The time and the bundle of the last."""
+        return [self._arrived.get(timeout=600) for _ in range(count)][-1]
+
+
+def send(port, paths, called="WETREAD"):
+    assert (run := storescu(port, *paths, called=called)).returncode == 0, run.stderr
+    return time.monotonic()
+
+
+@contextmanager
+def _serving(command, port):
+    with Server(command, lambda: socket.create_connection((HOST, port)).close() is None) as server:
+        server.port = port
+        yield server
+
+
+def daemon(folder, pacs, settings="", command="serve"):
+    config = folder / f"{(port := free_port())}.toml"
+    config.write_text(
+        f'data_dir = "data{port}"\nlistener = {{ port = {port}, quiet_seconds = 0 }}\nmonitor.port = {free_port()}\n'
+        f'destinations = [{{ name = "pacs", ae_title = "PACS", host = "{HOST}", port = {pacs.port} }}]\n{settings}'
+    )
+    return _serving([WETREAD, command, "--config", config], port)
+
+
+def script(folder, pacs):
+    port = free_port()
+    return _serving([sys.executable, "-m", "benchmarks.speed.script", "serve", str(port), str(pacs.port), folder], port)

@@ -1,0 +1,76 @@
+# Scrape each listener as the job "wetread". All report the whole site, so the rules take the highest.
+groups:
+  - name: wetread
+    rules:
+      - alert: WetreadDown
+        expr: >-
+          absent(up{job="wetread"} == 1)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No listener answers, or none can reach the database."
+      - alert: WetreadNoWorker
+        expr: >-
+          max by (model) (wetread_workers) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.model }} has no live worker."
+      - alert: WetreadBacklog
+        expr: >-
+          max by (model) (wetread_oldest_job_age_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A {{ $labels.model }} job has waited for over 15 minutes."
+      - alert: WetreadNotDelivering
+        expr: >-
+          max by (destination) (wetread_undelivered_objects{state="pending"}) > 0
+          unless max by (destination) (increase(wetread_deliveries_total{outcome="delivered"}[5m])) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Results wait, and nothing reaches {{ $labels.destination }}."
+      - alert: WetreadRefused
+        expr: >-
+          max by (destination) (wetread_undelivered_objects) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "For an hour, objects have waited or been parked for {{ $labels.destination }}."
+      - alert: WetreadFailures
+        expr: >-
+          max by (model) (increase(wetread_results_total{status="failed"}[1h])) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "Several {{ $labels.model }} jobs have failed within an hour."
+      - alert: WetreadWithdrawn
+        expr: >-
+          max(increase(wetread_audit_records_total{kind="withdrawn"}[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A result was withdrawn. wetread jobs names what to remove from the PACS."
+      - alert: WetreadDeclining
+        expr: >-
+          max by (model) (increase(wetread_results_total{status="declined"}[1d]))
+          > 10 + 0.25 * max by (model) (increase(wetread_results_total{status="done"}[1d]))
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} declines over a fifth of its studies."
+      - alert: WetreadDiskFilling
+        expr: >-
+          min(wetread_disk_free_bytes - wetread_disk_reserve_bytes) < 10e9
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "In under 10 GB, objects will be refused."
+      - alert: WetreadFlagRateDrift
+        expr: >-
+          max by (model, finding) (abs(
+          increase(wetread_findings_flagged_total[1d]) / (increase(wetread_findings_assessed_total[1d]) >= 100)
+          - increase(wetread_findings_flagged_total[14d] offset 1d) / increase(wetread_findings_assessed_total[14d] offset 1d)
+          )) > 0.15
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} flags {{ $labels.finding }} at a rate 15 points from the last two weeks'."

@@ -1,0 +1,38 @@
+"""Rejection notes: Key Object Selections by which an archive takes objects back."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydicom.uid import KeyObjectSelectionDocumentStorage
+
+from dicom_node.errors import UnreadableError
+from dicom_node.files import parse_geometry
+from dicom_node.header import Header
+
+PATIENT_SAFETY, RETENTION = "113037", "113039"
+TITLES = {
+    "113001": "Rejected for Quality Reasons",
+    PATIENT_SAFETY: "Rejected for Patient Safety Reasons",
+    "113038": "Incorrect Modality Worklist Entry",
+    RETENTION: "Data Retention Policy Expired",
+}
+WITHDRAWN = "a rejection note withdrew it"
+_NAMED = "CurrentRequestedProcedureEvidenceSequence.ReferencedSeriesSequence.ReferencedSOPSequence"
+
+
+@dataclass(frozen=True)
+class Note:
+    title: str
+    """The code."""
+    instances: frozenset[str]
+
+
+def read_note(header: Header, path: Path) -> Note | None:
+    if header.text("SOPClassUID") != KeyObjectSelectionDocumentStorage or header.ours:
+        return None
+    if (title := header.text("ConceptNameCodeSequence.CodeValue")) not in TITLES:
+        return None
+    with suppress(UnreadableError), path.open("rb") as stream:  # A header leaves out long lists.
+        header = Header(parse_geometry(stream))
+    return Note(title, frozenset(header.values(f"{_NAMED}.ReferencedSOPInstanceUID")))

@@ -1,0 +1,1 @@
+"""What a result says (`report`, `wording`), and the objects that carry it."""

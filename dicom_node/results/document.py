@@ -1,0 +1,98 @@
+"""What every object that we make has: patient, study, series and equipment. And what every SR has."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+
+from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+
+from dicom_node import MANUFACTURER
+from dicom_node.cleaning import clean
+from dicom_node.encoding import encoded, file_start
+from dicom_node.header import Header
+from dicom_node.results import items
+from dicom_node.results.kinds import SERIES_NUMBERS, Kind
+from dicom_node.results.report import Algorithm, Reference, Report
+
+
+@dataclass(frozen=True)
+class Document:
+    kind: Kind
+    reference: Reference
+    content: bytes
+
+
+def new_uid() -> str:
+    return str(generate_uid(None))
+
+
+def assemble(
+    kind: Kind, sop_class: str, source: Header, algorithms: Sequence[Algorithm], description: str, **own: object
+) -> Document:
+    """An object in the study of `source`: in a new series, unless `own` names one."""
+    reference = Reference(str(sop_class), new_uid(), str(own.get("SeriesInstanceUID") or new_uid()))
+    day, time = datetime.now().strftime("%Y%m%d %H%M%S").split()
+    common = {
+        "SpecificCharacterSet": "ISO_IR 192",
+        "SOPClassUID": sop_class,
+        "SOPInstanceUID": reference.sop_instance_uid,
+        "SeriesInstanceUID": reference.series_uid,
+        "SeriesNumber": SERIES_NUMBERS[kind],
+        "SeriesDescription": description[:64],
+        "InstanceNumber": 1,
+        **dict.fromkeys(("InstanceCreationDate", "SeriesDate", "ContentDate"), day),
+        **dict.fromkeys(("InstanceCreationTime", "SeriesTime", "ContentTime"), time),
+        "Manufacturer": MANUFACTURER,
+        "ManufacturerModelName": algorithms[0].name if algorithms else None,
+        "SoftwareVersions": algorithms[0].software_version if algorithms else None,
+        "ContributingEquipmentSequence": list(map(_equipment, algorithms)) or None,
+    }
+    start = file_start(sop_class, reference.sop_instance_uid, ExplicitVRLittleEndian)
+    return Document(kind, reference, start + encoded(**clean(source) | common | own))
+
+
+def structured_report(
+    report: Report, kind: Kind, sop_class: str, description: str, tree: dict[str, object]
+) -> Document:
+    source, earlier = report.images[0].header, report.replaces.get(kind)
+    return assemble(
+        kind,
+        sop_class,
+        source,
+        report.algorithms,
+        description,
+        Modality="SR",
+        CodingSchemeIdentificationSequence=[_PRIVATE_SCHEME],
+        ReferencedPerformedProcedureStepSequence=[],
+        PerformedProcedureCodeSequence=[],
+        CompletionFlag="COMPLETE" if report.complete and not report.draft else "PARTIAL",
+        VerificationFlag="UNVERIFIED",
+        PreliminaryFlag="PRELIMINARY",
+        CurrentRequestedProcedureEvidenceSequence=hierarchy(source, (image.reference for image in report.images)),
+        PredecessorDocumentsSequence=earlier and hierarchy(source, [earlier]),
+        **tree,
+    )
+
+
+def hierarchy(source: Header, references: Iterable[Reference]) -> list[bytes]:
+    by_series = defaultdict(list)
+    for reference in dict.fromkeys(references):
+        by_series[reference.series_uid].append(items.instance(reference))
+    series = [encoded(SeriesInstanceUID=uid, ReferencedSOPSequence=listed) for uid, listed in by_series.items()]
+    return [encoded(StudyInstanceUID=source.study_uid, ReferencedSeriesSequence=series)]
+
+
+@cache
+def _equipment(algorithm: Algorithm) -> bytes:
+    return encoded(
+        Manufacturer=MANUFACTURER,
+        ManufacturerModelName=algorithm.name,
+        SoftwareVersions=[algorithm.software_version, algorithm.digest],
+        DeviceUID=algorithm.device_uid,
+        PurposeOfReferenceCodeSequence=items.code(items.dcm("109102", "Processing Equipment")),
+    )
+
+
+_PRIVATE_SCHEME = encoded(CodingSchemeDesignator=items.PRIVATE_SCHEME, CodingSchemeName=MANUFACTURER)

@@ -1,0 +1,15 @@
+"""The kinds of object that we make, as a destination's settings name them."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    CODED = "coded"
+    DRAFT = "draft"
+    HEAT_MAP = "heat-map"
+    KEY_IMAGES = "key-images"
+    REJECTION = "rejection"
+
+
+SERIES_NUMBERS = {kind: number for number, kind in enumerate(Kind, start=9001)}

@@ -1,1 +1,0 @@
-"""Structured Reports: what one says (`report`, `wording`) and its two encodings (`coded`, `text`)."""

@@ -1,0 +1,33 @@
+rule_files: [../../deploy/prometheus/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a site that is well
+    interval: 1m
+    input_series:
+      - { series: 'up{job="wetread", instance="a"}', values: 1x90 }
+      - { series: 'up{job="wetread", instance="b"}', values: 0x90 }
+      - { series: 'wetread_workers{model="chest"}', values: 1x90 }
+      - { series: 'wetread_undelivered_objects{destination="pacs", state="pending"}', values: 2x40 0x50 }
+      - { series: 'wetread_deliveries_total{destination="pacs", outcome="delivered"}', values: 0+3x90 }
+      - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+9x90 }
+      - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x90 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertstate="firing"}', eval_time: 30m, exp_samples: [] }
+      - { expr: 'ALERTS{alertstate="firing"}', eval_time: 80m, exp_samples: [] }
+  - name: a site where everything is wrong
+    interval: 1m
+    input_series:
+      - { series: 'wetread_workers{model="chest"}', values: 0x2400 }
+      - { series: 'wetread_oldest_job_age_seconds{model="chest"}', values: 0+60x2400 }
+      - { series: 'wetread_undelivered_objects{destination="pacs", state="pending"}', values: 2x2400 }
+      - { series: 'wetread_deliveries_total{destination="pacs", outcome="delivered"}', values: 7x2400 }
+      - { series: 'wetread_results_total{model="chest", status="failed"}', values: 0+1x2400 }
+      - { series: 'wetread_results_total{model="chest", status="declined"}', values: 0+1x2400 }
+      - { series: 'wetread_results_total{model="chest", status="done"}', values: 0+2x2400 }
+      - { series: 'wetread_audit_records_total{kind="withdrawn"}', values: 0+1x2400 }
+      - { series: wetread_disk_free_bytes, values: 2000x2400 }
+      - { series: wetread_disk_reserve_bytes, values: 1000x2400 }
+      - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+10x2400 }
+      - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x1000 1000+5x1400 }
+    promql_expr_test:
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39h, exp_samples: [{ value: 10 }] }

@@ -1,0 +1,71 @@
+"""`wetread pull`, against Orthanc."""
+
+import json
+from datetime import timedelta
+from unittest import mock
+
+import pytest
+
+from dicom_node.listener import Listener, Terms
+from tests.support.films import beside, chest, film, saved
+from tests.support.servers import HOST, Orthanc, free_port, storescu
+from worker.errors import ServiceError
+from worker.ledger import pulls
+from worker.pulling import Puller
+
+
+def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_site, tmp_path):
+    port = free_port()
+    with Orthanc(tmp_path, port) as orthanc:
+        pacs = {"name": "pacs", "ae_title": "PACS", "host": HOST, "port": orthanc.port}
+        site = make_site(destinations=[pacs])
+        old = [film(StudyDate=f"2020030{day}", AccessionNumber=f"A{day}") for day in (1, 2, 3)]
+        others = [
+            beside(old[0], chest(1.1), StudyDate="20200301", AccessionNumber="A1"),
+            film(StudyDate="20200302", Modality="CT"),
+        ]
+        assert storescu(orthanc.port, *(saved(one, tmp_path) for one in (*old, *others)), called="PACS").returncode == 0
+
+        def pull(*arguments):
+            status, said = site.command("pull", *arguments, "--per-minute", 6000, "--json")
+            return status, [(line["study_uid"], line["objects"]) for line in map(json.loads, said.splitlines())]
+
+        with pytest.raises(ServiceError, match=r"1 failed\. Is the listener running"):
+            pull("--accession", "A1")
+        with site.folder.incoming() as incoming:
+            listener = Listener(Terms(HOST, port, ["WETREAD"], ["PACS"], 4, 60, 2**30, 0), incoming, site.intake.keep)
+            dates = ("--since", "2020-02-29", "--until", "2020-03-02", "--modality", "cr")
+            assert (len(pull(*dates, "--dry-run")[1]), site.events("received")) == (2, [])
+            assert pull(*dates) == (0, [(old[0].StudyInstanceUID, 2), (old[1].StudyInstanceUID, 1)])
+            site.receive(live := film(AccessionNumber="LIVE"))
+            site.process()
+            assert site.events("result")[0]["study_uid"] == live.StudyInstanceUID
+            assert site.statuses() == ["done"] * 3
+            assert [len(orthanc.reports(one.StudyInstanceUID)) for one in (*old, live)] == [0, 0, 0, 2]
+
+            pull("--accession", "A2", "--accession", "A3", "--send")
+            site.process()
+            assert [len(orthanc.reports(one.StudyInstanceUID)) for one in old] == [0, 2, 2]
+            with pytest.raises(ServiceError, match="found 0"):
+                pull("--accession", "A")
+            with pytest.raises(ServiceError, match="does the PACS know it"):
+                pull("--accession", "A1", "--to", "NOBODY")
+            listener.drain(1)
+    assert "asked of pacs, by" in site.command("audit", "show", "A3")[1]
+
+
+def test_a_pull_takes_nothing_from_a_live_job_of_the_same_study(make_site):
+    site, image = make_site(), film()
+    site.receive(image)
+    with site.ledger.write() as session:
+        pulls.expect(session, image.StudyInstanceUID, False, timedelta(hours=1))
+    site.process(image)
+    assert len(site.delivered()) == 2
+
+
+def test_studies_are_asked_for_no_faster_than_the_limit():
+    waits, puller = [], mock.Mock()
+    stop = mock.Mock(wait=lambda seconds: waits.append(seconds))
+    with mock.patch("time.monotonic", return_value=100):
+        list(Puller.fetch(puller, "abc", 6, stop))
+    assert waits == [0, 10, 10]

@@ -1,0 +1,51 @@
+"""From a destination's settings to the way there: C-STORE, STOW-RS or a folder."""
+
+from base64 import b64encode
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from ssl import SSLContext
+
+from dicom_node.files import parse_header
+from dicom_node.peers import Peer
+from dicom_node.sender import Channel, storing
+from dicom_node.web import WebPeer
+from worker import durable
+from worker.settings.sections import Destination
+
+
+def open_channel(
+    destination: Destination, calling_ae: str, classes: Collection[str]
+) -> AbstractContextManager[Channel]:
+    if destination.folder:
+        return nullcontext(Channel(classes, partial(_write, destination.folder)))
+    if destination.url:
+        return nullcontext(Channel(classes, web_peer_of(destination).store))
+    return storing(peer_of(destination), calling_ae, classes)
+
+
+def peer_of(destination: Destination) -> Peer:
+    assert destination.ae_title
+    assert destination.host
+    assert destination.port
+    return Peer(destination.ae_title, destination.host, destination.port, _tls(destination))
+
+
+def web_peer_of(destination: Destination) -> WebPeer:
+    assert destination.url
+    authorization = f"Bearer {destination.token.get_secret_value()}" if destination.token else None
+    if destination.password:
+        pair = f"{destination.username}:{destination.password.get_secret_value()}"
+        authorization = f"Basic {b64encode(pair.encode()).decode()}"
+    return WebPeer(destination.url, authorization, _tls(destination))
+
+
+def _tls(destination: Destination) -> SSLContext | None:
+    return destination.tls.client() if destination.tls else None
+
+
+def _write(target: Path, content: bytes) -> str:
+    durable.write(target / f"{parse_header(BytesIO(content)).SOPInstanceUID}.dcm", content)
+    return "written"

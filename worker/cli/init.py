@@ -1,0 +1,21 @@
+"""`wetread init`."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worker.errors import SettingsError
+
+app = typer.Typer()
+
+
+@app.command()
+def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("wetread.toml")) -> None:
+    """Write a settings file with the defaults, and comments on what to change."""
+    if path.exists():
+        raise SettingsError(f"{path} exists already, and is left as it is")
+    path.touch(0o600)
+    path.write_bytes((files("worker.settings") / "template.toml").read_bytes())
+    print(f"Wrote {path}. Edit it, then run: wetread check --config {path}")

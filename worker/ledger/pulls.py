@@ -1,0 +1,26 @@
+"""Studies that we have asked the PACS for. They come by C-STORE like any other, and only this tells them apart."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from worker.ledger.tables import Pull, now
+from worker.router import Order
+
+PRIORITY = 10
+"""Behind any that a route can give."""
+
+
+def expect(session: Session, study_uid: str, send: bool, period: timedelta) -> None:
+    session.execute(delete(Pull).where((Pull.study_uid == study_uid) | (Pull.until < now())))
+    session.add(Pull(study_uid=study_uid, send=send, until=now() + period))
+
+
+def under_way(session: Session, study_uid: str | None) -> Pull | None:
+    return session.scalar(select(Pull).where(Pull.study_uid == study_uid, Pull.until > now()))
+
+
+def order(pull: Pull, routed: Order) -> Order:
+    return replace(routed, priority=PRIORITY, destinations=routed.destinations if pull.send else {})

@@ -1,0 +1,44 @@
+"""Taking back a result that has gone out: a rejection note for each destination that may hold it."""
+
+import logging
+
+from sqlalchemy import select
+
+from dicom_node.errors import UnreadableError
+from dicom_node.header import Header
+from dicom_node.results.key_objects import rejection_note
+from dicom_node.results.kinds import Kind
+from worker import durable
+from worker.custody import Custody, Files
+from worker.ledger import audit, outbox, results
+from worker.ledger.tables import Result
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_CAUSE = "an image that they rest on was rejected, or belongs to another patient or study"
+
+
+def recall_next(custody: Custody, settings: Settings) -> bool:
+    """False if there was nothing to recall. The stored text SR says under which patient the result was filed."""
+    with custody.ledger.read() as session:
+        if not (due := session.scalar(select(Result).where(Result.recall > "").limit(1))):
+            return False
+        title, held = str(due.recall), outbox.possibly_held(session, due)
+    try:
+        source = Header.read(custody.folder.report(due.documents[0]["sha256"]))
+        takers = [name for name in held if Kind.REJECTION in settings.wanted.get(name, ())]
+        notes = {name: rejection_note(source, title, _CAUSE, held[name]) for name in takers}
+    except (FileNotFoundError, UnreadableError):
+        log.error("job %d cannot be recalled, as its stored report is missing or damaged", due.job_id)
+        notes = {}
+    listed = {name: results.listing(note) for name, note in notes.items()}
+    with custody.adding(Files(reports={one["sha256"]: due.job_id for one in listed.values()})) as session:
+        if (result := session.get_one(Result, due.id)).recall:
+            result.recall, result.notes = None, list(listed.values())
+            for name, one in listed.items():
+                durable.write(custody.folder.report(one["sha256"]), notes[name].content)
+                outbox.add_one(session, result, name, one)
+                told = {key: one[key] for key in ("sha256", "sop_instance_uid")}
+                audit.record(session, "recalled", result.job.study, job=result.job_id, destination=name, **told)
+    return True

@@ -1,0 +1,100 @@
+"""The settings: a TOML file, overridden by WETREAD_* variables."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import DirectoryPath, SecretStr, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from worker.data_folder import DataFolder
+from worker.default_routes import DEFAULT_ROUTES
+from worker.routes import Route
+from worker.settings.sections import (
+    Destination,
+    ListenerSettings,
+    MonitorSettings,
+    Positive,
+    WorkerSettings,
+    with_secrets,
+)
+
+PREFIX = "WETREAD_"
+DATA_DIR = "wetread-data"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    data_dir: Path = Path(DATA_DIR)
+    database_url: SecretStr | None = None
+    database_url_file: Path | None = None
+    broker_url: SecretStr | None = None
+    broker_url_file: Path | None = None
+    backbones_dir: DirectoryPath | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] = "text"
+    unrouted_days: Positive = 7
+    listener: ListenerSettings = ListenerSettings()
+    worker: WorkerSettings = WorkerSettings()
+    monitor: MonitorSettings = MonitorSettings()
+    destinations: tuple[Destination, ...] = ()
+    routes: tuple[Route, ...] = DEFAULT_ROUTES
+
+    @property
+    def outlets(self) -> tuple[Destination, ...]:
+        """The destinations or, with none set, a folder in the data folder."""
+        return self.destinations or (Destination(name="folder", folder=self.data_dir / "results"),)
+
+    @property
+    def wanted(self) -> dict[str, list[str]]:
+        """For each outlet, the kinds of object that it takes."""
+        return {outlet.name: [kind.value for kind in outlet.objects] for outlet in self.outlets}
+
+    @property
+    def data_folder(self) -> DataFolder:
+        return DataFolder(self.data_dir, self.backbones_dir)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _secrets(cls, values: Any) -> Any:
+        return with_secrets(values, "database_url", "broker_url")
+
+    @field_validator("database_url")
+    @classmethod
+    def _database(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "postgresql+psycopg://", "postgresql://", "sqlite:///")
+
+    @field_validator("broker_url")
+    @classmethod
+    def _broker(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "redis://", "rediss://")
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        outlets = [outlet.name for outlet in self.outlets]
+        for kind, names in (("destinations", outlets), ("routes", [route.name for route in self.routes])):
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"two {kind} are named {twice[0]!r}")
+        for route in self.routes:
+            if unknown := [name for name in route.destinations or () if name not in outlets]:
+                raise ValueError(f"route {route.name!r} names the destination {unknown[0]!r}, which is not defined")
+        return self
+
+
+def _with_scheme(url: SecretStr | None, *schemes: str) -> SecretStr | None:
+    if url and not url.get_secret_value().startswith(schemes):
+        raise ValueError(f"must start with {' or '.join(schemes)}")
+    return url
