@@ -8,6 +8,7 @@ from pydicom.pixels import apply_modality_lut
 from dicom_node.header import Header
 
 Values = NDArray[np.float64]
+_ROWS = 32
 _TABLES = ("ModalityLUTSequence", "VOILUTSequence")
 
 
@@ -15,12 +16,11 @@ def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.f
     """The picture from 0 (black) to 1 (white), and which window gave it. All steps work on one table."""
     header = Header(dataset)
     lowest = int(stored.min())
-    index = np.subtract(stored, np.uint16(lowest % 2**16), dtype=np.uint16, casting="unsafe")
     levels = np.arange(lowest, int(stored.max()) + 1)
     limits = _numbers(header, "PixelPaddingValue") + _numbers(header, "PixelPaddingRangeLimit")
     # With one rising curve and no padding, the two ends decide, and the costly histogram would change nothing.
     plain = not (limits or header.values("WindowCenter")[1:] or any(map(dataset.get, _TABLES)))
-    counts = np.ones_like(levels) if plain else np.bincount(index.ravel())
+    counts = np.ones_like(levels) if plain else np.bincount(_index(stored, lowest).ravel())
     padding = (levels >= min(limits, default=np.inf)) & (levels <= max(limits, default=-np.inf))
     counts[padding] = 0
 
@@ -30,8 +30,15 @@ def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.f
     shown = table[counts > 0]
     if not shown.size or shown.min() == shown.max():
         return np.zeros(stored.shape, np.float32), window
-    table = np.where(padding, 0, (table - shown.min()) / np.ptp(shown))
-    return table.astype(np.float32).take(index), window
+    shades = np.where(padding, 0, (table - shown.min()) / np.ptp(shown)).astype(np.float32)
+    picture = np.empty(stored.shape, np.float32)
+    for top in range(0, len(stored), _ROWS):  # The indices of a strip stay in the processor's cache.
+        shades.take(_index(stored[top : top + _ROWS], lowest), out=picture[top : top + _ROWS], mode="clip")
+    return picture, window
+
+
+def _index(stored: NDArray[np.integer], lowest: int) -> NDArray[np.intp]:
+    return stored.astype(np.intp) - lowest
 
 
 def _modality(levels: NDArray[np.integer], header: Header) -> Values:

@@ -1,13 +1,14 @@
 """Narrow number formats, where a device computes in them. Emulated, one is many times slower than float32."""
 
 import copy
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
 
+_TYPICAL_ROWS = 256
 _WORTH_NARROWING = 2**15
 """Weights. A smaller layer would add error and save no time."""
 
@@ -35,7 +36,13 @@ def narrowed(network: Network, precision: str) -> Network:
     for name, layer in list(network.named_modules()):
         in_backbone = ".vit.blocks." in name or ".stages." in name
         if in_backbone and isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.numel() >= _WORTH_NARROWING:
-            network.set_submodule(name, _Narrow(layer, getattr(torch, precision)))
+            packs = (
+                isinstance(layer, nn.Linear)
+                and layer.weight.is_cpu
+                and precision == "bfloat16"
+                and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+            )
+            network.set_submodule(name, (_Packed if packs else _Narrow)(layer, getattr(torch, precision)))
     return network
 
 
@@ -47,3 +54,26 @@ class _Narrow(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         product: Tensor = self.layer(x.to(self._dtype))
         return product.float()
+
+
+class _Packed(_Narrow):
+    """oneDNN would put the weights into its own order on every call. torch.compile uses these operators too."""
+
+    def __init__(self, layer: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__(layer, dtype)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(self.layer.weight, _TYPICAL_ROWS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        product: Tensor = _Product.apply(x.to(self._dtype), self._packed, self.layer)
+        return product.float()
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, packed: Tensor, layer: nn.Linear) -> Any:
+        context.weight = layer.weight
+        return torch.ops.mkldnn._linear_pointwise(x, packed, layer.bias, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return gradients[0] @ context.weight, None, None

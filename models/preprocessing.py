@@ -1,8 +1,9 @@
 """From a picture to a network's input. Training, evaluation and serving all pass through here."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from PIL import Image
+from torch.nn import functional
 
 from models.manifest import Preprocessing
 
@@ -17,18 +18,19 @@ _IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
 def resize(picture: Picture, side: int) -> Picture:
     """Stretch to a square, as the publishers of the training images did."""
-    if picture.ndim == 3:
-        return np.stack([resize(channel, side) for channel in np.moveaxis(picture, 2, 0)], axis=2)
-    return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BICUBIC))
+    channels = torch.from_numpy(np.require(np.atleast_3d(picture), np.float32, ["C", "W"])).permute(2, 0, 1)
+    square = functional.interpolate(channels[None], (side, side), mode="bicubic", antialias=True)[0].permute(1, 2, 0)
+    return square.reshape(side, side, *picture.shape[2:]).numpy()
 
 
 def from_pixels(pixels: Pixels, side: int) -> Picture:
-    return np.stack([resize(channel / np.float32(255), side) for channel in np.moveaxis(pixels, 2, 0)], axis=2)
+    return resize(np.divide(pixels, 255, dtype=np.float32), side)
 
 
 def prepare(picture: Picture, how: Preprocessing) -> NDArray[np.float32]:
     """Channels x side x side. Audit records name the method, so a change to its output needs a new name."""
-    squares = [resize(channel, how.side) for channel in np.moveaxis(np.atleast_3d(picture), 2, 0)]
+    sized = picture if picture.shape[:2] == (how.side, how.side) else resize(picture, how.side)
+    squares = np.ascontiguousarray(np.moveaxis(np.atleast_3d(sized), 2, 0), np.float32)
     if how.method == "square-bicubic-imagenet":
-        return np.asarray((np.stack(squares) - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
+        return np.asarray((squares - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
     return np.stack([(square - square.mean()) / np.maximum(square.std(), np.float32(1e-6)) for square in squares])

@@ -62,7 +62,7 @@ class TaughtDistance(Distance):
 
 
 def refusal(picture: Picture, distance: float, limits: Suitability) -> str | None:
-    if (picture == picture[0, 0]).all():
+    if all((row == picture[0, 0]).all() for row in picture[::-1]):
         return "it is blank"
     return misshapen(picture.shape[:2], limits) or unlike(distance, limits)
 

@@ -21,7 +21,7 @@ hypothesis_settings.load_profile("seeded")
 silence_libraries()
 for name in [name for name in os.environ if name.startswith("WETREAD_")]:
     del os.environ[name]
-# Two tests run at once, and torch's threads slow each other down when they share cores.
+# Tests run side by side, and torch's threads slow each other down when they share cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 lanes.COUNT = 1

@@ -40,16 +40,20 @@ class Custody:
     folder: DataFolder
 
     @contextmanager
-    def adding(self, files: Files) -> Iterator[Session]:
-        """A write transaction that may put these files in place. A power cut can lose its note, but nothing else."""
-        note = self._new_note()
+    def adding(self, files: Files, upload: Path | None = None) -> Iterator[Session]:
+        """A write transaction that may put these files in place. A power cut can lose its note, but nothing else.
+
+        For one input, a second name of its `upload` is the note, which is cheaper than a new file.
+        """
+        note = self._new_note().with_suffix(f".{files.inputs[0]}" if upload else "")
         try:
             with self.ledger.write() as session:
-                note.write_bytes(files.encoded())
+                note.hardlink_to(upload) if upload else note.write_bytes(files.encoded())
                 yield session
         except BaseException:
             with suppress(OSError):  # A process that froze may have lost the lock, and with it the note.
-                note.write_bytes(files.encoded())
+                self._new_note().write_bytes(files.encoded())
+                note.unlink()
             raise
         note.unlink(missing_ok=True)
 
@@ -63,7 +67,8 @@ class Custody:
                 for note in self.folder.pending.iterdir():
                     # One that is gone was committed, and one that is cut short never got as far as its files.
                     with suppress(FileNotFoundError, json.JSONDecodeError):
-                        durable.remove(self._strays(session, Files(**json.loads(note.read_bytes()))))
+                        files = Files([note.suffix[1:]]) if note.suffix else Files(**json.loads(note.read_bytes()))
+                        durable.remove(self._strays(session, files))
                     note.unlink(missing_ok=True)
 
     def _strays(self, session: Session, files: Files) -> Iterator[Path]:

@@ -25,7 +25,7 @@ class Intake:
         """Returns the study's id, once the file is in the spool and its row is committed."""
         header, orders, reason = self._route(arrival)
         note = header and read_note(header, arrival.path)
-        with self.custody.adding(Files([arrival.sha256])) as session:
+        with self.custody.adding(Files([arrival.sha256]), arrival.path) as session:
             study = instances.admit(session, arrival, header, orders, reason, now() + self.quiet_time)
             if note:
                 instances.reject(session, study, note, now() + self.quiet_time)

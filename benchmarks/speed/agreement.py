@@ -1,4 +1,4 @@
-"""The served precision against float32, on the test splits."""
+"""The served precision against float32, on the test splits, each image wrapped as DICOM."""
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -6,8 +6,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.speed.models import SOURCES
 from models import lanes
 from models.data.examples import truth
-from models.data.images import load_image
-from tests.support.data import examples
+from tests.support.data import examples, through_dicom
 from worker.cli.common import print_table
 from worker.cli.making import load_reader
 
@@ -16,7 +15,7 @@ def measured(task, source):
     exact, test = load_reader(task, None), examples(task, f"{source}.zip", "test")
     tuned, labels, size = exact.at("auto"), exact.manifest.labels, 16 if task in ("colon", "capsule") else 1
     batches = (
-        [load_image(one.file, task != "chest") for one in test[start : start + size]]
+        [through_dicom(one, task != "chest") for one in test[start : start + size]]
         for start in range(0, len(test), size)
     )
     both = lanes.in_order(lambda batch: zip(exact.read_batch(batch), tuned.read_batch(batch), strict=True), batches)
@@ -28,7 +27,15 @@ def measured(task, source):
     ]
     declines = sum(bool(one.refusal) != bool(other.refusal) for one, other in pairs)
     changes = (np.ptp(scores, axis=0).max(), abs(np.mean(aucs[0]) - np.mean(aucs[1])), np.ptp(aucs, axis=0).max())
-    return task, tuned.precision, len(test), *(f"{one:.4f}" for one in changes), (flags[0] != flags[1]).sum(), declines
+    return (
+        task,
+        tuned.precision,
+        len(test),
+        f"{np.mean(aucs[1]):.4f}",
+        *(f"{one:.4f}" for one in changes),
+        (flags[0] != flags[1]).sum(),
+        declines,
+    )
 
 
 def main(_):
@@ -36,6 +43,7 @@ def main(_):
         "model",
         "precision",
         "images",
+        "mean AUC",
         "largest change: score",
         "mean AUC",
         "any AUC",

@@ -7,7 +7,7 @@ import numpy as np
 from models.data.images import load_image
 from models.preprocessing import resize
 from tests.support.data import examples
-from tests.support.films import film, saved
+from tests.support.films import encoded, film
 
 
 @cache
@@ -19,7 +19,8 @@ def _pixels(number, side):
 def new_films(folder, count, side=2048):
     """Each in a study of its own."""
     folder.mkdir(exist_ok=True)
-    for old in folder.iterdir():
-        old.unlink()
     window = {"WindowCenter": 2048, "WindowWidth": 4096, "RescaleSlope": 1, "RescaleIntercept": 0}
-    return [saved(film(_pixels(number % 60, side), **window), folder) for number in range(count)]
+    paths = [folder / f"{number:04}.dcm" for number in range(count)]
+    for number, path in enumerate(paths):
+        path.write_bytes(encoded(film(_pixels(number % 60, side), **window)))
+    return paths

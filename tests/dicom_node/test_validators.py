@@ -47,7 +47,8 @@ def test_every_kind_of_object_in_every_class_is_valid(tmp_path):
     documents = list(every_kind())
     assert {document.kind for document in documents} == set(Kind)
     contents = [document.content for document in documents]
-    contents += [recast(one.content, other) for one in documents[6:8] for other in SR_CLASSES.values()]
+    contents += [recast(one.content, other) for one in documents[7:8] for other in SR_CLASSES.values()]
+    contents.append(recast(documents[0].content, uid.EnhancedSRStorage))
     paths = [tmp_path / f"{number}.dcm" for number in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content)
@@ -57,7 +58,16 @@ def test_every_kind_of_object_in_every_class_is_valid(tmp_path):
     }
     assert with_regions == {uid.Comprehensive3DSRStorage}
 
-    reports = [path for path in paths if dcmread(path).Modality != "OT"]
+    # PixelMed takes seconds over each, so it gets one of each class and set of items.
+    shapes = {
+        (
+            one.SOPClassUID,
+            one.SeriesNumber,
+            *sorted({str(item.get("ConceptNameCodeSequence")) for item in items(one)}),
+        ): one
+        for one in map(dcmread, paths)
+    }
+    reports = [one.filename for one in shapes.values() if one.Modality != "OT"]
     jar = installed(Path("/usr/share/java/pixelmed.jar"), "the Debian package libpixelmed-java")
     java = [
         Path(program("javac", "openjdk-17-jdk-headless")).with_name("java"),

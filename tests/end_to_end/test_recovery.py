@@ -21,7 +21,10 @@ def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp
         assert association.send_c_store(first := film()).Status == 0
         listener.terminate()
         wait_for(
-            lambda: psutil.CONN_LISTEN not in [link.status for link in psutil.Process(listener.pid).net_connections()]
+            lambda: (
+                (installation.port, psutil.CONN_LISTEN)
+                not in [(link.laddr.port, link.status) for link in psutil.Process(listener.pid).net_connections()]
+            )
         )
         assert association.send_c_store(beside(first)).Status == 0
         association.release()
@@ -36,7 +39,7 @@ def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp
 
 @pytest.mark.parametrize("queue", ["built-in", "celery"])
 def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_the_next(tmp_path, queue):
-    limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 8"
+    limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 4"
     broker = Redis()
     with Installation(
         tmp_path, CHEST_ONLY + f'broker_url = "{broker.url}"' * (queue == "celery"), limits

@@ -1,12 +1,15 @@
 """The public data sets, as examples."""
 
 from functools import cache
+from io import BytesIO
 
 import numpy as np
 
+from dicom_node.pixels import decode
 from models import registry
 from models.data.images import load_image
 from models.data.sources import read_examples
+from tests.support.films import encoded, film
 from tests.support.needs import shared_data
 
 
@@ -18,6 +21,11 @@ def examples(task, name, split):
 
 def pixels(example, colour=True):
     return np.round(load_image(example.file, colour) * 255).astype(np.uint8)
+
+
+def through_dicom(example, colour):
+    sent = encoded(film(pixels(example, colour), 8, "RGB" if colour else "MONOCHROME2"))
+    return decode(BytesIO(sent), colour).picture
 
 
 @cache

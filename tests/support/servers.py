@@ -58,7 +58,11 @@ class Server:
     stop_signal = signal.SIGTERM
 
     def __init__(self, command, answers, log=subprocess.DEVNULL, **options):
-        self._command, self._answers, self._options = command, answers, options | {"stdout": log, "stderr": log}
+        self._command, self._answers, self._options = (
+            command,
+            answers,
+            options | {"stdout": subprocess.DEVNULL, "stderr": log},
+        )
 
     def start(self):
         self.process = subprocess.Popen(self._command, **self._options)

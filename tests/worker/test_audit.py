@@ -4,9 +4,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 from sqlalchemy import select, text
 from sqlalchemy.exc import DBAPIError
 
+from models.precision import granted
 from tests.support.films import BIRTH_DATE, NAME, PATIENT_ID, again, beside, chest, film
 from worker.errors import ServiceError, SettingsError
 from worker.ledger import audit
@@ -22,7 +24,8 @@ def test_a_result_is_linked_to_all_that_it_rests_on_and_to_no_patient(site, read
     assert result["bundle"]["sha256"] == queued["bundle"] == reader.bundle.digest
     assert result["images"][0]["scores"] == {item["label"]: item["score"] for item in site.jobs()[0]["findings"]}
     assert [item["sha256"] for item in result["documents"]] == [event["sha256"] for event in delivered]
-    assert (result["route"], result["precision"], result["images"][0]["window"]) == ("chest", "float32", "full range")
+    precision = granted(torch.device("cpu"), "auto")
+    assert (result["route"], result["precision"], result["images"][0]["window"]) == ("chest", precision, "full range")
     assert site.problems() == []
     for secret in (NAME.partition("^")[0], PATIENT_ID, "OTHER-ID", BIRTH_DATE):
         assert secret not in json.dumps(site.events())

@@ -16,7 +16,7 @@ def test_a_parked_job_is_retried_as_a_new_one_and_the_chain_says_by_whom(site, m
         site.command("jobs", "retry", 1)
     site.process()
     assert site.statuses() == ["failed", "done"]
-    assert "PredecessorDocumentsSequence" in site.delivered()[-1]
+    assert "PredecessorDocumentsSequence" in site.delivered()[1]
     assert [(one["command"], one["operator"]) for one in site.events("ordered")] == [("retry", identity.operator())]
     assert site.replay(status="failed")[0]["reason"] == "it was parked, and never read to the end"
 

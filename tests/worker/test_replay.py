@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models import reader as reader_module
+from models import precision
 from models.bundles import MANIFEST, open_bundle
 from tests.support.films import beside, chest, corrupt, film
 from worker.default_routes import DEFAULT_ROUTES
@@ -116,10 +116,10 @@ def test_a_stored_draft_is_checked_by_scoring_its_text(make_site):
 
 def test_the_recorded_precision_is_used_where_the_hardware_has_it(make_site, monkeypatch):
     site = make_site(worker={"precision": "bfloat16"}, routes=[{"name": "small", "model": "colon.cbam"}])
-    monkeypatch.setattr(reader_module, "native", lambda *_: True)
+    monkeypatch.setattr(precision, "native", lambda *_: True)
     site.process(film(np.random.default_rng(0).integers(0, 255, (96, 96, 3), np.uint8), 8, "RGB"))
     (same,) = site.replay()
-    monkeypatch.setattr(reader_module, "native", lambda *_: False)
+    monkeypatch.setattr(precision, "native", lambda *_: False)
     (other,) = site.replay()
     assert (same["precision"], same["verdict"]) == (["bfloat16", "bfloat16"], "identical")
     assert (other["precision"], other["tolerance"]) == (["bfloat16", "float32"], 0.02)

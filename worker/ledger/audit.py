@@ -5,12 +5,15 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, insert, select
 from sqlalchemy.orm import Session
 
 from worker.ledger.tables import Event, Study, now
 
 GENESIS = "0" * 64
+_HASHED = ("id", "at", "kind", "study_id", "body", "previous")
+_LAST = select(Event.id, Event.hash).order_by(Event.id.desc()).limit(1)
+_APPEND = insert(Event)
 
 
 class Checkpoint(NamedTuple):
@@ -32,26 +35,19 @@ def digest(value: object) -> str:
 
 
 def hash_of(event: Event) -> str:
-    return digest([event.id, event.at, event.kind, event.study_id, event.body, event.previous])
+    return digest([getattr(event, name) for name in _HASHED])
 
 
 def record(session: Session, kind: str, study: Study | None, **body: object) -> None:
     """Append a record, in the same write transaction as what it tells of."""
     last = head(session)
-    event = Event(
-        id=last.record + 1,
-        at=now().isoformat(timespec="microseconds"),
-        kind=kind,
-        study_id=study.id if study else None,
-        body=canonical({**body, "study_uid": study.study_uid} if study else body),
-        previous=last.hash,
-    )
-    event.hash = hash_of(event)
-    session.add(event)
+    text = canonical({**body, "study_uid": study.study_uid} if study else body)
+    values = [last.record + 1, now().isoformat(timespec="microseconds"), kind, study and study.id, text, last.hash]
+    session.connection().execute(_APPEND, dict(zip(_HASHED, values, strict=True), hash=digest(values)))
 
 
 def head(session: Session) -> Checkpoint:
-    last = session.execute(select(Event.id, Event.hash).order_by(Event.id.desc()).limit(1)).first()
+    last = session.connection().execute(_LAST).first()
     return Checkpoint(*last) if last else Checkpoint(0, GENESIS)
 
 

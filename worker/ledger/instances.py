@@ -1,10 +1,9 @@
 """Admitting an object to its study, and expiring those that no route took."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
@@ -13,6 +12,14 @@ from dicom_node.rejections import PATIENT_SAFETY, RETENTION, TITLES, WITHDRAWN, 
 from worker.ledger import audit, pulls, results, studies
 from worker.ledger.tables import Instance, Job, Rejection, Study, now
 from worker.router import Order
+
+# Every arrival asks these, and building a statement takes longer than running it.
+_KNOWN = select(Instance).where(
+    (Instance.sha256 == bindparam("sha256")) | (Instance.sop_instance_uid == bindparam("uid"))
+)
+_REJECTION = select(Rejection.id).where(
+    Rejection.sop_instance_uid == bindparam("uid"), Rejection.study_id == bindparam("study")
+)
 
 
 def admit(
@@ -25,8 +32,9 @@ def admit(
 ) -> Study:
     """Record an arrival. With no header it could not be parsed; `reason` says why it has no orders."""
     study = studies.find_or_open(session, header, arrival.sha256, quiet_at)
-    instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
-    holder = _holder(session, header.sop_instance_uid) if header else instance
+    known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header and header.sop_instance_uid}).all()
+    instance = next((one for one in known if one.sha256 == arrival.sha256), None)
+    holder = next((one for one in known if one.current), None)
     pull = pulls.under_way(session, study.study_uid) if orders else None
     if orders and header and _rejected(session, study, header.sop_instance_uid):
         orders, reason = {}, WITHDRAWN
@@ -34,7 +42,7 @@ def admit(
         session,
         "received",
         study,
-        **{name: value for name, value in asdict(arrival).items() if name != "path"},
+        **{name: value for name, value in vars(arrival).items() if name != "path"},
         sop_instance_uid=header and header.sop_instance_uid,
         duplicate=instance is not None and not instance.pruned,
         routes={model: order.route for model, order in orders.items()},
@@ -46,9 +54,9 @@ def admit(
 
     # A copy that comes by a way that no route takes does not call off what was ordered for the first.
     standing = holder.orders if holder is not None and holder.study is study else {}
-    wanted = standing | {model: asdict(order) for model, order in orders.items()}
+    wanted = standing | {model: vars(order) for model, order in orders.items()}
     if pull:
-        wanted = {model: asdict(pulls.order(pull, order)) for model, order in orders.items()}
+        wanted = {model: vars(pulls.order(pull, order)) for model, order in orders.items()}
         wanted |= {model: order for model, order in standing.items() if model not in wanted or order["destinations"]}
     changed = holder is not instance or wanted != standing or instance.pruned
     if holder is not None and holder is not instance:
@@ -105,8 +113,7 @@ def _holder(session: Session, sop_instance_uid: str) -> Instance | None:
 
 
 def _rejected(session: Session, study: Study, sop_instance_uid: str) -> bool:
-    named = (Rejection.sop_instance_uid == sop_instance_uid, Rejection.study_id == study.id)
-    return session.scalar(select(Rejection.id).where(*named)) is not None
+    return session.scalar(_REJECTION, {"study": study.id, "uid": sop_instance_uid}) is not None
 
 
 def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime) -> None:

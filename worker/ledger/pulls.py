@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import Session
 
 from worker.ledger.tables import Pull, now
@@ -11,6 +11,7 @@ from worker.router import Order
 
 PRIORITY = 10
 """Behind any that a route can give."""
+_UNDER_WAY = select(Pull).where(Pull.study_uid == bindparam("uid"), Pull.until > bindparam("now"))
 
 
 def expect(session: Session, study_uid: str, send: bool, period: timedelta) -> None:
@@ -19,7 +20,7 @@ def expect(session: Session, study_uid: str, send: bool, period: timedelta) -> N
 
 
 def under_way(session: Session, study_uid: str | None) -> Pull | None:
-    return session.scalar(select(Pull).where(Pull.study_uid == study_uid, Pull.until > now()))
+    return session.scalar(_UNDER_WAY, {"uid": study_uid, "now": now()})
 
 
 def order(pull: Pull, routed: Order) -> Order:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, bindparam, select, update
 from sqlalchemy.orm import Session
 
 from dicom_node.header import INDEX_FILE, Header
@@ -13,10 +13,13 @@ from worker.ledger.states import OUTCOMES, JobStatus
 from worker.ledger.tables import Instance, Job, Study, now
 from worker.router import Order, plan
 
+_OF_PATIENT = select(Study).where(Study.patient_key == bindparam("key"))
+_PARSED, _UNPARSED = (_OF_PATIENT.where(Study.study_uid == uid) for uid in (bindparam("uid"), None))
+
 
 def find_or_open(session: Session, header: Header | None, sha256: str, quiet_at: datetime) -> Study:
     study_uid, key = (header.study_uid, audit.digest(header.patient)) if header else (None, sha256)
-    study = session.scalar(select(Study).where(Study.study_uid == study_uid, Study.patient_key == key))
+    study = session.scalar(_PARSED if header else _UNPARSED, {"uid": study_uid, "key": key})
     if study is None:
         patient_id, issuer, accession = (
             header.text(keyword) if header else "" for keyword in ("PatientID", "IssuerOfPatientID", "AccessionNumber")
