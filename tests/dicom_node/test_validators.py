@@ -1,46 +1,18 @@
 """Every kind of object that we write, before three validators and highdicom."""
 
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import highdicom as hd
-import numpy as np
 from pydicom import dcmread, uid
 
-from dicom_node.results.captures import captures
-from dicom_node.results.coded import coded_document
-from dicom_node.results.drawing import thumbnail
-from dicom_node.results.key_objects import key_images, rejection_note
 from dicom_node.results.kinds import Kind
 from dicom_node.results.recasting import SR_CLASSES, recast
-from dicom_node.results.report import Event, HeatMap, ImageResult, Region, Report, Slide, Timeline, Track
-from dicom_node.results.text import text_document
-from tests.support.films import chest, film, header_of
 from tests.support.needs import ROOT, installed, program
-from tests.support.reports import ALGORITHM, assert_valid, findings, items
+from tests.support.reports import assert_valid, items
+from tests.support.results import every_kind
 
 _NO_XPATH_LIMITS = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("ExprGrp", "ExprOp", "TotalOp")]
-
-
-def every_kind():
-    mass, picture = findings()[1], thumbnail(chest() / 4095)
-    glow = HeatMap(mass, picture, np.eye(4, dtype=np.float32))
-    plain = ImageResult(header_of(film()), "done", None, findings(), maps=[glow])
-    timeline = Timeline(9, 9, {}, 0, [Track("mass", 2, 1, [Event(2, 3, 3, 2, 0.9, None)])])
-    video = header_of(film(SOPClassUID=uid.VideoEndoscopicImageStorage))
-    recording = ImageResult(video, "done", None, [mass], timeline=timeline, maps=[replace(glow, frame=3)])
-    regions = Slide(1, 4, 3, 1, 1, [Region(1, 0.9, [(0, 0), (0, 1), (1, 1), (1, 0)])], True)
-    tiles = HeatMap(mass, picture, np.array([[0.9, -1], [0.1, np.nan]]))
-    slide = ImageResult(header_of(film(FrameOfReferenceUID="1.2.3")), "done", None, [mass], regions, maps=[tiles])
-    first = text_document(Report(ALGORITHM, [plain]))
-    for image in (plain, recording, slide):
-        report = Report(ALGORITHM, [image], {Kind.TEXT: first.reference})
-        yield from (text_document(report), coded_document(report), *captures(report))
-    yield key_images(Report(ALGORITHM, [recording]))
-    yield text_document(Report(ALGORITHM, [plain], classifier=ALGORITHM, draft="A possible mass."))
-    yield text_document(Report(ALGORITHM, [ImageResult(plain.header, "declined", "it is blank")]))
-    yield rejection_note(plain.header, "113037", "a test", [first.reference, next(captures(report)).reference])
 
 
 def test_every_kind_of_object_in_every_class_is_valid(tmp_path):

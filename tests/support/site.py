@@ -53,11 +53,14 @@ class Site:
         self.runner._ledger.engine.dispose()
 
     def receive(self, item, called_ae="WETREAD"):
+        return self.intake.keep(self.arrival(item, called_ae))
+
+    def arrival(self, item, called_ae="WETREAD"):
         content = item if isinstance(item, bytes) else encoded(item)
         path = self.folder.root / uuid.uuid4().hex
         path.write_bytes(content)
         sha256 = hashlib.sha256(content).hexdigest()
-        return self.intake.keep(Arrival(path, sha256, len(content), "association", "127.0.0.1", "PACS", called_ae))
+        return Arrival(path, sha256, len(content), "association", "127.0.0.1", "PACS", called_ae)
 
     def work(self):
         self.scheduler.tick()

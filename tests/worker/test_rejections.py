@@ -6,7 +6,7 @@ import pytest
 from pydicom import uid
 
 from tests.support.films import PATIENT_ID, again, beside, chest, film, rejection_note, saved
-from tests.support.needs import program
+from tests.support.needs import program, shared_file
 from tests.support.reports import groups_of, named_by
 from worker.recall import recall_next
 
@@ -77,6 +77,12 @@ def test_a_key_image_note_or_a_note_of_another_study_withdraws_nothing(make_site
     site.process(image := film())
     site.process(rejection_note(image, **change))
     assert site.events("withdrawn") == []
+
+
+def test_a_commercial_products_results_are_not_work(make_site):
+    site = make_site(routes=[{"name": "everything", "model": "chest"}])
+    site.process(*(path.read_bytes() for path in shared_file("dicom/vendor-results").iterdir()))
+    assert set(site.statuses()) == {"unrouted"}
 
 
 def test_what_is_not_an_image_is_skipped_with_its_reason_and_the_rest_is_read(make_site, tmp_path):

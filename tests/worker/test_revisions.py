@@ -1,5 +1,8 @@
 """One current result for each study, patient and model."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 import numpy as np
 import pytest
 from pydicom import dcmread, uid
@@ -116,6 +119,16 @@ def test_two_patients_in_one_study_get_a_result_each(site, other):
 
 def test_a_study_stays_open_while_it_is_arriving(site):
     site.arriving.add(site.receive(film()))
+    site.work()
+    assert site.jobs() == []
+
+
+def test_each_image_restarts_the_clock(make_site):
+    site, first = make_site(), film()
+    site.receive(first)
+    replace(site.intake, quiet_time=timedelta(hours=1)).keep(
+        site.arrival(beside(first, SOPClassUID=uid.EncapsulatedPDFStorage))
+    )
     site.work()
     assert site.jobs() == []
 

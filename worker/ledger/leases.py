@@ -15,19 +15,22 @@ from worker.ledger.tables import Job, Work, now
 
 W = TypeVar("W", bound=Work)
 
+_LOOK_AHEAD = 256
+"""So many drafts are searched for one that need not wait, however long the backlog."""
 LAPSED = "its worker died or passed the time limit"
 
 
 def ready(table: type[W], model: str, limit: int, sociable: bool = False) -> Select[W]:
     """With `sociable`, only what may run beside other work. A draft waits for its study's classifier."""
-    queued = select(table).where(table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now())
+    due = (table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now(), *[~table.alone] * sociable)
+    queued = select(table).where(*due).order_by(table.priority, table.id)
     if table is Job and (classifier := registry.task(model).classifier):
         other = aliased(Job)
-        first = exists().where(
-            other.study_id == Job.study_id, other.revision == Job.revision, other.model == classifier
-        )
-        queued = queued.where(~first.where(other.due_at.is_not(None)))
-    return queued.where(*[~table.alone] * sociable).order_by(table.priority, table.id).limit(limit)
+        same = (other.study_id == Job.study_id, other.revision == Job.revision, other.model == classifier)
+        front = Job.id.in_(queued.with_only_columns(Job.id).limit(_LOOK_AHEAD).correlate(None))
+        queued = select(table).where(front, ~exists().where(*same, other.due_at.is_not(None)))
+        queued = queued.order_by(table.priority, table.id)
+    return queued.limit(limit)
 
 
 def any_queued(session: Session, table: type[Work]) -> bool:

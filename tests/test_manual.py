@@ -1,0 +1,99 @@
+"""The manual's commands, links and tables."""
+
+import re
+import shlex
+
+from pydicom.uid import UID
+from pynetdicom import AllStoragePresentationContexts
+from pynetdicom.sop_class import Verification
+from typer.main import get_command
+
+from dicom_node import IMPLEMENTATION_UID, retrieval
+from dicom_node.listener import TRANSFER_SYNTAXES, is_supported
+from dicom_node.peers import PROPOSED_SYNTAXES
+from dicom_node.results.recasting import SR_CLASSES
+from models.registry import TASKS
+from tests.support.commands import assert_parses
+from tests.support.films import film, saved
+from tests.support.needs import ROOT
+from tests.support.results import every_kind
+from worker.cli import app
+from worker.ledger import heartbeats
+from worker.loops import repeating
+
+PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}
+RUN_BY_OTHER_TESTS = ("serve", "listen", "work", "demo", "check", "pull", "train", "evaluate", "calibrate", "models")
+"""They need a PACS, labelled images, or minutes."""
+
+
+def shown_commands():
+    text = "\n".join(PAGES.values()).replace("\\\n", "")
+    return [
+        shlex.split(line, comments=True)
+        for line in re.findall(r"(?m)^\$ (?:sudo -u wetread )?(?:\S*/)?wetread (.*)", text)
+    ]
+
+
+def test_the_commands_that_it_shows_run(make_site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site = make_site()
+    site.process(film())
+    (tmp_path / "exported").mkdir()
+    for name in ("film.dcm", "exported/IM1", "a.png", "b.png", "c.dcm"):
+        saved(film(), tmp_path).rename(name)
+    (tmp_path / "checkpoints.txt").write_text(site.command("audit", "head")[1])
+    with site.ledger.write() as session:
+        heartbeats.beat(session, "another", list(TASKS), 600)
+    commands = sorted(shown_commands(), key=lambda command: command[0] != "init")
+    assert len(commands) > 20
+    for command in commands:
+        assert_parses(command)
+        if command[0] not in RUN_BY_OTHER_TESTS and not any(word.startswith("/") for word in command):
+            with repeating("worker", site.work):
+                assert site.command(*command)[0] == 0, command
+
+
+def test_every_command_and_option_that_it_names_exists():
+    def walk(command, words):
+        yield " ".join(words), {name for parameter in command.params for name in parameter.opts}
+        for name, child in getattr(command, "commands", {}).items():
+            yield from walk(child, [*words, name])
+
+    commands, text = dict(walk(get_command(app), ["wetread"])), "\n".join(PAGES.values())
+    for named, rest in re.findall(r"`(wetread(?: [a-z]+\b(?![./]))+)([^`]*)`", text):
+        command = max((name for name in commands if f"{named} ".startswith(f"{name} ")), key=len)
+        assert command != "wetread", named
+        assert set(re.findall(r"--[a-z-]+", rest)) <= commands[command], named + rest
+    assert [name for name in commands if name.removeprefix("wetread ") not in text] == []
+
+
+def test_its_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"(?m)^#+ (.*)", PAGES.get(target, ""))
+            assert not anchor or anchor in [re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings], (
+                page,
+                anchor,
+            )
+
+
+def test_the_conformance_statement_lists_what_the_code_does():
+    text = PAGES[ROOT / "docs/conformance.md"]
+
+    def table(heading):
+        section = text.partition(f"# {heading}\n")[2].partition("\n#")[0]
+        rows = re.findall(r"(?m)^\| (.*?) \| (1\.2\.[\d.]+) \|", section)
+        assert [name for name, _ in rows] == [UID(uid).name for _, uid in rows]
+        return [uid for _, uid in rows]
+
+    assert table("Accepted transfer syntaxes") == list(TRANSFER_SYNTAXES)
+    assert table("Proposed transfer syntaxes") == list(PROPOSED_SYNTAXES)
+    assert set(table("Classes that it sends")) == {one.reference.sop_class_uid for one in every_kind()} | {
+        *SR_CLASSES.values()
+    }
+    assert table("Query and retrieve") == [retrieval.FIND, retrieval.MOVE]
+    refused = {one.abstract_syntax for one in AllStoragePresentationContexts if not is_supported(one.abstract_syntax)}
+    assert (table("Classes that it accepts"), refused) == ([Verification], set())
+    assert IMPLEMENTATION_UID in text
