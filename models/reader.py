@@ -23,7 +23,7 @@ from models.registry import NARROW_TOLERANCE
 
 Key = TypeVar("Key")
 
-_DISTANCE_WOBBLE = 0.03
+_DISTANCE_WOBBLE = 0.05
 _BATCH, _BATCH_BYTES = 16, 16 * 2**20
 
 

@@ -15,7 +15,10 @@ class Task:
     package: str
     default_tag: str
     wobble: float = 0
-    """The most that a narrow precision is taken to move a logit."""
+    """The most that a narrow precision is taken to move a logit. A score that it would move too far is computed again.
+
+    `chest` has none: most films have some middling score, and on validation none moved too far.
+    """
     colour: bool = False
     slow: bool = False
     """One study can take many minutes, so each is claimed alone and has the long time limit."""
@@ -29,11 +32,11 @@ class Task:
 
 
 TASKS = {
-    "chest": Task("models.chest", default_tag="nih", wobble=0.08),
+    "chest": Task("models.chest", default_tag="nih"),
     "chest-report": Task("models.report", default_tag="nih", classifier="chest"),
     "colon": Task("models.colon", default_tag="ebhi", wobble=0.12, colour=True, slow=True),
     "capsule": Task("models.capsule", default_tag="bleedgen", wobble=0.18, colour=True, slow=True, recordings=True),
-    "skin": Task("models.skin", default_tag="isic", wobble=0.12, colour=True),
+    "skin": Task("models.skin", default_tag="isic", wobble=0.15, colour=True),
 }
 
 
