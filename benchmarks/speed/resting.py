@@ -29,12 +29,12 @@ def main(folder):
         pacs.await_reports(2)
         for beside, path in {
             "nothing": None,
-            "a slide": large.slide(folder, 1600),
+            "a slide": large.slide(folder, 2000),
             "a recording": large.recording(folder, 5000),
         }.items():
             waits, films = [], new_films(folder / "films", FILMS)
             if path:
-                send(site.port, [path])
+                send(site.port, [path], options=["--propose-jpeg8"])
             for one in films:
                 time.sleep(0.8)
                 sent = send(site.port, [one])

@@ -27,8 +27,8 @@ class Pacs:
         return [self._arrived.get(timeout=600) for _ in range(count)][-1]
 
 
-def send(port, paths, called="WETREAD"):
-    assert (run := storescu(port, *paths, called=called)).returncode == 0, run.stderr
+def send(port, paths, called="WETREAD", options=()):
+    assert (run := storescu(port, *paths, called=called, options=options)).returncode == 0, run.stderr
     return time.monotonic()
 
 

@@ -14,7 +14,8 @@ from dicom_node.errors import UnreadableError, decoding
 from dicom_node.slides.frames import Frames
 from dicom_node.slides.levels import Level
 
-_CACHE_BYTES = 256 * 2**20
+_CACHE_BYTES, _CACHE_ROWS = 256 * 2**20, 10
+"""A frame is needed again only by the next row of fields."""
 _Corner = tuple[int, int]
 
 
@@ -25,7 +26,8 @@ class Matrix:
         with decoding():
             parts = [Frames(path) for path in paths]
         self._cell = (max(part.shape[0] for part in parts), max(part.shape[1] for part in parts))
-        self._decode = lru_cache(max(_CACHE_BYTES // (4 * math.prod(self._cell)), 4))(Frames.decode)
+        wanted = _CACHE_ROWS * math.ceil(level.columns / self._cell[1])
+        self._decode = lru_cache(max(min(wanted, _CACHE_BYTES // (4 * math.prod(self._cell))), 4))(Frames.decode)
         optical_path = min(parts, key=lambda part: part.offset).places[0].optical_path
         stacks: dict[_Corner, list[tuple[float, int, int]]] = defaultdict(list)
         for number, part in enumerate(parts):

@@ -55,16 +55,22 @@ def events(session: Session, *conditions: ColumnElement[bool]) -> Iterator[Event
     yield from session.scalars(select(Event).where(*conditions).order_by(Event.id).execution_options(yield_per=500))
 
 
+def about(session: Session, study_id: int, *kinds: str) -> list[Event]:
+    """Sorted here: asked for an order, PostgreSQL may walk the whole chain in it."""
+    found = session.scalars(select(Event).where(Event.study_id == study_id))
+    return sorted((event for event in found if event.kind in kinds or not kinds), key=lambda event: event.id)
+
+
 def of_study(session: Session, uid_or_accession: str) -> list[Event]:
     named = (Study.study_uid == uid_or_accession) | (Study.accession == uid_or_accession)
     studies = session.scalars(select(Study.id).where(named)).all() if uid_or_accession else []
-    return list(events(session, Event.study_id.in_(studies)))
+    return sorted((event for study in studies for event in about(session, study)), key=lambda event: event.id)
 
 
 def removal(session: Session, after: Event, sha256: str) -> str | None:
     """If a later record of the same study accounts for a file that is gone, its kind."""
-    later = (Event.study_id == after.study_id, Event.id > after.id, Event.kind.in_(("expired", "pruned", "erased")))
-    return session.scalar(select(Event.kind).where(*later, Event.body.contains(sha256)).limit(1))
+    removals = about(session, after.study_id or 0, "expired", "pruned", "erased")
+    return next((event.kind for event in removals if event.id > after.id and sha256 in event.body), None)
 
 
 def as_json(event: Event) -> dict[str, Any]:

@@ -14,14 +14,14 @@ from dicom_node.rejections import RETENTION
 from dicom_node.results.document import Document
 from worker.ledger import audit, outbox
 from worker.ledger.states import JobStatus
-from worker.ledger.tables import Event, Instance, Job, Result, Study
+from worker.ledger.tables import Instance, Job, Result, Study
 
 log = logging.getLogger(__name__)
 
 
 def latest(session: Session, job: Job) -> Result | None:
     query = select(Result).join(Job).where(Job.study_id == job.study_id, Job.model == job.model)
-    return session.scalar(query.order_by(Result.id.desc()).limit(1))
+    return max(session.scalars(query), key=lambda result: result.id, default=None)
 
 
 def of_job(session: Session, job_id: int) -> Result | None:
@@ -34,7 +34,7 @@ def of_study(session: Session, study: Study) -> Sequence[Result]:
 
 def classified_for(session: Session, draft: Job) -> dict[str, Any] | None:
     """The record of the result that a draft's classifier made from the same images, if there is one."""
-    for event in list(audit.events(session, Event.study_id == draft.study_id, Event.kind == "result"))[::-1]:
+    for event in reversed(audit.about(session, draft.study_id, "result")):
         proof = json.loads(event.body)
         same = (proof["bundle"]["sha256"], [image["sha256"] for image in proof["images"]]) == (
             draft.classifier,

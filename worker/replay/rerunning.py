@@ -15,7 +15,7 @@ from worker.ledger import audit, instances, leases, replays
 from worker.ledger.database import Ledger
 from worker.ledger.replays import Verdict
 from worker.ledger.states import MAX_DEATHS
-from worker.ledger.tables import Event, Job, Replay, Rerun
+from worker.ledger.tables import Job, Replay, Rerun
 from worker.logs import describe
 from worker.reading import read_images, reports
 from worker.reading.drafts import score_again
@@ -77,7 +77,7 @@ def _recorded(session: Session, job: Job) -> Proof:
         raise NotReplayableError("its patient was erased")
     if job.deaths >= MAX_DEATHS:
         raise NotReplayableError("it was parked, and never read to the end")
-    for event in list(audit.events(session, Event.study_id == job.study_id, Event.kind == "result")):
+    for event in audit.about(session, job.study_id, "result"):
         if event.hash != audit.hash_of(event):
             raise NotReplayableError(f"audit record {event.id} has been changed")
         if (proof := json.loads(event.body))["job"] == job.id:
