@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 from sqlalchemy import select
@@ -40,22 +41,23 @@ class Custody:
     folder: DataFolder
 
     @contextmanager
-    def adding(self, files: Files, upload: Path | None = None) -> Iterator[Session]:
-        """A write transaction that may put these files in place. A power cut can lose its note, but nothing else.
+    def adding(self, files: Files, uploads: Sequence[Path] = ()) -> Iterator[Session]:
+        """A write transaction that may put these files in place. A power cut can lose its notes, but nothing else.
 
-        For one input, a second name of its `upload` is the note, which is cheaper than a new file.
+        For inputs, a second name of each one's upload is its note, which is cheaper than a new file.
         """
-        note = self._new_note().with_suffix(f".{files.inputs[0]}" if upload else "")
+        notes = [self._new_note(f".{sha256}") for sha256 in files.inputs] if uploads else [self._new_note()]
         try:
             with self.ledger.write() as session:
-                note.hardlink_to(upload) if upload else note.write_bytes(files.encoded())
+                for note, upload in zip_longest(notes, uploads):
+                    note.hardlink_to(upload) if upload else note.write_bytes(files.encoded())
                 yield session
         except BaseException:
-            with suppress(OSError):  # A process that froze may have lost the lock, and with it the note.
+            with suppress(OSError):  # A process that froze may have lost the lock, and with it the notes.
                 self._new_note().write_bytes(files.encoded())
-                note.unlink()
+                _drop(notes)
             raise
-        note.unlink(missing_ok=True)
+        _drop(notes)
 
     def discard(self, files: Files) -> None:
         """Call in the write transaction that gives the files up, and sweep after it."""
@@ -83,5 +85,10 @@ class Custody:
                 if sha256 in copies:
                     yield self.folder.results / f"{copies[sha256]}.dcm"
 
-    def _new_note(self) -> Path:
-        return self.folder.pending / uuid.uuid4().hex
+    def _new_note(self, suffix: str = "") -> Path:
+        return self.folder.pending / f"{uuid.uuid4().hex}{suffix}"
+
+
+def _drop(notes: Sequence[Path]) -> None:
+    for note in notes:
+        note.unlink(missing_ok=True)

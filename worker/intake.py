@@ -1,6 +1,10 @@
 """What the listener calls for each object: keep it, whatever it turns out to be."""
 
-from dataclasses import dataclass
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from dicom_node.errors import UnreadableError
@@ -20,17 +24,39 @@ class Intake:
     custody: Custody
     router: Router
     quiet_time: timedelta
+    _waiting: deque[tuple[Arrival, Future[int]]] = field(default_factory=deque)
+    _turn: threading.Lock = field(default_factory=threading.Lock)
 
     def keep(self, arrival: Arrival) -> int:
-        """Returns the study's id, once the file is in the spool and its row is committed."""
-        header, orders, reason = self._route(arrival)
-        note = header and read_note(header, arrival.path)
-        with self.custody.adding(Files([arrival.sha256]), arrival.path) as session:
-            study = instances.admit(session, arrival, header, orders, reason, now() + self.quiet_time)
-            if note:
-                instances.reject(session, study, note, now() + self.quiet_time)
-            durable.move(arrival.path, self.custody.folder.instance(arrival.sha256))
-        return study.id
+        """Returns the study's id, once the file is in the spool and its row is committed.
+
+        Objects that arrive during one commit share the next. The first of their threads to get its turn keeps them all.
+        """
+        self._waiting.append((arrival, kept := Future[int]()))
+        with self._turn:
+            if not kept.done():
+                arrivals, futures = zip(*(self._waiting.popleft() for _ in range(len(self._waiting))), strict=True)
+                try:
+                    for future, study in zip(futures, self._keep_all(arrivals), strict=True):
+                        future.set_result(study)
+                except BaseException as error:
+                    for future in futures:
+                        future.set_exception(error)
+        return kept.result()
+
+    def _keep_all(self, arrivals: Sequence[Arrival]) -> list[int]:
+        routed, studies = list(map(self._route, arrivals)), []
+        notes = [
+            read_note(header, one.path) if header else None for one, (header, *_) in zip(arrivals, routed, strict=True)
+        ]
+        with self.custody.adding(Files([one.sha256 for one in arrivals]), [one.path for one in arrivals]) as session:
+            for arrival, routing, note in zip(arrivals, routed, notes, strict=True):
+                study = instances.admit(session, arrival, *routing, now() + self.quiet_time)
+                if note:
+                    instances.reject(session, study, note, now() + self.quiet_time)
+                durable.move(arrival.path, self.custody.folder.instance(arrival.sha256))
+                studies.append(study.id)
+        return studies
 
     def _route(self, arrival: Arrival) -> tuple[Header | None, dict[str, Order], str | None]:
         try:

@@ -16,11 +16,11 @@ def _pixels(number, side):
     return (resize(load_image(test[number * 7 % len(test)].file, False), side).clip(0, 1) * 4095).astype(np.uint16)
 
 
-def new_films(folder, count, side=2048):
-    """Each in a study of its own."""
+def new_films(folder, count, side=2048, **tags):
+    """Each in a study of its own, unless the tags say otherwise."""
     folder.mkdir(exist_ok=True)
     window = {"WindowCenter": 2048, "WindowWidth": 4096, "RescaleSlope": 1, "RescaleIntercept": 0}
     paths = [folder / f"{number:04}.dcm" for number in range(count)]
     for number, path in enumerate(paths):
-        path.write_bytes(encoded(film(_pixels(number % 60, side), **window)))
+        path.write_bytes(encoded(film(_pixels(number % 60, side), **window, **tags)))
     return paths

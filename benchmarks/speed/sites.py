@@ -39,10 +39,11 @@ def _serving(command, port):
         yield server
 
 
-def daemon(folder, pacs, settings="", command="serve"):
+def daemon(folder, pacs, settings="", command="serve", quiet=0):
     config = folder / f"{(port := free_port())}.toml"
     config.write_text(
-        f'data_dir = "data{port}"\nlistener = {{ port = {port}, quiet_seconds = 0 }}\nmonitor.port = {free_port()}\n'
+        f'data_dir = "data{port}"\nlistener = {{ port = {port}, quiet_seconds = {quiet} }}\n'
+        f"monitor.port = {free_port()}\n"
         f'destinations = [{{ name = "pacs", ae_title = "PACS", host = "{HOST}", port = {pacs.port} }}]\n{settings}'
     )
     return _serving([WETREAD, command, "--config", config], port)

@@ -1,16 +1,20 @@
 """Migrations, expiry, and files whose transaction did not commit."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tests.support.films import again, film
+from tests.support.films import again, beside, film
+from tests.support.servers import wait_for
 from worker import durable
 from worker.custody import Custody
 from worker.errors import ServiceError
+from worker.intake import Intake
 from worker.ledger import results
 from worker.ledger.database import Ledger
 from worker.ledger.tables import Base
@@ -101,3 +105,21 @@ def test_a_file_that_a_killed_writer_began_is_finished_by_the_next(tmp_path):
     (tmp_path / ".a.dcm.partial").write_bytes(b"who")
     durable.write(tmp_path / "a.dcm", b"whole")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.dcm": b"whole"}
+
+
+@pytest.mark.parametrize("commits", [True, False])
+def test_objects_that_share_a_commit_hear_success_only_if_it_succeeds(site, monkeypatch, commits):
+    first = film()
+    arrivals, sizes = [site.arrival(one) for one in (first, first, beside(first), film())], []
+    keep_all = Intake._keep_all
+    monkeypatch.setattr(Intake, "_keep_all", lambda self, group: sizes.append(len(group)) or keep_all(self, group))
+    if not commits:
+        monkeypatch.setattr(durable, "move", mock.Mock(side_effect=[None, None, None, OSError("the disk is full")]))
+    with ThreadPoolExecutor(4) as pool:
+        with site.intake._turn:
+            answers = [pool.submit(site.intake.keep, arrival) for arrival in arrivals]
+            wait_for(lambda: len(site.intake._waiting) == 4)
+        assert [answer.exception() is None for answer in answers] == [commits] * 4
+    site.work()
+    assert (sizes, len(site.events("received")), site.statuses()) == ([4], 4 * commits, ["done"] * 2 * commits)
+    assert site.problems() == []

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
@@ -35,7 +35,6 @@ def admit(
     known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header and header.sop_instance_uid}).all()
     instance = next((one for one in known if one.sha256 == arrival.sha256), None)
     holder = next((one for one in known if one.current), None)
-    pull = pulls.under_way(session, study.study_uid) if orders else None
     if orders and header and _rejected(session, study, header.sop_instance_uid):
         orders, reason = {}, WITHDRAWN
     audit.record(
@@ -55,8 +54,8 @@ def admit(
     # A copy that comes by a way that no route takes does not call off what was ordered for the first.
     standing = holder.orders if holder is not None and holder.study is study else {}
     wanted = standing | {model: vars(order) for model, order in orders.items()}
-    if pull:
-        wanted = {model: vars(pulls.order(pull, order)) for model, order in orders.items()}
+    if orders and (pulled := pulls.orders_for(session, study.study_uid, orders)):
+        wanted = {model: vars(order) for model, order in pulled.items()}
         wanted |= {model: order for model, order in standing.items() if model not in wanted or order["destinations"]}
     changed = holder is not instance or wanted != standing or instance.pruned
     if holder is not None and holder is not instance:
@@ -81,7 +80,7 @@ def reject(session: Session, study: Study, note: Note, quiet_at: datetime) -> No
             continue
         owner = holder.study if holder else study
         if note.title != RETENTION and not _rejected(session, owner, uid):  # What expired may be sent again.
-            session.add(Rejection(study_id=owner.id, sop_instance_uid=uid))
+            session.execute(insert(Rejection).values(study_id=owner.id, sop_instance_uid=uid))
         if holder and holder.orders:
             holder.orders, holder.reason = {}, WITHDRAWN
             results.withdraw(session, owner, uid, note.title, "a rejection note names one of its images")
@@ -113,7 +112,7 @@ def _holder(session: Session, sop_instance_uid: str) -> Instance | None:
 
 
 def _rejected(session: Session, study: Study, sop_instance_uid: str) -> bool:
-    return session.scalar(_REJECTION, {"study": study.id, "uid": sop_instance_uid}) is not None
+    return session.connection().scalar(_REJECTION, {"study": study.id, "uid": sop_instance_uid}) is not None
 
 
 def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime) -> None:

@@ -14,7 +14,8 @@ from worker.ledger.tables import Instance, Job, Study, now
 from worker.router import Order, plan
 
 _OF_PATIENT = select(Study).where(Study.patient_key == bindparam("key"))
-_PARSED, _UNPARSED = (_OF_PATIENT.where(Study.study_uid == uid) for uid in (bindparam("uid"), None))
+_PARSED = _OF_PATIENT.where(Study.study_uid == bindparam("uid"))
+_UNPARSED = _OF_PATIENT.where(Study.study_uid.is_(None))
 
 
 def find_or_open(session: Session, header: Header | None, sha256: str, quiet_at: datetime) -> Study:
