@@ -28,7 +28,13 @@ def celery_app(settings: Settings) -> Celery:
         broker_url=settings.broker_url.get_secret_value(),
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 5, "socket_keepalive": True},
+        broker_transport_options={
+            "socket_timeout": 10,
+            "socket_connect_timeout": 5,
+            "socket_keepalive": True,
+            # An acknowledgement that failed to reach Redis would hold the worker's one place for ever.
+            "ack_emulation": False,
+        },
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,

@@ -31,6 +31,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
         worker_proc_alive_timeout=300,
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # Ours are never such. Unset, it warns.
     )
     signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
     app.Worker(

@@ -1,6 +1,8 @@
 """Stops, kills and outages, with real processes."""
 
 import os
+import signal
+import time
 
 import psutil
 import pytest
@@ -58,3 +60,20 @@ def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_t
         (job,) = installation.settled(1)
         assert job["status"] == "done"
         assert job["attempts"] >= 2
+
+
+def test_a_worker_that_starts_a_job_while_redis_is_down_takes_the_next_once_it_is_back(tmp_path):
+    with Redis() as broker, Installation(tmp_path, f'{CHEST_ONLY}broker_url = "{broker.url}"') as installation:
+        installation.start("listen")
+        worker = installation.start("work")
+        installation.wait(worker, lambda: "loaded chest.nih" in installation.log.read_text())
+        (child,) = (one for one in psutil.Process(worker.pid).children(True) if "--billiard-fork" in one.cmdline())
+        child.suspend()
+        installation.send(saved(film(), tmp_path))
+        wait_for(lambda: broker.client.llen("wetread.chest") and not time.sleep(0.5), "a message to wait")
+        broker.stop(signal.SIGKILL)
+        child.resume()
+        installation.settled(1)
+        broker.start()
+        installation.send(saved(film(), tmp_path))
+        assert [job["status"] for job in installation.settled(2)] == ["done"] * 2

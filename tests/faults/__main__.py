@@ -1,6 +1,6 @@
 """python -m tests.faults [--embedded] [--studies 1000] [--seed 1]
 
-Prints one JSON object, and exits with 1 if a promise was broken. Filling the disk takes root, for a small file system.
+Prints one JSON object, and exits with 1 if a promise was broken. Its disk takes root, and 7 MB of memory a study.
 The seed fixes the studies and the order of the faults, but not the instant at which each strikes.
 """
 
@@ -74,7 +74,7 @@ def judge(site, modality, checkpoint, report):
 
 def run(options, folder):
     hooks = [*["poison"] * options.poison, *options.disable]
-    megabytes = 200 + options.studies if os.geteuid() == 0 else None
+    megabytes = 250 + 7 * options.studies if os.geteuid() == 0 else None
     report, start = {"broken": [], "faults": Counter()}, time.monotonic()
     with (
         Deployment(folder, options.embedded, options.lease, hooks, megabytes) as site,
