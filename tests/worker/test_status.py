@@ -10,7 +10,7 @@ from tests.support.films import NAME, corrupt, film
 from tests.support.servers import HOST, free_port
 from worker.errors import ServiceError
 from worker.ledger import heartbeats
-from worker.ledger.tables import now
+from worker.ledger.tables import Job, now
 from worker.monitoring.activity import Activity
 from worker.monitoring.endpoints import watching
 from worker.settings.sections import MonitorSettings
@@ -27,15 +27,16 @@ def test_status_shows_what_waits_and_what_needs_attention(make_site, database_ur
     site.scheduler.tick()
     with site.ledger.write() as session:
         heartbeats.beat(session, "one", ["chest", "chest-report", "capsule", "colon"], 60)
+        session.get_one(Job, 3).created_at -= timedelta(hours=1)
         heartbeats.beat(session, "dead", ["skin"], -1)
         assert Activity.since(session, between).results == {("chest", "done"): 1}
         assert Activity.since(session, now() + timedelta(1)).records == {}
     status, said = site.command("status", "--json")
     report = json.loads(said)
     assert (status, report["problems"][0]) == (1, "skin has a route but no live worker")
-    assert report["problems"][1].startswith("pacs: 3 object(s) waiting and 0 parked: P at")
+    assert report["problems"][1] == "a chest job has waited for 60 minutes"
+    assert report["problems"][2].startswith("pacs: 3 object(s) waiting and 0 parked: P at")
     assert (report["models"]["chest"]["queued"], report["results"]) == (1, {"chest": {"done": 1, "failed": 1}})
-    assert report["models"]["chest"]["oldest_seconds"] >= 0
     assert set(report["mean_seconds"]["chest"]) == {"queued", "open", "decode", "model", "write"}
     assert NAME not in said + site.command("status")[1]
 

@@ -12,6 +12,8 @@ from worker.ledger.states import MOVES, UNDELIVERED, DeliveryStatus, JobStatus
 from worker.ledger.tables import Delivery, Job, now
 from worker.settings import Settings
 
+_LONG_WAIT_SECONDS = 900
+
 
 @dataclass
 class Backlog:
@@ -43,6 +45,9 @@ class Standing:
             for model, one in self.models.items()
             if not one.workers
         ]
+        for model, one in self.models.items():
+            if one.workers and one.oldest_seconds > _LONG_WAIT_SECONDS:
+                found.append(f"a {model} job has waited for {one.oldest_seconds / 60:.0f} minutes")
         for name, outbox in self.destinations.items():
             if outbox.error:
                 found.append(f"{name}: {outbox.pending} object(s) waiting and {outbox.parked} parked: {outbox.error}")
