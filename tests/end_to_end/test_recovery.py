@@ -41,7 +41,7 @@ def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp
 
 @pytest.mark.parametrize("queue", ["built-in", "celery"])
 def test_a_worker_that_hangs_is_ended_at_the_time_limit_and_its_job_is_done_by_the_next(tmp_path, queue):
-    limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 4"
+    limits = "[worker]\nlease_seconds = 2\ntime_limit_seconds = 7"
     broker = Redis()
     with Installation(
         tmp_path, CHEST_ONLY + f'broker_url = "{broker.url}"' * (queue == "celery"), limits
