@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.peak_memory import read_written
+from benchmarks.speed.large import distinct
 
 SIDE, TILE, MICRONS = 50_000, 256, 0.26
 
@@ -30,8 +31,7 @@ def write_slide(path: Path) -> None:
     frames = []
     for number, (top, left) in enumerate(places):
         frame = tissue[top // TILE % 4 * 4 + left // TILE % 4] if top < SIDE / 10 else glass
-        # A comment makes each frame differ, as real ones do, so that none is decoded from the cache.
-        frames.append(frame[:2] + b"\xff\xfe\x00\x0a" + b"%08d" % number + frame[2:])
+        frames.append(distinct(frame, number))
     slide = instance(frames, (SIDE, SIDE), MICRONS, (TILE, TILE), uid.JPEGBaseline8Bit, places, **same_slide())
     slide.save_as(path, enforce_file_format=True)
 

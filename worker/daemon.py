@@ -53,7 +53,7 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         except OSError as error:
             raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
-        listening = loops.enter_context(watching(settings, ledger))
+        listening = loops.enter_context(watching(settings, ledger, router.models))
         receiving.callback(listening.clear)
         unrouted_life = timedelta(days=settings.unrouted_days)
         scheduler = Scheduler(custody, _record_start(ledger, folder, settings), unrouted_life, listener.arriving)
@@ -93,7 +93,7 @@ def _terms(settings: Settings) -> Terms:
         max_associations=listener.max_associations,
         idle_seconds=listener.idle_seconds,
         max_object_bytes=listener.max_object_mb << 20,
-        reserve_bytes=listener.reserve_mb << 20,
+        reserve_bytes=listener.reserve_bytes,
         networks=listener.allowed_addresses,
         tls=listener.tls.server() if listener.tls else None,
     )

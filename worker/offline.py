@@ -85,9 +85,10 @@ def _read(study: _Study, shelf: Shelf, settings: Settings, out: Path | None) -> 
         panel = shelf.panel(order.bundle, order.classifier, settings.worker.precision, heat_maps)
         stages.start()
         images = [(study.headers[path], path) for path in taken]
-        readings = classified[order.bundle] = classified.get(order.classifier or "") or read_images(
-            panel.reader, images
-        )
+        classifier = order.classifier or order.bundle
+        if classifier not in classified:
+            classified[classifier] = read_images(panel.reader, images)
+        readings = classified[classifier]
         report = panel.sum_up(readings, images).report
         with stages.timed("write"):
             written = _write(report, out) if out else []

@@ -3,10 +3,9 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.speed.models import SOURCES
 from models import lanes
 from models.data.examples import truth
-from tests.support.data import examples, through_dicom
+from tests.support.data import SOURCES, examples, through_dicom
 from worker.cli.common import print_table
 from worker.cli.making import load_reader
 

@@ -8,10 +8,14 @@ from tests.support.recordings import frames, jpeg, jpeg_recording
 from tests.support.slides import instance, same_slide
 
 
+def distinct(stream, number):
+    """A comment makes each JPEG stream differ, as real ones do, so that none is decoded from a cache."""
+    return stream[:2] + b"\xff\xfe\x00\x0a%08d" % number + stream[2:]
+
+
 def _distinct(pictures, count):
-    """A comment makes each stream differ, as real ones do, so that none is decoded from a cache."""
     streams = list(map(jpeg, pictures))
-    return [(one := streams[n % len(streams)])[:2] + b"\xff\xfe\x00\x0a%08d" % n + one[2:] for n in range(count)]
+    return [distinct(streams[number % len(streams)], number) for number in range(count)]
 
 
 def slide(folder, tiles):

@@ -9,10 +9,9 @@ from benchmarks.speed.turns import compare
 from models import lanes
 from models.data.images import load_image
 from models.preprocessing import from_pixels
-from tests.support.data import examples, pixels
+from tests.support.data import SOURCES, examples, pixels
 from worker.cli.making import load_model
 
-SOURCES = {"chest": "chestxray14-384", "colon": "ebhi-seg", "capsule": "capsule", "skin": "isic2016"}
 THREADS = torch.get_num_threads()
 
 

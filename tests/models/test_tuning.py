@@ -11,12 +11,11 @@ from models.data.images import load_image
 from models.loading import load
 from models.networks import choose_device
 from models.preprocessing import from_pixels
-from tests.support.data import examples, fields
+from tests.support.data import SOURCES, examples, fields
 from tests.support.films import film
 from worker.default_routes import DEFAULT_ROUTES
 from worker.runner import Runner
 
-SOURCES = {"chest": "chestxray14-384", "colon": "ebhi-seg", "capsule": "capsule", "skin": "isic2016"}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 

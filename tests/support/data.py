@@ -12,6 +12,9 @@ from models.data.sources import read_examples
 from tests.support.films import encoded, film
 from tests.support.needs import shared_data
 
+SOURCES = {"chest": "chestxray14-384", "colon": "ebhi-seg", "capsule": "capsule", "skin": "isic2016"}
+"""The data set that each shipped classifier was measured on."""
+
 
 @cache
 def examples(task, name, split):

@@ -46,9 +46,13 @@ def wait_for(condition, what="", ignoring=(), seconds=180):
     raise TimeoutError(f"gave up waiting for {what or condition}")
 
 
-def http_get(url, headers=()):
+def http_open(url, headers=()):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(urllib.request.Request(url, headers=dict(headers))) as response:
+    return opener.open(urllib.request.Request(url, headers=dict(headers)))
+
+
+def http_get(url, headers=()):
+    with http_open(url, headers) as response:
         return response.read()
 
 

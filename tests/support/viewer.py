@@ -3,8 +3,6 @@
 import json
 import os
 import threading
-import urllib.error
-import urllib.request
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from selenium import webdriver
 
 from tests.support.needs import ROOT, installed, program
-from tests.support.servers import HOST
+from tests.support.servers import HOST, http_open
 
 _SOURCE = {
     "namespace": "@ohif/extension-default.dataSourcesModule.dicomweb",
@@ -53,8 +51,7 @@ def ohif(orthanc):
 
         def _get(self, path):
             if path.startswith("/dicom-web"):
-                request = urllib.request.Request(orthanc.url + self.path, headers={"Accept": self.headers["Accept"]})
-                with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+                with http_open(orthanc.url + self.path, {"Accept": self.headers["Accept"]}) as answer:
                     return self._send(answer.headers["Content-Type"], answer.read())
             if path in _REPLACED:
                 return self._send("text/javascript", _REPLACED[path].encode())

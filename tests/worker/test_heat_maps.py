@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.occlusion import trial
-from tests.support.data import examples, fields
+from tests.support.data import SOURCES, examples, fields
 from tests.support.films import beside, film
 from tests.support.recordings import frame, frames, recording
 from tests.support.reports import items
@@ -73,10 +73,7 @@ def test_a_slide_gets_a_map_of_its_fields(make_site, readers):
     assert (flagged[0] - flagged[2] > 80, glass.min() > 250, unread[2] - unread[0] > 80) == (True, True, True)
 
 
-@pytest.mark.parametrize(
-    ("model", "source"),
-    [("chest", "chestxray14-384"), ("capsule", "capsule"), ("colon", "ebhi-seg"), ("skin", "isic2016")],
-)
+@pytest.mark.parametrize(("model", "source"), SOURCES.items())
 def test_hiding_the_hottest_region_lowers_a_score_more_than_hiding_another(readers, model, source):
     ill = [one for one in examples(model, f"{source}.zip", "val") if one.labels - {"no_finding"}]
     drops = np.concatenate(list(trial(readers(model).at("auto"), ill[:: len(ill) // 10]).values()))

@@ -46,7 +46,10 @@ def test_a_taken_port_stops_the_daemon_only_if_the_settings_name_it(make_site, c
     with socket.create_server((HOST, 0)) as taken:
         port = taken.getsockname()[1]
         default, named = MonitorSettings.model_construct(set(), port=port), MonitorSettings(port=port)
-        with watching(site.settings.model_copy(update={"monitor": default}), site.ledger):
+        with watching(site.settings.model_copy(update={"monitor": default}), site.ledger, set()):
             assert "cannot serve health and metrics" in caplog.text
-        with pytest.raises(ServiceError), watching(site.settings.model_copy(update={"monitor": named}), site.ledger):
+        with (
+            pytest.raises(ServiceError),
+            watching(site.settings.model_copy(update={"monitor": named}), site.ledger, set()),
+        ):
             pass

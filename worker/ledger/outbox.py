@@ -17,9 +17,9 @@ from worker.ledger.tables import Delivery, Result, now
 _MAX_BACK_OFF_SECONDS = 60
 
 
-def add(session: Session, result: Result, destinations: Mapping[str, Collection[str]], known: bool = True) -> None:
-    """The kinds of object that each destination takes. Unless the result is new, one that has rows gets no more."""
-    served = {delivery.destination for delivery in of_result(session, result)} if known else ()
+def add(session: Session, result: Result, destinations: Mapping[str, Collection[str]]) -> None:
+    """The kinds of object that each destination takes. One that already has rows of this result gets no more."""
+    served = {delivery.destination for delivery in of_result(session, result)}
     for destination, kinds in destinations.items():
         for document in result.documents:
             if destination not in served and document["kind"] in kinds:

@@ -83,7 +83,7 @@ def add(
     )
     if replaced is not None:
         outbox.cancel(session, replaced, "a newer result replaces it")
-    outbox.add(session, result, job.destinations, known=False)
+    outbox.add(session, result, job.destinations)
 
 
 def withdraw(session: Session, study: Study, sop_instance_uid: str | None, title: str, cause: str) -> None:

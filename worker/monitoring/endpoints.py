@@ -19,15 +19,15 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def watching(settings: Settings, ledger: Ledger) -> Iterator[threading.Event]:
+def watching(settings: Settings, ledger: Ledger, routed: set[str]) -> Iterator[threading.Event]:
     """Gives the event that is set while the listener takes associations. Ready means that an object would be kept."""
-    listening, metrics, monitor = threading.Event(), Metrics(settings, ledger), settings.monitor
+    listening, metrics, monitor = threading.Event(), Metrics(settings, ledger, routed), settings.monitor
     listening.set()
 
     def ready() -> str:
         with ledger.read() as session:
             audit.head(session)
-        if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_mb << 20:
+        if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_bytes:
             raise ServiceError("too little free disk space")
         return ready_while(listening)
 

@@ -13,15 +13,14 @@ from worker.ledger.database import Ledger
 from worker.ledger.states import OUTCOMES
 from worker.monitoring.activity import DELIVERY_OUTCOMES, Activity
 from worker.monitoring.standing import Standing, standing
-from worker.router import Router
 from worker.settings import Settings
 
 
 class Metrics(Collector):
     """Its counters start at 0 when it is made, and are there from then on, so that a first failure is an increase."""
 
-    def __init__(self, settings: Settings, ledger: Ledger) -> None:
-        self._settings, self._ledger, self._routed = settings, ledger, Router(settings.routes).models
+    def __init__(self, settings: Settings, ledger: Ledger, routed: set[str]) -> None:
+        self._settings, self._ledger, self._routed = settings, ledger, routed
         self._turn = threading.Lock()
         with ledger.read() as session:
             self._activity = Activity(audit.head(session).record)

@@ -72,4 +72,4 @@ def standing(session: Session, settings: Settings, routed: set[str]) -> Standing
         outbox = outboxes.setdefault(name, Outbox(error="the settings have no such destination"))
         setattr(outbox, DeliveryStatus(status), count)
         outbox.error = outbox.error or error
-    return Standing(models, outboxes, shutil.disk_usage(settings.data_dir).free, settings.listener.reserve_mb << 20)
+    return Standing(models, outboxes, shutil.disk_usage(settings.data_dir).free, settings.listener.reserve_bytes)

@@ -80,6 +80,10 @@ class ListenerSettings(Section):
     max_object_mb: Annotated[int, Field(ge=1)] = 8192
     reserve_mb: Annotated[int, Field(ge=0)] = 512
 
+    @property
+    def reserve_bytes(self) -> int:
+        return self.reserve_mb << 20
+
     @model_validator(mode="after")
     def _callers_named(self) -> Self:
         loopback = self.host == "localhost"
