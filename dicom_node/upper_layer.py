@@ -156,7 +156,11 @@ def _parsed(command: bytes) -> Dataset:
     with suppress(Exception):  # pydicom's errors are of many types.
         parsed = filereader.read_dataset(BytesIO(command), True, True)
         numbers = (parsed.CommandField, parsed.MessageID, parsed.CommandDataSetType)
-        if all(isinstance(number, int) for number in numbers) and parsed.AffectedSOPClassUID:
+        if (
+            all(isinstance(number, int) for number in numbers)
+            and isinstance(parsed.AffectedSOPClassUID, UID)
+            and parsed.AffectedSOPClassUID
+        ):
             return parsed
     raise PeerError("its command cannot be parsed")
 

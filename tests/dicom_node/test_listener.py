@@ -15,6 +15,7 @@ from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind
 
+from dicom_node.encoding import encoded
 from dicom_node.errors import PeerError
 from dicom_node.listener import Listener, Terms
 from dicom_node.peers import Peer
@@ -240,3 +241,11 @@ def test_an_object_in_any_fragments_is_the_same_and_a_damaged_conversation_keeps
         damaged[chance.randrange(len(request + command) + 12)] = chance.randrange(256)
         assert all(content.endswith(data[12:]) for content in say(damaged))
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_command_that_names_two_classes_ends_its_association_with_the_cause(listen, caplog):
+    association = associate(listen())
+    command = encoded(True, AffectedSOPClassUID=[CR, CR], CommandField=0x30, MessageID=1, CommandDataSetType=0x0101)
+    association.dul.socket.send(struct.pack(">BxIIBB", 4, len(command) + 6, len(command) + 2, 1, 3) + command)
+    wait_for(lambda: association.is_aborted)
+    wait_for(lambda: "its command cannot be parsed" in caplog.text)
