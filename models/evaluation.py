@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from models import metrics
-from models.data.examples import Example, Loader, source_names, truth
+from models.data.examples import Example, Loader, normal, source_names, truth
 from models.errors import ModelError
 from models.manifest import Figures, Label, LabelFigures
 from models.metrics import Scores, Truth, estimates
@@ -46,7 +46,7 @@ class Evaluation:
         return Evaluation(list(compress(self.examples, read)), list(compress(self.verdicts, read)))
 
     def with_thresholds(self, labels: Sequence[Label], sensitivity: float | None) -> tuple[Label, ...]:
-        thresholds = choose_thresholds(self.truth(labels), self.scores, self.groups, sensitivity)
+        thresholds = choose_thresholds(self.truth(labels), self.scores, normal(self.examples), self.groups, sensitivity)
         return tuple(
             label.model_copy(update={"threshold": threshold, "unvalidated": False})
             for label, threshold in zip(labels, thresholds, strict=True)
@@ -66,7 +66,7 @@ class Evaluation:
             "f1": estimates(metrics.f1_scores, actual, flags, groups),
             "accuracy": estimates(metrics.accuracies, actual, flags, groups),
         }
-        ill, declined = actual.any(axis=1), np.array([verdict.refusal is not None for verdict in self.verdicts])
+        ill, declined = ~normal(self.examples), np.array([verdict.refusal is not None for verdict in self.verdicts])
         return Figures(
             data=data,
             split=split,

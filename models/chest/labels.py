@@ -1,6 +1,6 @@
 """The fourteen findings of ChestX-ray14 with their SNOMED CT codes."""
 
-from models.data.examples import NO_FINDING, Vocabulary
+from models.data.examples import NO_FINDING, OTHER, Vocabulary
 
 FINDINGS = {
     "atelectasis": ("46621007", "Atelectasis"),
@@ -20,4 +20,4 @@ FINDINGS = {
 }
 NODES = (*FINDINGS, NO_FINDING)
 """What training predicts. A bundle keeps the findings only: it never calls a film normal."""
-VOCABULARY: Vocabulary = {node: node for node in NODES}
+VOCABULARY: Vocabulary = {name: name for name in (*NODES, OTHER)}

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from models.preprocessing import Picture
 
 NO_FINDING = "no_finding"
+OTHER = "other"
+"""Abnormal in a way that none of the model's findings names. Such an image is not a normal one."""
 SPLITS = ("train", "val", "test")
 
 Loader = Callable[[Traversable], Picture]
@@ -36,6 +38,11 @@ ExampleT = TypeVar("ExampleT", bound=Example)
 def truth(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
     """Examples x labels."""
     return np.array([[label in example.labels for label in labels] for example in examples], dtype=bool)
+
+
+def normal(examples: Sequence[Example]) -> NDArray[np.bool_]:
+    """Which examples show nothing abnormal at all."""
+    return np.array([NO_FINDING in example.labels for example in examples], dtype=bool)
 
 
 def by_source(examples: Sequence[ExampleT], *splits: str) -> list[list[ExampleT]]:

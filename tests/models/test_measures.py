@@ -47,21 +47,22 @@ def test_more_images_of_the_same_patients_do_not_narrow_the_interval():
 
 @pytest.mark.parametrize("sensitivity", [None, 0.9])
 def test_rare_and_chance_findings_are_not_assessed(sensitivity):
-    thresholds = choose_thresholds(*sample(1, separation=(2, 4, -0.2), prevalence=(0.2, 0.02, 0.2)), sensitivity)
+    truth, scores, groups = sample(1, separation=(2, 4, -0.2), prevalence=(0.2, 0.02, 0.2))
+    thresholds = choose_thresholds(truth, scores, ~truth.any(axis=1), groups, sensitivity)
     assert [threshold is not None for threshold in thresholds] == [True, False, False]
 
 
 @settings(max_examples=4)
 @given(st.integers(0, 10**6))
-def test_an_image_with_no_finding_averages_at_most_one_flag(seed):
+def test_few_normal_images_get_any_flag(seed):
     truth, scores, groups = sample(seed, 400, (2,) * 14, (0.08,) * 14)
-    flags = scores >= choose_thresholds(truth, scores, groups)
-    assert 0.5 < flags[~truth.any(axis=1)].sum(axis=1).mean() <= 1
+    flags = scores >= choose_thresholds(truth, scores, ~truth.any(axis=1), groups)
+    assert flags[~truth.any(axis=1)].any(axis=1).mean() <= 0.12 < flags.any(axis=1).mean()
 
 
 @settings(max_examples=6)
 @given(st.integers(0, 10**6), st.sampled_from([0.5, 0.9, 0.95, 1]))
 def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(seed, sensitivity):
     truth, scores, groups = sample(seed, separation=(2,), prevalence=(0.3,))
-    (threshold,) = choose_thresholds(truth, scores, groups, sensitivity)
+    (threshold,) = choose_thresholds(truth, scores, ~truth.any(axis=1), groups, sensitivity)
     assert (scores[truth] > threshold).mean() < sensitivity <= (scores[truth] >= threshold).mean()
