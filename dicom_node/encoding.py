@@ -1,18 +1,23 @@
 """Data sets as bytes. A sequence takes items that are already encoded, so what never changes is encoded once."""
 
+import unicodedata
 from functools import lru_cache
+from io import BytesIO
 from typing import Any
 
 from pydicom import config
 from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import DataElement, RawDataElement
-from pydicom.encaps import itemize_fragment
+from pydicom.encaps import generate_fragments, itemize_fragment
 from pydicom.filebase import DicomBytesIO
+from pydicom.filereader import data_element_generator
 from pydicom.filewriter import write_data_element
 from pydicom.tag import Tag
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from dicom_node import IMPLEMENTATION_UID
 
+UTF_8 = "ISO_IR 192"
 _RECURRING = {
     tag
     for keyword, tag in keyword_dict.items()
@@ -23,7 +28,7 @@ _RECURRING = {
 
 
 def encoded(implicit: bool = False, /, **elements: Any) -> bytes:
-    """Little endian and UTF-8. An element given as None is left out."""
+    """Little endian and UTF-8. An element given as None is left out, and text given as bytes is not touched."""
     given = sorted((keyword_dict[name], value) for name, value in elements.items() if value is not None)
     return b"".join(
         (_recurring if tag in _RECURRING else _element)(tag, _frozen(value), implicit) for tag, value in given
@@ -47,6 +52,32 @@ def _frozen(value: object) -> object:
 
 
 _recurring = lru_cache(2048)(_element)
+
+
+def in_ascii(value: object) -> object:
+    """An element's value, which may be a list of encoded items, with all its text in ASCII.
+
+    Accents are dropped, and any other character becomes a question mark.
+    """
+    if isinstance(value, str):
+        letters = (letter for letter in unicodedata.normalize("NFD", value) if not unicodedata.combining(letter))
+        return "".join(letters).encode("ascii", "replace").decode()
+    if isinstance(value, list | tuple):
+        return [_item_in_ascii(one) if isinstance(one, bytes) else in_ascii(one) for one in value]
+    return value
+
+
+def _item_in_ascii(item: bytes) -> bytes:
+    stream, elements, start = BytesIO(item), [], 0
+    for element in data_element_generator(stream, is_implicit_VR=False, is_little_endian=True):
+        if element.VR == "SQ" and element.value:
+            elements.append(_element(element.tag, in_ascii(list(generate_fragments(element.value))), False))
+        elif element.VR in CUSTOMIZABLE_CHARSET_VR and element.value and not element.value.isascii():
+            elements.append(_element(element.tag, in_ascii(element.value.decode().rstrip()), False))
+        else:
+            elements.append(item[start : stream.tell()])
+        start = stream.tell()
+    return b"".join(elements)
 
 
 def file_start(sop_class: str, sop_instance: str, syntax: str) -> bytes:

@@ -19,6 +19,13 @@ from dicom_node.files import parse_header
 
 INDEX_FILE = "not an image (a DICOMDIR)"
 _REQUIRED = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
+INHERITED_TEXT = (
+    *("PatientID", "IssuerOfPatientID", "UniversalEntityID", "PatientName", "AccessionNumber", "StudyID"),
+    *("ReferringPhysicianName", "StudyDescription"),
+)
+"""The elements of a result that come from its source, and that can be in any character set."""
+_MISREAD = re.compile(r"[\x80-\xa0\ufffd]")
+"""What bytes become when they are decoded by the wrong code page, and `printable` or the decoder then loses."""
 _UNITS_A_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1, "": 1}
 
 
@@ -26,6 +33,13 @@ _UNITS_A_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1, "": 1}
 class Header:
     dataset: Dataset
     _found: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    _stored: dict[str, bytes] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        for keyword in INHERITED_TEXT:  # pydicom forgets an element's bytes once it has decoded them.
+            element = self.dataset.get_item(keyword_dict[keyword], keep_deferred=True)
+            if element is not None and isinstance(element.value, bytes):
+                self._stored[keyword] = element.value.rstrip(b" \0")
 
     @classmethod
     def read(cls, path: Path) -> "Header":
@@ -49,6 +63,19 @@ class Header:
     def text(self, keyword: str) -> str:
         return "\\".join(self._all(keyword))
 
+    def stored(self, keyword: str) -> bytes:
+        """One of `INHERITED_TEXT` as the sender wrote it, less its padding."""
+        return self._stored.get(keyword) or self.text(keyword).encode()
+
+    def exact(self, keyword: str) -> str:
+        """An element's text or, where decoding loses some of it, its bytes spelt out. So two IDs never become one."""
+        if not (stored := self._stored.get(keyword, b"")).isascii():
+            with suppress(Exception):
+                if not _MISREAD.search(str(self.dataset[keyword].value)):
+                    return self.text(keyword)
+            return stored.decode("ascii", "backslashreplace")
+        return self.text(keyword)
+
     def _all(self, keyword: str) -> list[str]:
         if keyword not in self._found:
             self._found[keyword] = list(_values(self.dataset, keyword))
@@ -70,11 +97,11 @@ class Header:
     @property
     def patient(self) -> tuple[str, ...]:
         """What tells patients apart: the ID with its issuer or, with no ID, the name and birth date."""
-        if patient_id := self.text("PatientID"):
-            return (patient_id, self.text("IssuerOfPatientID"), self.universal_issuer.text("UniversalEntityID"))
-        return ("", self.text("PatientName"), self.text("PatientBirthDate"))
+        if patient_id := self.exact("PatientID"):
+            return (patient_id, self.exact("IssuerOfPatientID"), self.universal_issuer.exact("UniversalEntityID"))
+        return ("", self.exact("PatientName"), self.text("PatientBirthDate"))
 
-    @property
+    @cached_property
     def universal_issuer(self) -> "Header":
         with suppress(Exception):
             return Header(Dataset(self.dataset.IssuerOfPatientIDQualifiersSequence[0]))
@@ -123,6 +150,13 @@ class Header:
         if "Image Storage" in sop_class.name or (sop_class.is_private and "Rows" in self.dataset):
             return None
         return f"not an image ({sop_class.name})"
+
+
+def may_be_one_patient(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    """Whether two values of `Header.patient` are equal, but for an issuer that only one of them states."""
+    if not first[0] or first[0] != second[0]:
+        return first == second
+    return all(one == other or not (one and other) for one, other in zip(first[1:], second[1:], strict=True))
 
 
 def printable(text: str) -> str:

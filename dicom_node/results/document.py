@@ -10,7 +10,7 @@ from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from dicom_node import MANUFACTURER
 from dicom_node.cleaning import clean
-from dicom_node.encoding import encoded, file_start
+from dicom_node.encoding import UTF_8, encoded, file_start, in_ascii
 from dicom_node.header import Header
 from dicom_node.results import items
 from dicom_node.results.kinds import SERIES_NUMBERS, Kind
@@ -35,7 +35,6 @@ def assemble(
     reference = Reference(str(sop_class), new_uid(), str(own.get("SeriesInstanceUID") or new_uid()))
     day, time = datetime.now().strftime("%Y%m%d %H%M%S").split()
     common = {
-        "SpecificCharacterSet": "ISO_IR 192",
         "SOPClassUID": sop_class,
         "SOPInstanceUID": reference.sop_instance_uid,
         "SeriesInstanceUID": reference.series_uid,
@@ -49,8 +48,11 @@ def assemble(
         "SoftwareVersions": algorithms[0].software_version if algorithms else None,
         "ContributingEquipmentSequence": list(map(_equipment, algorithms)) or None,
     }
+    inherited, ours = clean(source), common | own
+    if inherited["SpecificCharacterSet"] != UTF_8:
+        ours = {keyword: in_ascii(value) for keyword, value in ours.items()}
     start = file_start(sop_class, reference.sop_instance_uid, ExplicitVRLittleEndian)
-    return Document(kind, reference, start + encoded(**clean(source) | common | own))
+    return Document(kind, reference, start + encoded(**inherited | ours))
 
 
 def structured_report(
