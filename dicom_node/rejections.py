@@ -10,9 +10,9 @@ from dicom_node.errors import UnreadableError
 from dicom_node.files import parse_geometry
 from dicom_node.header import Header
 
-PATIENT_SAFETY, RETENTION = "113037", "113039"
+QUALITY, PATIENT_SAFETY, RETENTION = "113001", "113037", "113039"
 TITLES = {
-    "113001": "Rejected for Quality Reasons",
+    QUALITY: "Rejected for Quality Reasons",
     PATIENT_SAFETY: "Rejected for Patient Safety Reasons",
     "113038": "Incorrect Modality Worklist Entry",
     RETENTION: "Data Retention Policy Expired",

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import settings as hypothesis_settings
 
 from dicom_node.privacy import silence_libraries
 from models import backbones, lanes
-from models.bundles import find_bundle
+from models.bundles import MANIFEST, find_bundle
 from models.loading import load
 from models.networks import choose_device
 from tests.support import servers
@@ -44,6 +46,21 @@ def readers():
 @pytest.fixture(scope="session")
 def reader(readers):
     return readers("chest")
+
+
+@pytest.fixture
+def altered(reader, tmp_path):
+    """The shipped classifier with other thresholds."""
+
+    def alter(**thresholds):
+        folder = shutil.copytree(reader.bundle.folder, tmp_path / "-".join(thresholds))
+        manifest = json.loads((folder / MANIFEST).read_text())
+        for label in manifest["labels"]:
+            label["threshold"] = thresholds.get(label["name"], label["threshold"] and 1.0)
+        (folder / MANIFEST).write_text(json.dumps(manifest))
+        return str(folder)
+
+    return alter
 
 
 @pytest.fixture(scope="session")

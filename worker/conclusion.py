@@ -1,33 +1,36 @@
 """The end of a job: from what was read to a committed result, or to the finding that nothing has changed."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dicom_node.results.kinds import Kind
-from dicom_node.results.report import Reference
+from sqlalchemy.orm import Session
+
+from dicom_node.results.kinds import REPORTS, Kind
+from dicom_node.results.report import Reference, Report
 from worker import durable, identity
 from worker.custody import Custody, Files
-from worker.ledger import audit, instances, leases, outbox, results
+from worker.ledger import audit, jobs, leases, outbox, results
 from worker.ledger.database import Ledger
-from worker.ledger.states import JobStatus
+from worker.ledger.states import DeliveryStatus, JobStatus
 from worker.ledger.tables import Job, Result
 from worker.reading import reports, stages
 from worker.reading.panel import StudyReading
 from worker.reading.proof import Proof
+from worker.standing_result import StandingResult, standing_result
 
 log = logging.getLogger(__name__)
 
 
 def conclude(custody: Custody, claimed: Job, reading: StudyReading, proof: Proof) -> None:
     """Commits nothing unless the claim's lease is still on the job. While it is, no other result can come between."""
-    fingerprint = reading.fingerprint
     with custody.ledger.read() as session:
-        previous, pruned = results.latest(session, claimed), instances.pruned_for(session, claimed)
-    if previous and previous.fingerprint == fingerprint and not previous.withdrawn:
-        _unchanged(custody.ledger, claimed, previous)
+        standing = standing_result(session, custody.folder, claimed, reading)
+        report = reading.report if standing else _in_context(session, claimed, reading.report)
+    if standing:
+        _leave_standing(custody.ledger, claimed, standing)
         return
 
-    report = replace(reading.report, replaces=_references(previous) if previous else {}, pruned=pruned)
     with stages.timed("write"):
         documents = reports.documents_of(report)
         listed = list(map(results.listing, documents))
@@ -39,22 +42,38 @@ def conclude(custody: Custody, claimed: Job, reading: StudyReading, proof: Proof
         for one, document in zip(listed, documents, strict=True):
             durable.write(custody.folder.report(one["sha256"]), document.content)
         job.move(JobStatus(report.status), report.reason)
-        results.add(session, job, fingerprint, reports.findings_as_json(report), listed, proof)
+        results.add(session, job, reading.fingerprint, reports.findings_as_json(report), listed, proof)
     log.info("job %d %s%s", job.id, job.status, f": {job.reason}" if job.reason else "")
 
 
-def _unchanged(ledger: Ledger, claimed: Job, previous: Result) -> None:
-    """The result that stands goes to any destination that it was not yet meant for."""
+def _leave_standing(ledger: Ledger, claimed: Job, standing: StandingResult) -> None:
+    """The result that stands goes to any destination that it was not yet meant for, and drafts are held to it."""
     with ledger.write() as session:
         if job := leases.still_held(session, claimed):
-            job.move(JobStatus.UNCHANGED, f"the model's inputs are those of job {previous.job_id}")
-            audit.record(session, job.status, job.study, job=job.id, result=previous.id, reason=job.reason)
-            outbox.add(session, session.get_one(Result, previous.id), job.destinations)
-            log.info("job %d unchanged", job.id)
+            result = session.get_one(Result, standing.result.id)
+            job.move(standing.status, standing.reason)
+            audit.record(session, job.status, job.study, job=job.id, result=result.id, reason=job.reason)
+            outbox.add(session, result, job.destinations)
+            for draft in jobs.unfinished(session, job.study):
+                if draft.classifier == job.bundle and not job.trial:
+                    draft.classifier = result.job.bundle
+            log.info("job %d %s", job.id, job.status)
 
 
-def _references(result: Result) -> dict[Kind, Reference]:
-    return {
-        Kind(item["kind"]): Reference(item["sop_class_uid"], item["sop_instance_uid"], item["series_uid"])
-        for item in result.documents
-    }
+def _in_context(session: Session, job: Job, report: Report) -> Report:
+    """The report, with what it replaces and what is known of the images that were pruned."""
+    pruned = results.of_pruned(session, job)
+    flags = [finding["label"] for result in pruned if result for finding in result.findings if finding["flagged"]]
+    earlier = results.history(session, job.study_id, job.deployment)
+    replaces = {kind: named for kind in REPORTS if (named := list(_predecessors(session, earlier, kind)))}
+    return replace(report, replaces=replaces, pruned=len(pruned), pruned_flags=sorted(set(flags)))
+
+
+def _predecessors(session: Session, earlier: Sequence[Result], kind: Kind) -> Iterator[Reference]:
+    """The last document of a kind and, if some destination never got it, those before it, which that one may hold."""
+    for result in reversed(earlier):
+        for document in (document for document in result.documents if document["kind"] == kind):
+            yield Reference(document["sop_class_uid"], document["sop_instance_uid"], document["series_uid"])
+            deliveries = (delivery for delivery in outbox.of_result(session, result) if delivery.kind == kind)
+            if all(delivery.status == DeliveryStatus.DELIVERED for delivery in deliveries):
+                return

@@ -15,8 +15,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Export:
-    studies: dict[object, dict[str, Path]] = field(default_factory=lambda: defaultdict(dict))
-    """For each study and patient, the file of each SOP Instance UID."""
+    studies: dict[object, dict[object, Path]] = field(default_factory=lambda: defaultdict(dict))
+    """For each study and patient, the file of each series and SOP Instance UID."""
     problems: list[str] = field(default_factory=list)
     _rejected: set[tuple[str, str]] = field(default_factory=set)
 
@@ -28,9 +28,10 @@ class Export:
                 export.problems.append(f"{path}: {header}")
                 continue
             study = export.studies[header.study_uid, header.patient]
-            if (other := study.get(header.sop_instance_uid, path)) != path:
+            image = header.text("SeriesInstanceUID"), header.sop_instance_uid
+            if (other := study.get(image, path)) != path:
                 log.warning("%s is read in place of %s, which has the same SOP Instance UID", path, other)
-            study[header.sop_instance_uid] = path
+            study[image] = path
             if note := read_note(header, path):
                 export._rejected |= {(header.study_uid, uid) for uid in note.instances}
         return export

@@ -7,16 +7,26 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from sqlalchemy.orm import Session
+
 from dicom_node.errors import UnreadableError
 from dicom_node.header import Header
 from dicom_node.listener import Arrival
-from dicom_node.rejections import read_note
+from dicom_node.rejections import Note, read_note
 from worker import durable
 from worker.custody import Custody, Files
+from worker.deployments import Deployment
 from worker.ledger import instances
-from worker.ledger.tables import now
+from worker.ledger.tables import Study, now
 from worker.router import Order, Router
 from worker.routes import no_route_reason
+
+
+@dataclass(frozen=True)
+class _Routed:
+    header: Header
+    orders: dict[Deployment, Order]
+    note: Note | None
 
 
 @dataclass(frozen=True)
@@ -46,22 +56,26 @@ class Intake:
 
     def _keep_all(self, arrivals: Sequence[Arrival]) -> list[int]:
         routed, studies = list(map(self._route, arrivals)), []
-        notes = [
-            read_note(header, one.path) if header else None for one, (header, *_) in zip(arrivals, routed, strict=True)
-        ]
         with self.custody.adding(Files([one.sha256 for one in arrivals]), [one.path for one in arrivals]) as session:
-            for arrival, routing, note in zip(arrivals, routed, notes, strict=True):
-                study = instances.admit(session, arrival, *routing, now() + self.quiet_time)
-                if note:
-                    instances.reject(session, study, note, now() + self.quiet_time)
+            for arrival, routing in zip(arrivals, routed, strict=True):
+                studies.append(self._admit(session, arrival, routing).id)
                 durable.move(arrival.path, self.custody.folder.instance(arrival.sha256))
-                studies.append(study.id)
         return studies
 
-    def _route(self, arrival: Arrival) -> tuple[Header | None, dict[str, Order], str | None]:
+    def _route(self, arrival: Arrival) -> _Routed | UnreadableError:
         try:
             header = Header.read(arrival.path)
         except UnreadableError as error:
-            return None, {}, str(error)
+            return error
         orders = self.router.orders(header, arrival.calling_ae, arrival.called_ae)
-        return header, orders, None if orders else no_route_reason(header)
+        return _Routed(header, orders, read_note(header, arrival.path))
+
+    def _admit(self, session: Session, arrival: Arrival, routed: _Routed | UnreadableError) -> Study:
+        quiet_at = now() + self.quiet_time
+        if isinstance(routed, UnreadableError):
+            return instances.admit_unparsed(session, arrival, str(routed), quiet_at)
+        reason = None if routed.orders else no_route_reason(routed.header)
+        study = instances.admit(session, self.custody.folder, arrival, routed.header, routed.orders, reason, quiet_at)
+        if routed.note:
+            instances.reject(session, study, routed.note, quiet_at)
+        return study

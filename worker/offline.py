@@ -12,6 +12,7 @@ from dicom_node.results.draft import as_text
 from dicom_node.results.report import Report
 from models import lanes, registry
 from worker import durable
+from worker.deployments import Deployment
 from worker.exports import Export
 from worker.reading import read_images, reports, stages
 from worker.reading.outcomes import ImageReading
@@ -31,11 +32,13 @@ class Outcome:
     files: list[Path] = field(default_factory=list)
     images: list[dict[str, Any]] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    trial: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return {
             "study_uid": self.study_uid,
             "model": self.model,
+            "trial": self.trial,
             "status": self.status,
             "reason": self.reason,
             "text": self.report and as_text(self.report),
@@ -50,16 +53,16 @@ class Outcome:
 class _Study:
     uid: str
     headers: dict[Path, Header]
-    planned: dict[str, tuple[Order, list[Path]]]
+    planned: dict[Deployment, tuple[Order, list[Path]]]
     unrouted: str
 
 
 def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> Iterator[Outcome]:
-    """An outcome for each study, patient and model, and for each file that is too damaged to place."""
+    """An outcome for each study, patient and deployment, and for each file that is too damaged to place."""
     router, export = Router(settings.routes), Export.of(paths)
     shelf = Shelf(settings, router.bundles)
 
-    def routed(files: dict[str, Path]) -> _Study:
+    def routed(files: dict[object, Path]) -> _Study:
         headers = {path: Header.read(path) for path in files.values()}
         standing = {path: header for path, header in headers.items() if not export.withdraws(header)}
         reasons = (no_route_reason(header) if path in standing else WITHDRAWN for path, header in headers.items())
@@ -71,29 +74,40 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
 
     yield from (Outcome(None, None, "failed", problem) for problem in export.problems)
     studies = map(routed, export.studies.values())
-    for slow, run in groupby(studies, lambda study: any(registry.task(model).slow for model in study.planned)):
+    for slow, run in groupby(studies, lambda study: any(registry.task(one.model).slow for one in study.planned)):
         yield from chain.from_iterable((map if slow else lanes.in_order)(read, run))
 
 
 def _read(study: _Study, shelf: Shelf, settings: Settings, out: Path | None) -> Iterator[Outcome]:
     if not study.planned:
         yield Outcome(study.uid, None, "unrouted", study.unrouted)
-    classified: dict[str, list[ImageReading]] = {}
-    for model in sorted(study.planned, key=list(registry.TASKS).index):
-        order, taken = study.planned[model]
-        heat_maps = settings.worker.heat_maps and out is not None
+    classified: dict[tuple[object, ...], list[ImageReading]] = {}
+    for deployment in sorted(study.planned, key=lambda one: (one.trial, list(registry.TASKS).index(one.model))):
+        order, taken = study.planned[deployment]
+        folder = None if deployment.trial else out
+        heat_maps = settings.worker.heat_maps and folder is not None
         panel = shelf.panel(order.bundle, order.classifier, settings.worker.precision, heat_maps)
         stages.start()
         images = [(study.headers[path], path) for path in taken]
-        classifier = order.classifier or order.bundle
-        if classifier not in classified:
-            classified[classifier] = read_images(panel.reader, images)
-        readings = classified[classifier]
+        work = (order.classifier or order.bundle, *taken)
+        if work not in classified:
+            classified[work] = read_images(panel.reader, images)
+        readings = classified[work]
         report = panel.sum_up(readings, images).report
         with stages.timed("write"):
-            written = _write(report, out) if out else []
+            written = _write(report, folder) if folder else []
         details = [image.as_json() for image in readings]
-        yield Outcome(study.uid, model, report.status, report.reason, report, written, details, stages.so_far())
+        yield Outcome(
+            study.uid,
+            deployment.model,
+            report.status,
+            report.reason,
+            report,
+            written,
+            details,
+            stages.so_far(),
+            trial=bool(deployment.trial),
+        )
 
 
 def _write(report: Report, out: Path) -> list[Path]:

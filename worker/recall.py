@@ -1,4 +1,7 @@
-"""Taking back a result that has gone out: a rejection note for each destination that may hold it."""
+"""Taking back what has gone out: a rejection note for each destination that may hold it.
+
+Of a withdrawn result the note names every object. Of a replaced one it names those that would otherwise look current.
+"""
 
 import logging
 
@@ -16,7 +19,8 @@ from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_CAUSE = "an image that they rest on was rejected, or belongs to another patient or study"
+_WITHDRAWN = "an image that they rest on was rejected, or belongs to another patient or study"
+_REPLACED = "a newer result for this study replaces them"
 
 
 def recall_next(custody: Custody, settings: Settings) -> bool:
@@ -24,18 +28,23 @@ def recall_next(custody: Custody, settings: Settings) -> bool:
     with custody.ledger.read() as session:
         if not (due := session.scalar(select(Result).where(Result.recall > "").limit(1))):
             return False
-        title, held = str(due.recall), outbox.possibly_held(session, due)
+        title, successor = str(due.recall), results.latest(session, due.job.study_id, due.job.deployment)
+        if due.withdrawn or successor is None:
+            cause, held = _WITHDRAWN, outbox.possibly_held(session, due)
+        else:
+            cause, held = _REPLACED, outbox.possibly_held(session, due, without=results.succeeded_kinds(successor))
     try:
         source = Header.read(custody.folder.report(due.documents[0]["sha256"]))
         takers = [name for name in held if Kind.REJECTION in settings.wanted.get(name, ())]
-        notes = {name: rejection_note(source, title, _CAUSE, held[name]) for name in takers}
+        notes = {name: rejection_note(source, title, cause, held[name]) for name in takers}
     except (FileNotFoundError, UnreadableError):
         log.error("job %d cannot be recalled, as its stored report is missing or damaged", due.job_id)
         notes = {}
     listed = {name: results.listing(note) for name, note in notes.items()}
     with custody.adding(Files(reports={one["sha256"]: due.job_id for one in listed.values()})) as session:
-        if (result := session.get_one(Result, due.id)).recall:
-            result.recall, result.notes = None, list(listed.values())
+        result = session.get_one(Result, due.id)
+        if (result.recall, result.withdrawn) == (title, due.withdrawn):
+            result.recall, result.notes = None, [*result.notes, *listed.values()]
             for name, one in listed.items():
                 durable.write(custody.folder.report(one["sha256"]), notes[name].content)
                 outbox.add_one(session, result, name, one)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Select, exists, select
+from sqlalchemy import Select, delete, exists, select
 from sqlalchemy.orm import Session
 
 from worker.custody import Custody, Files
 from worker.errors import SettingsError
 from worker.ledger import audit, jobs, outbox, results
 from worker.ledger.states import MOVES, JobStatus
-from worker.ledger.tables import Instance, Job, Study
+from worker.ledger.tables import FormerAccession, Instance, Job, Study
 
 _BATCH = 100
 
@@ -58,7 +58,7 @@ def studies_of_patient(session: Session, patient_id: str, issuer: str | None) ->
     found = session.scalars(query if issuer is None else query.where(Study.issuer == issuer)).all()
     if len(issuers := sorted({study.issuer for study in found})) > 1:
         raise SettingsError(f"that ID has several issuers: choose with --issuer from {', '.join(map(repr, issuers))}")
-    if len({study.patient_key for study in found}) > 1:
+    if len({study.universal_issuer for study in found}) > 1:
         raise SettingsError("that ID has several universal issuers, so it may be several patients: name one's --study")
     return found
 
@@ -70,8 +70,9 @@ def studies_with_patient_of(session: Session, study_uid: str) -> Sequence[Study]
         raise SettingsError("that study holds images of several patients: name one with --patient-id")
     if not parts or not parts[0].patient_id:
         return parts
-    same = (Study.patient_id == parts[0].patient_id, Study.patient_key == parts[0].patient_key)
-    return session.scalars(select(Study).where(*same).order_by(Study.id)).all()
+    (part,) = parts
+    same_id = session.scalars(select(Study).where(Study.patient_id == part.patient_id).order_by(Study.id))
+    return [study for study in same_id if study.patient_key == part.patient_key or study.patient == part.patient]
 
 
 def erase(custody: Custody, session: Session, studies: Sequence[Study], operator: str | None) -> Removal:
@@ -102,8 +103,10 @@ def _forget(session: Session, study: Study) -> None:
         result.recall = None
     for instance in session.scalars(select(Instance).where(Instance.study == study)).all():
         session.delete(instance)
+    session.execute(delete(FormerAccession).where(FormerAccession.study_id == study.id))
+    study.patient_id = study.issuer = study.universal_issuer = study.accession = ""
     # The key is a hash of the ID, which trying every ID would undo.
-    study.patient_key, study.patient_id, study.issuer, study.accession = uuid.uuid4().hex, "", "", ""
+    study.patient_key = uuid.uuid4().hex
     study.erased, study.quiet_at = True, None
 
 

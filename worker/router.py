@@ -1,6 +1,6 @@
-"""The routes with their bundles resolved: which models get an image, and on what terms."""
+"""The routes with their bundles resolved: which deployments get an image, and on what terms."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -8,10 +8,14 @@ from dicom_node.header import Header
 from models import registry
 from models.bundles import Bundle, find_bundle
 from models.errors import ModelError
+from worker.deployments import Deployment
 from worker.errors import as_usage_error
 from worker.routes import Route
 
 Image = TypeVar("Image")
+
+BACKGROUND_PRIORITY = 10
+"""Of trials and pulled studies: behind any that a route can give."""
 
 
 @dataclass(frozen=True)
@@ -32,32 +36,41 @@ class Router:
     def __init__(self, routes: Iterable[Route], destinations: Mapping[str, list[str]] | None = None) -> None:
         self._destinations = destinations or {}
         with as_usage_error(ModelError):
-            self._routes = [(route, find_bundle(route.model)) for route in routes]
-        self.bundles = {bundle.digest: bundle for _, bundle in self._routes}
-        self._classifiers: dict[str, str] = {}
-        for _, bundle in self._routes:
-            if task := registry.task(bundle.manifest.task).classifier:
-                routed = (other for _, other in self._routes if other.manifest.task == task)
-                classifier = next(routed, None) or find_bundle(task)
-                self.bundles[classifier.digest], self._classifiers[bundle.digest] = classifier, classifier.digest
+            resolved = [(route, find_bundle(route.model)) for route in routes]
+        self._routes = [(route, bundle, _deployment(route, bundle, resolved)) for route, bundle in resolved]
+        live = [bundle for _, bundle, deployment in self._routes if not deployment.trial]
+        self._classifiers: dict[str, Bundle] = {}
+        for model in self.models:
+            if task := registry.task(model).classifier:
+                routed = (bundle for bundle in live if bundle.manifest.task == task)
+                self._classifiers[model] = next(routed, None) or find_bundle(task)
+        self._live = {bundle.digest: bundle for bundle in (*live, *self._classifiers.values())}
+        self.bundles = {bundle.digest: bundle for _, bundle in resolved} | self._live
 
     @property
     def models(self) -> set[str]:
-        return {bundle.manifest.task for _, bundle in self._routes}
+        return {deployment.model for _, _, deployment in self._routes}
 
     def needed_for(self, models: Collection[str]) -> list[Bundle]:
+        """The bundles that a worker cannot start without. A trial's is not among them, so it cannot stop live work."""
         tasks = {*models, *(registry.task(model).classifier for model in models)}
-        return [bundle for bundle in self.bundles.values() if bundle.manifest.task in tasks]
+        return [bundle for bundle in self._live.values() if bundle.manifest.task in tasks]
 
-    def orders(self, header: Header, calling_ae: str | None = None, called_ae: str | None = None) -> dict[str, Order]:
-        """For each model, the first route that takes the image."""
-        orders: dict[str, Order] = {}
-        for route, bundle in self._routes:
-            if bundle.manifest.task not in orders and not route.objection(header, calling_ae, called_ae):
+    def orders(
+        self, header: Header, calling_ae: str | None = None, called_ae: str | None = None
+    ) -> dict[Deployment, Order]:
+        """For each deployment, the first route that takes the image."""
+        orders: dict[Deployment, Order] = {}
+        for route, bundle, deployment in self._routes:
+            if deployment not in orders and not route.objection(header, calling_ae, called_ae):
                 named = self._destinations if route.destinations is None else route.destinations
-                destinations = {name: kinds for name, kinds in self._destinations.items() if name in named}
-                orders[bundle.manifest.task] = Order(
-                    route.name, bundle.digest, route.priority, destinations, self._classifiers.get(bundle.digest)
+                classifier = self._classifiers.get(deployment.model)
+                orders[deployment] = Order(
+                    route=route.name,
+                    bundle=bundle.digest,
+                    priority=BACKGROUND_PRIORITY if deployment.trial else route.priority,
+                    destinations={name: kinds for name, kinds in self._destinations.items() if name in named},
+                    classifier=classifier.digest if classifier else None,
                 )
         return orders
 
@@ -66,23 +79,36 @@ class Router:
     ) -> Iterator[tuple[Route, str | None]]:
         """Each route, and why it does not take the image."""
         orders = self.orders(header, calling_ae, called_ae)
-        for route, bundle in self._routes:
+        for route, _, deployment in self._routes:
             if (objection := route.objection(header, calling_ae, called_ae)) is None:
-                first = orders[bundle.manifest.task].route
+                first = orders[deployment].route
                 objection = None if first == route.name else f"it fits, but {first!r} comes first"
             yield route, objection
 
 
-def plan(images: Mapping[Image, Mapping[str, Order]]) -> dict[str, tuple[Order, list[Image]]]:
-    """A study is read once by each model: of its images' orders, the earliest of the most urgent counts.
+def _deployment(route: Route, bundle: Bundle, routes: Sequence[tuple[Route, Bundle]]) -> Deployment:
+    """A route is a trial if it sends nothing, and its `model` is not one that the live service uses.
 
-    Where its classifier reads the study too, a draft gets that bundle and those images, so that the two cannot differ.
+    The live service uses what the routes that send name or, if none of them is for this task, the task's own bundle.
+    """
+    task = bundle.manifest.task
+    live = {other.model for other, its in routes if its.manifest.task == task and other.destinations != ()}
+    return Deployment(task) if route.model in (live or {task}) else Deployment(task, bundle.digest)
+
+
+def plan(images: Mapping[Image, Mapping[Deployment, Order]]) -> dict[Deployment, tuple[Order, list[Image]]]:
+    """A study is read once by each deployment. Of its images' orders, the earliest of the most urgent counts.
+
+    An order that only records yields to one that sends. Where the live classifier reads the study too, a draft gets
+    that bundle and those images, so that the two cannot differ.
     """
     planned = {}
-    for model in dict.fromkeys(model for orders in images.values() for model in orders):
-        taken = [image for image, orders in images.items() if model in orders]
-        planned[model] = min((images[image][model] for image in taken), key=lambda order: order.priority), taken
-    for model, (order, _) in planned.items():
-        if beside := planned.get(registry.task(model).classifier or ""):
-            planned[model] = replace(order, classifier=beside[0].bundle), beside[1]
+    for deployment in dict.fromkeys(deployment for orders in images.values() for deployment in orders):
+        taken = [image for image, orders in images.items() if deployment in orders]
+        offered = [images[image][deployment] for image in taken]
+        planned[deployment] = min(offered, key=lambda order: (not order.destinations, order.priority)), taken
+    for deployment, (order, _) in planned.items():
+        classifier = registry.task(deployment.model).classifier
+        if classifier and (beside := planned.get(Deployment(classifier))):
+            planned[deployment] = replace(order, classifier=beside[0].bundle), beside[1]
     return planned

@@ -1,6 +1,6 @@
 """What time alone brings about: quiet studies close, leases run out, and unrouted objects expire."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -20,6 +20,8 @@ class Scheduler:
     settings_sha256: str
     unrouted_life: timedelta
     arriving: Callable[[], set[int]]
+    outlets: Mapping[str, list[str]]
+    """For each destination, the kinds of object that it takes."""
 
     def tick(self) -> None:
         ledger, arriving = self.custody.ledger, self.arriving()
@@ -29,7 +31,7 @@ class Scheduler:
             with ledger.write() as session:
                 studies.hold_open(session, self.arriving(), now() + _HOLD)
                 for study in session.scalars(studies.quiet(_BATCH)).all():
-                    studies.close(session, study, self.settings_sha256)
+                    studies.close(session, study, self.settings_sha256, self.outlets)
         requeue_lapsed(ledger)
 
     def expire(self) -> bool:

@@ -10,6 +10,7 @@ from dicom_node.header import printable
 _SENTENCES = {
     "received": "{sop_instance_uid} from {calling_ae} at {address} to {called_ae}, in association {association:.8}",
     "conflict": "{sop_instance_uid} came again with other content: {new_sha256:.12} displaces {old_sha256:.12}",
+    "clash": "{sop_instance_uid} came again as another image: {new_sha256:.12} stands beside {old_sha256:.12}",
     "queued": "for {model} by the route {route!r}, on revision {revision} of the study",
     "result": "{status}, by {bundle[name]} ({bundle[sha256]:.12}) on {device} in {precision}, at attempt {attempt}",
     "delivered": "{sop_instance_uid} to {destination}, which answered {answer}",
@@ -27,7 +28,7 @@ _SENTENCES = {
 def tell(record: dict[str, Any]) -> list[str]:
     """A line for the record, and more for what it holds."""
     sentence = _SENTENCES.get(record["kind"], "{sop_instance_uid} for {destination}" * ("destination" in record))
-    job = f"job {record['job']}" if "job" in record else None
+    job = f"job {record['job']}{' (trial)' if record.get('trial') else ''}" if "job" in record else None
     said = ": ".join(filter(None, [" ".join(filter(None, [job, sentence.format(**record)])), record.get("reason")]))
     first = f"{record['record']:>6}  {record['at'][:19].replace('T', ' ')}Z  {record['kind']:<11} {printable(said)}"
     return [first.rstrip(), *(f"{'':42}{printable(line)}" for line in _details(record))]

@@ -20,7 +20,7 @@ def captures(report: Report) -> Iterator[Document]:
         yield assemble(
             Kind.HEAT_MAP,
             SecondaryCaptureImageStorage,
-            image.header,
+            report.source,
             report.algorithms,
             f"AI {report.algorithm.task}: heat map (unverified)",
             SeriesInstanceUID=series,

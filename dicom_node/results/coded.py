@@ -11,7 +11,7 @@ from dicom_node.results.document import Document, new_uid, structured_report
 from dicom_node.results.items import CONTAINS, CONTEXT, MODIFIER, PRIVATE_SCHEME, dcm
 from dicom_node.results.kinds import Kind
 from dicom_node.results.report import Algorithm, Concept, Finding, ImageResult, Report
-from dicom_node.results.wording import coverage_lines, method, notices, unread
+from dicom_node.results.wording import coverage_lines, method, notices, standing, unread
 
 _PROCEDURE = (dcm("121058", "Procedure reported"), Concept("363679005", "Imaging procedure"))
 _EVALUATIONS = Concept("C0034375", "Qualitative Evaluations", "UMLS")
@@ -35,6 +35,7 @@ def coded_document(report: Report) -> Document:
     groups += [group for image in report.images for group in _event_groups(algorithm, image)]
     regions = [group for image in report.images for group in _region_groups(algorithm, image)]
     comments = [
+        *standing(report),
         *notices(report),
         *(line for image in report.images for line in coverage_lines(image)),
         *(unread(image) for image in report.images if image.reason),

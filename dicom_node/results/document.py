@@ -58,7 +58,7 @@ def assemble(
 def structured_report(
     report: Report, kind: Kind, sop_class: str, description: str, tree: dict[str, object]
 ) -> Document:
-    source, earlier = report.images[0].header, report.replaces.get(kind)
+    source, earlier = report.source, report.replaces.get(kind)
     return assemble(
         kind,
         sop_class,
@@ -73,7 +73,7 @@ def structured_report(
         VerificationFlag="UNVERIFIED",
         PreliminaryFlag="PRELIMINARY",
         CurrentRequestedProcedureEvidenceSequence=hierarchy(source, (image.reference for image in report.images)),
-        PredecessorDocumentsSequence=earlier and hierarchy(source, [earlier]),
+        PredecessorDocumentsSequence=hierarchy(source, earlier) if earlier else None,
         **tree,
     )
 

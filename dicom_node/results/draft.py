@@ -9,7 +9,8 @@ MARK = "UNVERIFIED MACHINE DRAFT, not a radiologist's report."
 def impression(report: Report) -> str:
     if flagged := ranked([finding for finding in report.findings if finding.flagged]):
         return f"Flagged by machine as possible: {', '.join(finding.concept.meaning.lower() for finding in flagged)}."
-    return "Nothing is flagged by machine. Disease is not ruled out."
+    where = " on the images that are still stored" if report.pruned else ""
+    return f"Nothing is flagged by machine{where}. Disease is not ruled out."
 
 
 def as_text(report: Report) -> str | None:

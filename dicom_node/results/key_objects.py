@@ -23,7 +23,7 @@ def key_images(report: Report) -> Document | None:
         return None
     about = " ".join([outcome(report), NOTICE, *method(report)])
     description = f"AI {report.algorithm.task}: flagged frames (unverified)"
-    title, source = items.dcm("113000", "Of Interest"), report.images[0].header
+    title, source = items.dcm("113000", "Of Interest"), report.source
     return _selection(Kind.KEY_IMAGES, source, report.algorithms, description, title, about, keys)
 
 

@@ -13,3 +13,5 @@ class Kind(StrEnum):
 
 
 SERIES_NUMBERS = {kind: number for number, kind in enumerate(Kind, start=9001)}
+REPORTS = (Kind.TEXT, Kind.CODED, Kind.DRAFT)
+"""The Structured Reports, which can name the documents that they replace."""

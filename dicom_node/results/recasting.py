@@ -36,10 +36,11 @@ def recast(content: bytes, sop_class: str) -> bytes:
     document.SOPClassUID = document.file_meta.MediaStorageSOPClassUID = uid.UID(sop_class)
     document.SOPInstanceUID = document.file_meta.MediaStorageSOPInstanceUID = uid.UID(new.sop_instance_uid)
     for study in document.get("PredecessorDocumentsSequence", ()):
-        (earlier,) = study.ReferencedSeriesSequence[0].ReferencedSOPSequence
-        old = Reference(earlier.ReferencedSOPClassUID, earlier.ReferencedSOPInstanceUID, "")
-        earlier.ReferencedSOPClassUID = sop_class
-        earlier.ReferencedSOPInstanceUID = recast_reference(old, sop_class).sop_instance_uid
+        for series in study.ReferencedSeriesSequence:
+            (earlier,) = series.ReferencedSOPSequence
+            old = Reference(earlier.ReferencedSOPClassUID, earlier.ReferencedSOPInstanceUID, "")
+            earlier.ReferencedSOPClassUID = sop_class
+            earlier.ReferencedSOPInstanceUID = recast_reference(old, sop_class).sop_instance_uid
     if sop_class != uid.Comprehensive3DSRStorage:
         for section in (item for item in document.ContentSequence if "ContentSequence" in item):
             section.ContentSequence = [group for group in section.ContentSequence if not _is_region(group)]

@@ -3,13 +3,14 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from dicom_node.header import Header
+from dicom_node.header import Header, may_be_one_patient
 from dicom_node.results.kinds import Kind
 
 Status = Literal["done", "declined", "failed"]
@@ -159,7 +160,8 @@ class Report:
 
     algorithm: Algorithm
     images: Sequence[ImageResult]
-    replaces: Mapping[Kind, Reference] = field(default_factory=dict)
+    """In the order of their arrival."""
+    replaces: Mapping[Kind, Sequence[Reference]] = field(default_factory=dict)
     classifier: Algorithm | None = None
     """Set where `algorithm` writes drafts. The images' results are then this one's."""
     draft: str | None = None
@@ -167,10 +169,20 @@ class Report:
     """Why there is none, though images were read."""
     pruned: int = 0
     """How many earlier images of the study are no longer at hand."""
+    pruned_flags: Sequence[str] = ()
+    """The labels that were flagged when those were read."""
 
     def __post_init__(self) -> None:
-        if len({(image.header.study_uid, image.header.patient) for image in self.images}) != 1:
+        patients = combinations({image.header.patient for image in self.images}, 2)
+        studies = {image.header.study_uid for image in self.images}
+        if len(studies) != 1 or not all(may_be_one_patient(*pair) for pair in patients):
             raise ValueError("a report is about exactly one study of one patient")
+
+    @property
+    def source(self) -> Header:
+        """What the result takes its patient and study from: the newest image that was read, so a correction counts."""
+        read = [image for image in self.images if image.status == "done"]
+        return (read or self.images)[-1].header
 
     @property
     def algorithms(self) -> list[Algorithm]:

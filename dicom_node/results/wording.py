@@ -1,5 +1,6 @@
 """A report in words. Nothing here calls a study normal or a finding absent."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -51,9 +52,24 @@ def standing(report: Report) -> list[str]:
         and "INCOMPLETE: at least one image or frame of this study could not be read.",
         report.pruned
         and f"NOT READ, as no longer stored: {_counted(report.pruned, 'earlier image')}. See the earlier result.",
+        report.pruned_flags
+        and f"STILL FLAGGED, from the earlier result: {', '.join(report.pruned_flags).replace('_', ' ')}.",
+        *_clash_lines(report),
         report.replaces and "This result replaces an earlier one for this study.",
     ]
     return [line for line in lines if isinstance(line, str)]
+
+
+def _clash_lines(report: Report) -> Iterator[str]:
+    series = defaultdict(list)
+    for image in report.images:
+        series[image.reference.sop_instance_uid].append(image.reference.series_uid)
+    for uid, shared_by in series.items():
+        if len(shared_by) > 1:
+            yield (
+                f"UID CLASH: {len(shared_by)} images have the same SOP Instance UID {uid}, in the series "
+                f"{' and '.join(shared_by)}. This result covers each of them, but a PACS may have kept only one."
+            )
 
 
 def notices(report: Report) -> list[str]:
@@ -128,7 +144,7 @@ def unread(image: ImageResult) -> str:
 
 def series_description(report: Report) -> str:
     """The outcome as the study list shows it."""
-    flagged = sum(bool(finding.flagged) for finding in report.findings)
+    flagged = len({finding.label for finding in report.findings if finding.flagged}.union(report.pruned_flags))
     said = f"{flagged or 'none'} flagged" if report.status == "done" else "not read"
     said = f"{'draft' if report.draft else 'no draft'}, {said}" if report.draft or report.no_draft else said
     partly = ", incomplete" if report.status == "done" and not report.complete else ""
@@ -140,7 +156,7 @@ def outcome(report: Report) -> str:
         return f"NOT READ ({report.status}): {report.reason}. Nothing can be concluded about this study."
     if flagged := ranked([finding for finding in report.findings if finding.flagged]):
         return f"Flagged: {', '.join(map(finding_name, flagged))}."
-    return "No finding was flagged."
+    return "No finding was flagged on the images that are still stored." if report.pruned else "No finding was flagged."
 
 
 def _finding_lines(findings: Sequence[Finding], flagged: bool) -> list[str]:

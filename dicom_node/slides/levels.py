@@ -22,6 +22,13 @@ def is_slide(header: Header) -> bool:
     return header.text("SOPClassUID") == VLWholeSlideMicroscopyImageStorage
 
 
+def side_picture(header: Header) -> str | None:
+    """What the instance shows, if it is not a level of the scan."""
+    if "VOLUME" in (kinds := [kind.upper() for kind in header.values("ImageType")]):
+        return None
+    return next((kind.lower() for kind in ("LABEL", "OVERVIEW", "THUMBNAIL") if kind in kinds), "side")
+
+
 @dataclass(frozen=True)
 class Level:
     """One pixel matrix of one slide. Instances that share it are parts of one picture."""
@@ -38,9 +45,8 @@ class Level:
 
     @classmethod
     def read(cls, header: Header, path: Path) -> "Level":
-        if "VOLUME" not in (kinds := [kind.upper() for kind in header.values("ImageType")]):
-            kind = next((kind for kind in ("LABEL", "OVERVIEW", "THUMBNAIL") if kind in kinds), "side")
-            raise UnsupportedError(f"it is a slide's {kind.lower()} picture, not a level of its scan")
+        if kind := side_picture(header):
+            raise UnsupportedError(f"it is a slide's {kind} picture, not a level of its scan")
         with path.open("rb") as stream:
             dataset = parse_geometry(stream)
         try:

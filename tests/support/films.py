@@ -73,6 +73,13 @@ def again(other, pixels=None, **tags):
     return beside(other, pixels, SOPInstanceUID=other.SOPInstanceUID, SeriesInstanceUID=other.SeriesInstanceUID, **tags)
 
 
+def recoded(dataset):
+    """The same object in another lossless transfer syntax."""
+    copy = dcmread(BytesIO(encoded(dataset)))
+    copy.compress(uid.JPEGLSLossless, generate_instance_uid=False)
+    return copy
+
+
 def rejection_note(*images, title="113001", **tags):
     """Made by highdicom, as another system would."""
     references = hd.ko.KeyObjectSelection(Code(title, "DCM", "Rejected"), images)

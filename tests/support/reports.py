@@ -54,6 +54,11 @@ def named_by(document, sequence="CurrentRequestedProcedureEvidenceSequence"):
     }
 
 
+def predecessors(document):
+    replaces = "PredecessorDocumentsSequence"
+    return {instance for _, instance in named_by(document, replaces)} if replaces in document else set()
+
+
 def assert_valid(path):
     dump = "dcmdump" if dcmread(path).Modality == "OT" else "dsrdump"
     for name, package, marks in (("dciodvfy", "dicom3tools", ("Error", "Abort")), (dump, "dcmtk", ("E:", "F:"))):

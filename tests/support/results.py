@@ -28,7 +28,7 @@ def every_kind():
     slide = ImageResult(header_of(film(FrameOfReferenceUID="1.2.3")), "done", None, [mass], regions, maps=[tiles])
     first = text_document(Report(ALGORITHM, [plain]))
     for image in (plain, recording, slide):
-        report = Report(ALGORITHM, [image], {Kind.TEXT: first.reference})
+        report = Report(ALGORITHM, [image], {Kind.TEXT: [first.reference]})
         yield from (text_document(report), coded_document(report), *captures(report))
     yield key_images(Report(ALGORITHM, [recording]))
     yield text_document(Report(ALGORITHM, [plain], classifier=ALGORITHM, draft="A possible mass."))

@@ -14,12 +14,13 @@ from dicom_node.listener import Arrival
 from models import backbones
 from models.registry import TASKS
 from tests.support.films import encoded
+from worker import retention
 from worker.cli import app
 from worker.custody import Custody
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
 from worker.intake import Intake
-from worker.ledger import audit, replays
+from worker.ledger import audit, pulls, replays
 from worker.ledger.database import Ledger
 from worker.ledger.listing import list_jobs
 from worker.ledger.tables import Delivery, Job, Rerun, now
@@ -27,11 +28,21 @@ from worker.recall import recall_next
 from worker.router import Router
 from worker.runner import Runner
 from worker.scheduler import Scheduler
+from worker.settings import Settings
 from worker.verification import Verification
 
 
 class Site:
     def __init__(self, settings, readers):
+        self.readers = readers
+        self._start(settings)
+
+    def restart(self, **changes):
+        """With other settings, on the same data."""
+        self.close()
+        self._start(Settings(**dict(self.settings) | changes))
+
+    def _start(self, settings):
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
         self.ledger = Ledger.create(settings)
@@ -39,14 +50,15 @@ class Site:
         for bundle in router.bundles.values():
             self.folder.keep_bundle(bundle)
         for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()}:
-            self.folder.backbone(backbone.sha256).parent.mkdir(exist_ok=True)
-            self.folder.backbone(backbone.sha256).symlink_to(backbones.download(backbone.name))
+            if not (kept := self.folder.backbone(backbone.sha256)).exists():
+                kept.parent.mkdir(exist_ok=True)
+                kept.symlink_to(backbones.download(backbone.name))
         self.custody = Custody(self.ledger, self.folder)
         self.intake = Intake(self.custody, router, timedelta(0))
         self.arriving = set()
-        self.scheduler = Scheduler(self.custody, "settings", timedelta(days=7), lambda: self.arriving)
+        self.scheduler = Scheduler(self.custody, "settings", timedelta(days=7), lambda: self.arriving, settings.wanted)
         self.runner = Runner(settings, list(TASKS))
-        self.runner._shelf.model = lambda digest: readers(str(self.folder.bundle(digest).folder))
+        self.runner._shelf.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
 
     def close(self):
         self.ledger.engine.dispose()
@@ -75,11 +87,22 @@ class Site:
             while courier.deliver():
                 pass
 
-    def process(self, *items):
+    def process(self, *items, called_ae="WETREAD"):
         for item in items:
-            self.receive(item)
+            self.receive(item, called_ae)
         self.work()
         self.deliver()
+
+    def pull(self, *items, send=False):
+        """They arrive as `wetread pull` has them do, and then the pull is over."""
+        for period, arriving in ((timedelta(hours=1), items), (timedelta(0), ())):
+            with self.ledger.write() as session:
+                pulls.expect(session, items[0].StudyInstanceUID, send, period)
+            for item in arriving:
+                self.receive(item)
+
+    def prune(self):
+        retention.prune(self.custody, now(), "tester")
 
     def start_replay(self, candidate=None, **selection):
         with self.ledger.write() as session:

@@ -1,12 +1,7 @@
 """Draft reports, from a study's arrival to the SR."""
 
-import json
-import shutil
-
-import pytest
 from pydicom import dcmread, uid
 
-from models.bundles import MANIFEST
 from models.reader import Reader
 from models.report import drafter as drafter_module
 from models.report.meaning import meaning
@@ -27,21 +22,6 @@ def sections(document):
         for item in items(document)
         if item.ValueType == "CONTAINER"
     }
-
-
-@pytest.fixture
-def altered(reader, tmp_path):
-    """The shipped classifier with other thresholds."""
-
-    def alter(**thresholds):
-        folder = shutil.copytree(reader.bundle.folder, tmp_path / "-".join(thresholds))
-        manifest = json.loads((folder / MANIFEST).read_text())
-        for label in manifest["labels"]:
-            label["threshold"] = thresholds.get(label["name"], label["threshold"] and 1.0)
-        (folder / MANIFEST).write_text(json.dumps(manifest))
-        return str(folder)
-
-    return alter
 
 
 def test_a_draft_names_what_any_frontal_flags_and_says_what_it_is(make_site, readers, tmp_path):
@@ -67,7 +47,7 @@ def test_a_draft_names_what_any_frontal_flags_and_says_what_it_is(make_site, rea
 def test_a_draft_follows_the_classifier_that_the_study_was_routed_to(make_site, altered):
     routes = [
         {"name": "usual", "model": "chest", "tags": {"StationName": "WARD"}},
-        {"name": "trial", "model": altered(hernia=0.0)},
+        {"name": "other", "model": altered(hernia=0.0)},
         *DRAFT_ONLY,
     ]
     site = make_site(routes=routes)

@@ -48,7 +48,7 @@ def test_a_delivery_can_be_cancelled_and_sent_after_all(site):
 
 
 def test_a_result_that_was_only_recorded_goes_where_it_is_told(make_site):
-    site = make_site(routes=[{"name": "trial", "model": "chest", "destinations": []}])
+    site = make_site(routes=[{"name": "quiet", "model": "chest", "destinations": []}])
     site.process(film())
     for arguments, message in (([], "only recorded"), (["--destination", "pacs"], "no destination 'pacs'")):
         with pytest.raises(SettingsError, match=message):

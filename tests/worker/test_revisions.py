@@ -1,4 +1,4 @@
-"""One current result for each study, patient and model."""
+"""One current result for each study, patient and deployment."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -8,12 +8,8 @@ import pytest
 from pydicom import dcmread, uid
 
 from tests.support.films import LEG, PATIENT_ID, again, beside, chest, corrupt, encoded, film
-from tests.support.reports import groups_of, named_by, text_of
+from tests.support.reports import groups_of, predecessors, text_of
 from worker.routes import Route
-
-
-def predecessors(document):
-    return {instance for _, instance in named_by(document, "PredecessorDocumentsSequence")}
 
 
 def test_the_same_image_again_changes_nothing(site):
@@ -91,7 +87,7 @@ def test_a_correction_that_is_undone_gives_the_first_patient_a_result_again(site
     for copy in (first, again(first, PatientID="OTHER")):
         site.receive(copy)
         site.work()
-    site.process(first)
+    site.process(again(first, ImageComments="corrected back"))
     assert [document.PatientID for document in site.delivered()] == [PATIENT_ID] * 2
 
 
@@ -180,7 +176,7 @@ def test_an_unrouted_image_is_read_when_it_is_sent_to_a_title_that_routes(make_s
 
 
 def test_a_recorded_result_goes_out_once_a_route_that_sends_takes_the_same_image(make_site):
-    routes = [Route(name="live", model="chest", called_ae="LIVE"), Route(name="trial", model="chest", destinations=[])]
+    routes = [Route(name="live", model="chest", called_ae="LIVE"), Route(name="quiet", model="chest", destinations=[])]
     site, image = make_site(routes=routes), film()
     site.process(image)
     site.receive(image, called_ae="LIVE")
@@ -189,7 +185,7 @@ def test_a_recorded_result_goes_out_once_a_route_that_sends_takes_the_same_image
 
 
 def test_a_route_can_record_only(make_site):
-    site = make_site(routes=[Route(name="trial", model="chest", destinations=[])])
+    site = make_site(routes=[Route(name="quiet", model="chest", destinations=[])])
     site.process(film())
     assert [(job["status"], job["undelivered"]) for job in site.jobs()] == [("done", 0)]
     assert site.delivered() == []

@@ -102,6 +102,7 @@ def _each(ledger: "Ledger", numbers: Iterable[int], act: "Callable[[Session, int
 def _note(job: dict[str, Any]) -> str:
     flagged = [finding["label"] for finding in job["findings"] if finding["flagged"]]
     notes = [
+        job["trial"] and f"TRIAL of {job['bundle']:.12}",
         job["withdrawn"] and "WITHDRAWN",
         *(f"remove {' and '.join(uids)} from {destination}" for destination, uids in job["remove"].items()),
         flagged and f"flagged {', '.join(flagged)}",

@@ -36,7 +36,7 @@ def read(
         if json:
             print_json(outcome.as_json())
             continue
-        print(*filter(None, (outcome.study_uid, outcome.model, outcome.status)))
+        print(*filter(None, (outcome.study_uid, outcome.model, outcome.trial and "(trial)", outcome.status)))
         lines = wording_of(outcome.report).lines if outcome.report else [str(outcome.reason)]
         for line in [*lines, *(f"Wrote {path}" for path in outcome.files)]:
             print(f"  {line}")

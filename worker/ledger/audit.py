@@ -62,8 +62,8 @@ def about(session: Session, study_id: int, *kinds: str) -> list[Event]:
 
 
 def of_study(session: Session, uid_or_accession: str) -> list[Event]:
-    named = (Study.study_uid == uid_or_accession) | (Study.accession == uid_or_accession)
-    studies = session.scalars(select(Study.id).where(named)).all() if uid_or_accession else []
+    named = (Study.study_uid == uid_or_accession, Study.has_accession(uid_or_accession)) if uid_or_accession else ()
+    studies = {study for condition in named for study in session.scalars(select(Study.id).where(condition))}
     return sorted((event for study in studies for event in about(session, study)), key=lambda event: event.id)
 
 

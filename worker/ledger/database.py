@@ -80,12 +80,17 @@ class Ledger:
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "migrations:")
-        with self.write() as session:
-            config.attributes["connection"] = session.connection()
+        with self.engine.connect() as connection:
+            connection.detach()  # So that what is set here does not go back into the pool.
+            if self.engine.dialect.name == "sqlite":  # It changes a constraint only by building the table anew.
+                connection.execute(text("PRAGMA foreign_keys = OFF"))
+            connection.execute(_WRITE_LOCK[self.engine.dialect.name])
+            config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
                 raise ServiceError(f"the ledger at {self} is from a newer wetread: {error}") from error
+            connection.commit()
 
 
 def _engine(settings: Settings) -> Engine:

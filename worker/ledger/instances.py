@@ -1,16 +1,21 @@
 """Admitting an object to its study, and expiring those that no route took."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
 from dicom_node.listener import Arrival
-from dicom_node.rejections import PATIENT_SAFETY, RETENTION, TITLES, WITHDRAWN, Note
+from dicom_node.rejections import RETENTION, TITLES, WITHDRAWN, Note
+from worker.data_folder import DataFolder
+from worker.deployments import Deployment
 from worker.ledger import audit, pulls, results, studies
-from worker.ledger.tables import Instance, Job, Rejection, Study, now
+from worker.ledger.tables import Instance, Job, Pull, Rejection, Study, now
+from worker.ledger.versions import OUTDATED, Versions
 from worker.router import Order
 
 # Every arrival asks these, and building a statement takes longer than running it.
@@ -22,48 +27,56 @@ _REJECTION = select(Rejection.id).where(
 )
 
 
+def admit_unparsed(session: Session, arrival: Arrival, reason: str, quiet_at: datetime) -> Study:
+    """Record the arrival of an object that has no usable header. It stands alone."""
+    study = studies.of_unparsed(session, arrival.sha256, quiet_at)
+    instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
+    instance = _receive(session, arrival, instance, study, None, {}, reason)
+    instance.current, instance.reason = True, reason
+    return study
+
+
 def admit(
     session: Session,
+    folder: DataFolder,
     arrival: Arrival,
-    header: Header | None,
-    orders: Mapping[str, Order],
+    header: Header,
+    orders: Mapping[Deployment, Order],
     reason: str | None,
     quiet_at: datetime,
 ) -> Study:
-    """Record an arrival. With no header it could not be parsed; `reason` says why it has no orders."""
-    study = studies.find_or_open(session, header, arrival.sha256, quiet_at)
-    known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header and header.sop_instance_uid}).all()
-    instance = next((one for one in known if one.sha256 == arrival.sha256), None)
-    holder = next((one for one in known if one.current), None)
-    if orders and header and _rejected(session, study, header.sop_instance_uid):
+    """Record an arrival, and revise its study if that changes what is read. `reason` says why it has no orders."""
+    known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header.sop_instance_uid}).all()
+    own = next((one for one in known if one.sha256 == arrival.sha256), None)
+    others, pull = [one for one in known if one is not own], pulls.under_way(session, header.study_uid)
+    versions = Versions(folder, header, arrival.path, own if own and own.sop_instance_uid else None, others, pull)
+    if versions.own:
+        study = versions.own.study
+    else:
+        study = studies.find_or_open(session, header, [one.study for one in versions.holders], bool(pull), quiet_at)
+    if orders and _rejected(session, study, header.sop_instance_uid):
         orders, reason = {}, WITHDRAWN
-    audit.record(
-        session,
-        "received",
-        study,
-        **{name: value for name, value in vars(arrival).items() if name != "path"},
-        sop_instance_uid=header and header.sop_instance_uid,
-        duplicate=instance is not None and not instance.pruned,
-        routes={model: order.route for model, order in orders.items()},
-        reason=reason,
-    )
-    if instance is None:
-        instance = Instance(sha256=arrival.sha256, size=arrival.size, orders={}, unrouted_since=now())
-    instance.study, instance.sop_instance_uid = study, header.sop_instance_uid if header else None
+    set_aside = versions.why_set_aside(session, study)
+    holder = own if own and own.current else next((one for one in versions.holders if one.study is study), None)
+    if set_aside and (holder is None or holder.pruned):
+        orders, holder = {}, None
+    restored = own is not None and own.pruned
+    instance = _receive(session, arrival, own, study, header, orders, set_aside or reason)
+    if holder is not instance and set_aside != OUTDATED and not header.ours:
+        studies.note_accession(session, study, header.text("AccessionNumber"))
 
     # A copy that comes by a way that no route takes does not call off what was ordered for the first.
-    standing = holder.orders if holder is not None and holder.study is study else {}
-    wanted = standing | {model: vars(order) for model, order in orders.items()}
-    if orders and (pulled := pulls.orders_for(session, study.study_uid, orders)):
-        wanted = {model: vars(order) for model, order in pulled.items()}
-        wanted |= {model: order for model, order in standing.items() if model not in wanted or order["destinations"]}
-    changed = holder is not instance or wanted != standing or instance.pruned
-    if holder is not None and holder is not instance:
-        _displace(session, holder, instance, quiet_at)
-    instance.orders, instance.reason = wanted, None if wanted else reason
-    instance.current, instance.pruned, instance.received_at = True, False, now()
-    instance.unrouted_since = now() if instance.unrouted_since and not wanted else None
-    session.add(instance)
+    standing = holder.orders if holder else {}
+    wanted = _merged(standing, orders, pull, still_open=study.quiet_at is not None)
+    if set_aside:
+        instance.reason = None if instance.orders else set_aside
+        changed = wanted != standing
+        if holder and changed:
+            _order(holder, wanted, reason)
+    else:
+        changed = holder is not instance or wanted != standing or restored
+        versions.take_over(session, instance, quiet_at)
+        _order(instance, wanted, reason)
     if wanted and (changed or studies.stands_failed(session, study)):
         studies.revise(session, study, quiet_at)
     elif study.quiet_at is not None:
@@ -73,18 +86,16 @@ def admit(
 
 def reject(session: Session, study: Study, note: Note, quiet_at: datetime) -> None:
     """Withdraw the objects that a note names, under whichever patient its study has them."""
-    named = {uid: _holder(session, uid) for uid in sorted(note.instances)}
-    audit.record(session, "rejected", study, title=TITLES[note.title], instances=list(named))
-    for uid, holder in named.items():
-        if holder and holder.study.study_uid != study.study_uid:
-            continue
-        owner = holder.study if holder else study
-        if note.title != RETENTION and not _rejected(session, owner, uid):  # What expired may be sent again.
-            session.execute(insert(Rejection).values(study_id=owner.id, sop_instance_uid=uid))
-        if holder and holder.orders:
+    audit.record(session, "rejected", study, title=TITLES[note.title], instances=sorted(note.instances))
+    for uid in sorted(note.instances):
+        holders = _holders(session, uid, study.study_uid)
+        for owner in {holder.study for holder in holders} or {study}:
+            if note.title != RETENTION and not _rejected(session, owner, uid):  # What expired may be sent again.
+                session.execute(insert(Rejection).values(study_id=owner.id, sop_instance_uid=uid))
+        for holder in (holder for holder in holders if holder.orders):
             holder.orders, holder.reason = {}, WITHDRAWN
-            results.withdraw(session, owner, uid, note.title, "a rejection note names one of its images")
-            studies.revise(session, owner, quiet_at)
+            results.withdraw(session, holder.study, uid, note.title, "a rejection note names one of its images")
+            studies.revise(session, holder.study, quiet_at)
 
 
 def expire(session: Session, before: datetime, limit: int) -> list[str]:
@@ -96,39 +107,68 @@ def expire(session: Session, before: datetime, limit: int) -> list[str]:
     return [instance.sha256 for instance in expired]
 
 
-def pruned_for(session: Session, job: Job) -> int:
-    """How many of the study's images the job would have had, but for pruning."""
-    orders = select(Instance.orders).where(Instance.study_id == job.study_id, Instance.current, Instance.pruned)
-    return sum(job.model in one for one in session.scalars(orders))
-
-
 def any_pruned(session: Session, job: Job) -> bool:
     pruned = select(Instance.sha256).where(Instance.study_id == job.study_id, Instance.pruned)
     return not set(job.inputs).isdisjoint(session.scalars(pruned))
 
 
-def _holder(session: Session, sop_instance_uid: str) -> Instance | None:
-    return session.scalar(select(Instance).where(Instance.sop_instance_uid == sop_instance_uid, Instance.current))
+def _receive(
+    session: Session,
+    arrival: Arrival,
+    instance: Instance | None,
+    study: Study,
+    header: Header | None,
+    orders: Mapping[Deployment, Order],
+    reason: str | None,
+) -> Instance:
+    """The audit record of an arrival, and the file's row. A new row is not yet current."""
+    audit.record(
+        session,
+        "received",
+        study,
+        **{name: value for name, value in vars(arrival).items() if name != "path"},
+        sop_instance_uid=header and header.sop_instance_uid,
+        duplicate=instance is not None and not instance.pruned,
+        routes={deployment.key: order.route for deployment, order in orders.items()},
+        reason=reason,
+    )
+    if instance is None:
+        instance = Instance(sha256=arrival.sha256, size=arrival.size, current=False, orders={}, unrouted_since=now())
+    instance.study, instance.pruned, instance.received_at = study, False, now()
+    instance.unrouted_since = now() if instance.unrouted_since else None
+    if header:
+        instance.sop_instance_uid, instance.series_uid = header.sop_instance_uid, header.text("SeriesInstanceUID")
+    session.add(instance)
+    return instance
+
+
+def _merged(
+    standing: Mapping[str, Any], routed: Mapping[Deployment, Order], pull: Pull | None, still_open: bool
+) -> dict[str, Any]:
+    """An image's orders after another arrival of it. No arrival takes a result from a destination that awaits it."""
+    merged = dict(standing)
+    for deployment, order in routed.items():
+        awaited = standing[deployment.key]["destinations"] if deployment.key in standing else {}
+        if pull and awaited:
+            continue
+        if pull:
+            order = pulls.order_for(pull, order)
+        elif still_open:  # Once the study has closed, its jobs remember the destinations.
+            order = replace(order, destinations=awaited | order.destinations)
+        merged[deployment.key] = vars(order)
+    return merged
+
+
+def _order(instance: Instance, orders: dict[str, Any], reason: str | None) -> None:
+    instance.orders, instance.reason = orders, None if orders else reason
+    if orders:
+        instance.unrouted_since = None
+
+
+def _holders(session: Session, sop_instance_uid: str, study_uid: str | None) -> Sequence[Instance]:
+    named = select(Instance).where(Instance.sop_instance_uid == sop_instance_uid, Instance.current)
+    return [instance for instance in session.scalars(named) if instance.study.study_uid == study_uid]
 
 
 def _rejected(session: Session, study: Study, sop_instance_uid: str) -> bool:
     return session.connection().scalar(_REJECTION, {"study": study.id, "uid": sop_instance_uid}) is not None
-
-
-def _displace(session: Session, old: Instance, new: Instance, quiet_at: datetime) -> None:
-    """Two objects have one UID. Both are kept and the newer is read."""
-    old.current = False
-    moved = old.study is not new.study
-    audit.record(
-        session,
-        "conflict",
-        old.study,
-        sop_instance_uid=old.sop_instance_uid,
-        old_sha256=old.sha256,
-        new_sha256=new.sha256,
-        moved_to_study=new.study.id if moved else None,
-    )
-    if moved and old.orders:
-        cause = "an image now belongs to another patient or study"
-        results.withdraw(session, old.study, old.sop_instance_uid, PATIENT_SAFETY, cause)
-        studies.revise(session, old.study, quiet_at)

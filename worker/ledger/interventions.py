@@ -76,7 +76,7 @@ def _find(session: Session, job_id: int) -> Job:
 
 def _overtaken(session: Session, job: Job) -> str | None:
     """Why the job's inputs are no longer the study's."""
-    later = select(Job).where(Job.study == job.study, Job.model == job.model, Job.id > job.id)
+    later = select(Job).where(Job.of(job.study_id, job.deployment), Job.id > job.id)
     if other := session.scalar(later.where(Job.status != JobStatus.UNCHANGED).limit(1)):
         return f"job {other.id} has taken its place"
     at_hand = session.scalars(select(Instance).where(Instance.study == job.study, Instance.current, ~Instance.pruned))
@@ -86,9 +86,11 @@ def _overtaken(session: Session, job: Job) -> str | None:
 
 
 def _void(session: Session, result: Result) -> str | None:
+    if result.job.trial:
+        return "it is a trial's, and nothing of a trial leaves wetread"
     if result.job.study.erased:
         return "its patient was erased"
     if result.withdrawn:
         return "its result was withdrawn"
-    latest = results.latest(session, result.job)
+    latest = results.latest(session, result.job.study_id, result.job.deployment)
     return f"the result of job {latest.job_id} replaces it" if latest and latest is not result else None

@@ -12,7 +12,7 @@ from worker.ledger.tables import Job, Study, now
 
 log = logging.getLogger(__name__)
 
-TERMS = ("model", "bundle", "classifier", "route", "priority", "inputs", "destinations", "settings_sha256")
+TERMS = ("model", "trial", "bundle", "classifier", "route", "priority", "inputs", "destinations", "settings_sha256")
 
 
 def add(session: Session, study: Study, job: Job) -> None:

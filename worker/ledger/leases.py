@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session, aliased
 
 from models import registry
 from worker import identity
+from worker.deployments import LIVE
 from worker.ledger.states import JobStatus
 from worker.ledger.tables import Job, Work, now
 
@@ -21,12 +22,13 @@ LAPSED = "its worker died or passed the time limit"
 
 
 def ready(table: type[W], model: str, limit: int, sociable: bool = False) -> Select[W]:
-    """With `sociable`, only what may run beside other work. A draft waits for its study's classifier."""
+    """With `sociable`, only what may run beside other work. A draft waits for its study's live classifier."""
     due = (table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now(), *[~table.alone] * sociable)
     queued = select(table).where(*due).order_by(table.priority, table.id)
     if table is Job and (classifier := registry.task(model).classifier):
         other = aliased(Job)
-        same = (other.study_id == Job.study_id, other.revision == Job.revision, other.model == classifier)
+        live = (other.model == classifier, other.trial == LIVE)
+        same = (other.study_id == Job.study_id, other.revision == Job.revision, *live)
         front = Job.id.in_(queued.with_only_columns(Job.id).limit(_LOOK_AHEAD).correlate(None))
         queued = select(table).where(front, ~exists().where(*same, other.due_at.is_not(None)))
         queued = queued.order_by(table.priority, table.id)

@@ -44,6 +44,7 @@ def list_jobs(
             "study_uid": study.study_uid,
             "revision": job.revision,
             "model": job.model,
+            "trial": bool(job.trial),
             "bundle": job.bundle,
             "classifier": job.classifier,
             "route": job.route,
@@ -56,6 +57,6 @@ def list_jobs(
             "delivery_error": error,
             "withdrawn": withdrawn,
             "remove": outbox.possibly_sent(session, result) if withdrawn else {},
-            "recalled": bool(result and result.notes),
+            "recalled": bool(withdrawn and result.notes and not result.recall),
             "findings": result.findings if result else [],
         }

@@ -81,11 +81,14 @@ def cancel(session: Session, result: Result, reason: str, notes_too: bool = Fals
     return len(unsent)
 
 
-def possibly_held(session: Session, result: Result) -> dict[str, list[Reference]]:
-    """For each destination, the objects that it has or may have: an attempt can arrive and its answer be lost."""
+def possibly_held(session: Session, result: Result, without: Collection[str] = ()) -> dict[str, list[Reference]]:
+    """For each destination, the objects that it has or may have: an attempt can arrive and its answer be lost.
+
+    Rejection notes are left out, and so are the kinds in `without`.
+    """
     held = defaultdict(list)
     for delivery in of_result(session, result):
-        for sop_class in delivery.sent_as if delivery.kind != Kind.REJECTION else ():
+        for sop_class in delivery.sent_as if delivery.kind not in (Kind.REJECTION, *without) else ():
             held[delivery.destination].append(sent_reference(delivery, sop_class))
     return held
 

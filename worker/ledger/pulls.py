@@ -1,6 +1,5 @@
 """Studies that we have asked the PACS for. They come by C-STORE like any other, and only this tells them apart."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,11 +7,9 @@ from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import Session
 
 from worker.ledger.tables import Pull, now
-from worker.router import Order
+from worker.router import BACKGROUND_PRIORITY, Order
 
-PRIORITY = 10
-"""Behind any that a route can give."""
-_UNDER_WAY = select(Pull.send).where(Pull.study_uid == bindparam("uid"), Pull.until > bindparam("now"))
+_UNDER_WAY = select(Pull).where(Pull.study_uid == bindparam("uid"), Pull.until > bindparam("now"))
 
 
 def expect(session: Session, study_uid: str, send: bool, period: timedelta) -> None:
@@ -20,11 +17,10 @@ def expect(session: Session, study_uid: str, send: bool, period: timedelta) -> N
     session.add(Pull(study_uid=study_uid, send=send, until=now() + period))
 
 
-def orders_for(session: Session, study_uid: str | None, routed: Mapping[str, Order]) -> dict[str, Order] | None:
-    """None unless the study is being pulled."""
-    if (send := session.connection().scalar(_UNDER_WAY, {"uid": study_uid, "now": now()})) is None:
-        return None
-    return {
-        model: replace(one, priority=PRIORITY, destinations=one.destinations if send else {})
-        for model, one in routed.items()
-    }
+def under_way(session: Session, study_uid: str) -> Pull | None:
+    return session.scalar(_UNDER_WAY, {"uid": study_uid, "now": now()})
+
+
+def order_for(pull: Pull, routed: Order) -> Order:
+    """A pulled study waits behind live work, and its result is sent only if the operator asked for that."""
+    return replace(routed, priority=BACKGROUND_PRIORITY, destinations=routed.destinations if pull.send else {})

@@ -39,8 +39,9 @@ class Selection:
             query = query.where(Job.created_at >= datetime.combine(self.since, time()).astimezone())
         if self.until:
             query = query.where(Job.created_at < datetime.combine(self.until + timedelta(days=1), time()).astimezone())
-        equal = {Study.study_uid: self.study, Study.accession: self.accession, Job.model: self.model}
-        for column, wanted in (*equal.items(), (Job.status, self.status)):
+        if self.accession is not None:
+            query = query.where(Study.has_accession(self.accession))
+        for column, wanted in ((Study.study_uid, self.study), (Job.model, self.model), (Job.status, self.status)):
             query = query if wanted is None else query.where(column == wanted)
         return query
 
@@ -136,6 +137,7 @@ def rows(session: Session, replay_id: int) -> Iterator[dict[str, Any]]:
             "study_uid": study.study_uid,
             "accession": study.accession,
             "model": job.model,
+            "trial": bool(job.trial),
             "verdict": rerun.verdict,
             "recorded_status": job.status,
             **{"status": job.status, "reason": rerun.reason, "text": None, "files": [], "findings": []},

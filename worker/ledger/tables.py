@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from sqlalchemy import (
     JSON,
     BigInteger,
+    ColumnElement,
     DateTime,
     Dialect,
     ForeignKey,
@@ -14,9 +15,12 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
     false,
+    select,
+    union,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from worker.deployments import LIVE, Deployment
 from worker.ledger.states import MAX_DEATHS, MOVES, JobStatus
 
 
@@ -52,13 +56,35 @@ class Study(Base):
     study_uid: Mapped[str | None]
     """None for an object that could not be parsed, which stands alone."""
     patient_key: Mapped[str]
+    """A digest of the patient as the first object named them."""
     patient_id: Mapped[str] = mapped_column(index=True)
     issuer: Mapped[str]
+    universal_issuer: Mapped[str] = mapped_column(server_default="")
+    """Either issuer is filled in when a copy of one of the study's images adds it."""
     accession: Mapped[str] = mapped_column(index=True)
+    """The one that came last."""
     revision: Mapped[int]
     quiet_at: Mapped[datetime | None] = mapped_column(index=True)
     """When the study closes if nothing more arrives. None once this revision has its jobs."""
     erased: Mapped[bool] = mapped_column(default=False, server_default=false())
+
+    @property
+    def patient(self) -> tuple[str, ...]:
+        return (self.patient_id, self.issuer, self.universal_issuer)
+
+    @classmethod
+    def has_accession(cls, accession: str) -> ColumnElement[bool]:
+        former = select(FormerAccession.study_id).where(FormerAccession.accession == accession)
+        return cls.id.in_(union(former, select(cls.id).where(cls.accession == accession).correlate(None)))
+
+
+class FormerAccession(Base):
+    """An accession number that a study had before a correction. It still finds the study."""
+
+    __tablename__ = "former_accessions"
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
+    accession: Mapped[str] = mapped_column(index=True)
 
 
 class Instance(Base):
@@ -68,10 +94,12 @@ class Instance(Base):
     size: Mapped[int] = mapped_column(BigInteger)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    series_uid: Mapped[str | None]
+    """None if the object could not be parsed, or came before this was recorded."""
     current: Mapped[bool]
-    """False once another object with the same UID has arrived."""
+    """False if another version of the same image is read in its place."""
     orders: Mapped[dict[str, Any]]
-    """For each model that is to read it, what the route asked."""
+    """By the key of each deployment that is to read it, what the route asked."""
     reason: Mapped[str | None]
     """Why no model is to read it."""
     received_at: Mapped[datetime]
@@ -118,16 +146,18 @@ class Work(Base):
 
 
 class Job(Work):
-    """One model's work on one revision of a study or, with no model, the record that there was none to do."""
+    """One deployment's work on one revision of a study or, with no model, the record that there was none to do."""
 
     __tablename__ = "jobs"
     __table_args__ = (
-        UniqueConstraint("study_id", "revision", "model", name="uq_jobs_identity"),
+        UniqueConstraint("study_id", "revision", "model", "trial", name="uq_jobs_identity"),
         Index("ix_jobs_claim", "status", "model", "priority", "id"),
     )
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
     revision: Mapped[int]
+    trial: Mapped[str] = mapped_column(default=LIVE, server_default=LIVE)
+    """With `model`, the job's deployment."""
     bundle: Mapped[str | None]
     classifier: Mapped[str | None]
     """Of a draft: the bundle whose findings it is held to."""
@@ -139,6 +169,15 @@ class Job(Work):
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     study: Mapped[Study] = relationship()
+
+    @property
+    def deployment(self) -> Deployment:
+        return Deployment(self.model or "", self.trial)
+
+    @classmethod
+    def of(cls, study_id: int, deployment: Deployment) -> ColumnElement[bool]:
+        """The condition for one deployment's jobs on one study."""
+        return (cls.study_id == study_id) & (cls.model == deployment.model) & (cls.trial == deployment.trial)
 
 
 class Result(Base):
@@ -153,7 +192,7 @@ class Result(Base):
     findings: Mapped[list[Any]]
     documents: Mapped[list[Any]]
     recall: Mapped[str | None] = mapped_column(index=True)
-    """The title of the rejection notes that are still to be made for it."""
+    """The title of the rejection notes that are still to be made for it, since it was withdrawn or replaced."""
     notes: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
 
     job: Mapped[Job] = relationship()

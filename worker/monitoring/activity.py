@@ -52,6 +52,8 @@ class Activity:
                 self.deliveries[json.loads(event.body)["destination"], event.kind] += 1
 
     def _count(self, result: dict[str, Any]) -> None:
+        if result.get("trial"):  # These figures are of the live service.
+            return
         model = result["model"]
         self.results[model, result["status"]] += 1
         for stage, seconds in result.get("seconds", {}).items():

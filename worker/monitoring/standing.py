@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from worker.ledger import heartbeats, pulls
+from worker.ledger import heartbeats
 from worker.ledger.states import MOVES, UNDELIVERED, DeliveryStatus, JobStatus
 from worker.ledger.tables import Delivery, Job, now
+from worker.router import BACKGROUND_PRIORITY
 from worker.settings import Settings
 
 _LONG_WAIT_SECONDS = 900
@@ -22,7 +23,7 @@ class Backlog:
     queued: int = 0
     running: int = 0
     oldest_seconds: float = 0
-    """Of the live jobs that are queued. Pulled studies may wait as long as it takes."""
+    """Of the live jobs that are queued. Trials and pulled studies may wait as long as it takes."""
 
 
 @dataclass
@@ -56,7 +57,7 @@ class Standing:
 
 def standing(session: Session, settings: Settings, routed: set[str]) -> Standing:
     models = {model: Backlog(routed=True) for model in sorted(routed)}
-    oldest = func.min(Job.created_at).filter(Job.priority < pulls.PRIORITY)
+    oldest = func.min(Job.created_at).filter(Job.priority < BACKGROUND_PRIORITY)
     unfinished = select(Job.model, Job.status, func.count(), oldest).where(Job.status.in_(MOVES))
     for model, status, count, since in session.execute(unfinished.group_by(Job.model, Job.status)):
         setattr(backlog := models.setdefault(str(model), Backlog()), status, count)

@@ -42,7 +42,8 @@ class Panel:
         return cls(reader, drafter and drafter.at(precision))
 
     def sum_up(self, readings: Sequence[ImageReading], images: Sequence[tuple[Header, Path]]) -> StudyReading:
-        report, fingerprint = reports.report_of(self.reader, readings), reports.fingerprint(readings)
+        report = reports.report_of(self.reader, readings)
+        fingerprint = reports.fingerprint(readings, self.reader.manifest)
         if self.drafter is None:
             return StudyReading(report, readings, fingerprint)
         with timed("draft"):

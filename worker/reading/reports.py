@@ -9,7 +9,9 @@ from dicom_node.results.document import Document
 from dicom_node.results.key_objects import key_images
 from dicom_node.results.report import Algorithm, Concept, Report
 from dicom_node.results.text import text_document
+from dicom_node.slides.levels import is_slide
 from models import registry
+from models.manifest import Manifest
 from models.reader import Reader
 from worker import VERSION
 from worker.ledger.audit import digest
@@ -45,15 +47,30 @@ def documents_of(report: Report) -> list[Document]:
     return [text_document(report), *captures(report), *filter(None, [keys]), coded_document(report)]
 
 
-def fingerprint(readings: Sequence[ImageReading]) -> str:
-    """Equal for the same inputs to the model, however they were encoded and whatever was left out beside them."""
+def fingerprint(readings: Sequence[ImageReading], manifest: Manifest) -> str:
+    """A digest of what was read and what could not be, however it was encoded.
+
+    An image that the model is not meant for, such as a lateral, does not count beside one that was read.
+    """
     read = {reading.details["input_sha256"] for reading in readings if reading.result.status == "done"}
     unread = {
         f"{reading.result.header.sop_instance_uid} {reading.result.status}"
         for reading in readings
-        if reading.result.status == "failed" or (reading.result.status == "declined" and not read)
+        if reading.result.status != "done" and not (read and _is_companion(reading, manifest))
     }
     return digest(sorted(read | unread))
+
+
+def _is_companion(reading: ImageReading, manifest: Manifest) -> bool:
+    """Whether an image was declined as another view, copy or level of what the model reads."""
+    header = reading.result.header
+    if reading.result.status != "declined":
+        return False
+    if is_slide(header):
+        return bool(reading.details.get("companion"))
+    other_view = header.text("ViewPosition").upper() in manifest.suitability.excluded_views
+    unseen_copy = "DERIVED" in header.text("ImageType").upper() and "input_sha256" not in reading.details
+    return other_view or unseen_copy or header.for_processing
 
 
 def findings_as_json(report: Report) -> list[dict[str, Any]]:

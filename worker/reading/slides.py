@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
 from dicom_node.results.report import HeatMap, ImageResult, Region, Slide
-from dicom_node.slides.levels import Level, choose_levels, why_not_chosen
+from dicom_node.slides.levels import Level, choose_levels, side_picture, why_not_chosen
 from dicom_node.slides.matrix import Matrix
 from models.colon.scale import objection
 from models.colon.survey import MAX_FIELDS, MIN_READ_SHARE, Grid, Survey
@@ -33,7 +34,7 @@ def read_slides(reader: Reader, scale: Scale, images: Mapping[Path, Header]) -> 
             check_header(header, reader.manifest)
             levels[Level.read(header, path)].append(path)
         except (UnreadableError, UnsupportedError) as error:
-            readings[path] = unread(header, error)
+            readings[path] = replace(unread(header, error), details={"companion": side_picture(header) is not None})
     microns = scale.field_microns / _FIELD_PIXELS
     chosen = choose_levels(levels, microns)
     for level, paths in levels.items():
@@ -42,7 +43,8 @@ def read_slides(reader: Reader, scale: Scale, images: Mapping[Path, Header]) -> 
                 raise UnsupportedError(why_not_chosen(level, chosen, microns))
             survey = _survey(reader, scale, level, paths)
         except (UnreadableError, UnsupportedError) as error:
-            readings |= {path: unread(images[path], error) for path in paths}
+            covered = level not in chosen and any(taken.covers(level) for taken in chosen)
+            readings |= {path: replace(unread(images[path], error), details={"companion": covered}) for path in paths}
         else:
             # A corrected label or origin changes what the result says, though the pixels are the same.
             said = [images[paths[0]].text("ContainerIdentifier"), level.spacing, level.origin, level.orientation]

@@ -1,0 +1,96 @@
+"""Trials of a bundle, former accession numbers, universal issuers, and each image's series."""
+
+import hashlib
+import json
+from collections import defaultdict
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+_PULLED = 10
+_SHIPPED_DEFAULTS = {
+    "ed98d7853cb8164b8c4cf8fe4a5ad38e6025f021e17b9efad6cf57e62dfff12e",
+    "b8cd38f62c990fa59ecf5954c54ebdb8d0e3de8ec4b32c2fb96e536a35b60289",
+    "c56d6329872963edfd06b978a37eb5516152be4bd2ca1de5be0fa272eadc5a6d",
+    "4ee000680d422e4a6814e5de919c4fd2e1b3b8446c92a82cfecea8e3cde4623f",
+    "92bbc4afc4801fd7db79bf62ccd55716541679cddc4e144c840f1d88f7fa129f",
+}
+"""The bundles that a model's bare name meant in release 0.1.0."""
+
+_jobs = sa.table(
+    "jobs",
+    *map(sa.column, ("id", "model", "trial", "bundle", "classifier", "priority", "due_at")),
+    sa.column("destinations", sa.JSON),
+)
+_instances = sa.table("instances", sa.column("id"), sa.column("orders", sa.JSON))
+_studies = sa.table("studies", *map(sa.column, ("id", "patient_key", "patient_id", "issuer", "universal_issuer")))
+
+
+def upgrade() -> None:
+    with op.batch_alter_table("jobs") as jobs:
+        jobs.add_column(sa.Column("trial", sa.Text(), nullable=False, server_default=""))
+        jobs.drop_constraint("uq_jobs_identity", type_="unique")
+        jobs.create_unique_constraint("uq_jobs_identity", ["study_id", "revision", "model", "trial"])
+    op.add_column("instances", sa.Column("series_uid", sa.Text()))
+    op.add_column("studies", sa.Column("universal_issuer", sa.Text(), nullable=False, server_default=""))
+    op.create_table(
+        "former_accessions",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("study_id", sa.Integer(), sa.ForeignKey("studies.id"), nullable=False, index=True),
+        sa.Column("accession", sa.Text(), nullable=False, index=True),
+    )
+    connection = op.get_bind()
+    _mark_universal_issuers(connection)
+    if trials := _bundles_on_trial(connection):
+        _mark_jobs(connection, trials)
+        _mark_orders(connection, trials)
+
+
+def _mark_universal_issuers(connection: sa.Connection) -> None:
+    """One was kept only within the patient's key, so the key stands in for it."""
+    for study in connection.execute(sa.select(_studies).where(_studies.c.patient_id != "")).all():
+        without = json.dumps([study.patient_id, study.issuer, ""], separators=(",", ":"))
+        if study.patient_key != hashlib.sha256(without.encode()).hexdigest():
+            row = _studies.update().where(_studies.c.id == study.id)
+            connection.execute(row.values(universal_issuer=study.patient_key))
+
+
+def _bundles_on_trial(connection: sa.Connection) -> set[str]:
+    """Those that routes only ever recorded with, as the router would judge them. Pulled studies show nothing."""
+    sending, silent = defaultdict(set), defaultdict(set)
+    for orders in connection.scalars(sa.select(_instances.c.orders)):
+        for model, order in orders.items():
+            if order["destinations"]:
+                sending[model].add(order["bundle"])
+            elif order["priority"] < _PULLED:
+                silent[model].add(order["bundle"])
+    # An image keeps only its last order, so a trial's may have overwritten a live one.
+    for job in connection.execute(sa.select(_jobs)):
+        if job.destinations:
+            sending[job.model].add(job.bundle)
+        elif job.model and job.priority < _PULLED:
+            silent[job.model].add(job.bundle)
+    return {bundle for model, bundles in silent.items() for bundle in bundles - (sending[model] or _SHIPPED_DEFAULTS)}
+
+
+def _mark_jobs(connection: sa.Connection, trials: set[str]) -> None:
+    """A result that has been sent stays with the live service, so that the next one replaces it at the PACS."""
+    sent = sa.text("SELECT results.job_id FROM results JOIN outbox ON outbox.result_id = results.id")
+    tried = _jobs.c.bundle.in_(trials) & _jobs.c.id.not_in(sent.columns(sa.column("job_id")))
+    waiting_draft = _jobs.c.classifier.in_(trials) & _jobs.c.due_at.is_not(None)
+    connection.execute(_jobs.update().where(tried | waiting_draft).values(trial=_jobs.c.bundle, destinations={}))
+
+
+def _mark_orders(connection: sa.Connection, trials: set[str]) -> None:
+    """An order for a draft that would be held to a trial's bundle is dropped."""
+    for instance in connection.execute(sa.select(_instances)).all():
+        orders = {
+            f"{model}@{order['bundle']}" if order["bundle"] in trials else model: order
+            for model, order in instance.orders.items()
+            if order.get("classifier") not in trials
+        }
+        if orders != instance.orders:
+            connection.execute(_instances.update().where(_instances.c.id == instance.id).values(orders=orders))

@@ -1,0 +1,23 @@
+"""Deployments: a model's live service, and each silent trial of a bundle beside it."""
+
+from typing import NamedTuple, Self
+
+LIVE = ""
+
+
+class Deployment(NamedTuple):
+    """What jobs and results are keyed by. One deployment never replaces or suppresses another's result."""
+
+    model: str
+    trial: str = LIVE
+    """The digest of the bundle on trial. The live service has none, so it stays itself when its bundle changes."""
+
+    @property
+    def key(self) -> str:
+        """Its name in JSON."""
+        return f"{self.model}@{self.trial}" if self.trial else self.model
+
+    @classmethod
+    def from_key(cls, key: str) -> Self:
+        model, _, trial = key.partition("@")
+        return cls(model, trial)
