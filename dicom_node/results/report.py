@@ -86,6 +86,8 @@ class Slide:
     """The largest few."""
     placed: bool
     """If not, coordinates count across and down from the scan's top left corner."""
+    surely_whole: bool = True
+    """False if its last parts could be missing."""
 
 
 @dataclass(frozen=True)
@@ -207,4 +209,5 @@ class Report:
     @property
     def complete(self) -> bool:
         damaged = any(image.timeline and image.timeline.damaged_frames for image in self.images)
-        return not (damaged or self.pruned) and all(image.status != "failed" for image in self.images)
+        doubtful = any(image.slide and not image.slide.surely_whole for image in self.images)
+        return not (damaged or doubtful or self.pruned) and all(image.status != "failed" for image in self.images)

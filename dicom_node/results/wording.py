@@ -112,6 +112,8 @@ def _slide_lines(image: ImageResult) -> Iterator[str]:
     )
     if skipped := slide.tissue_fields - slide.read_fields:
         yield f"NOT READ, as unlike the training images: {skipped} of its {slide.tissue_fields} fields of tissue."
+    if not slide.surely_whole:
+        yield "PARTS MAY BE MISSING: the slide does not say how many parts it has. Their area would look like glass."
 
 
 def method(report: Report) -> list[str]:

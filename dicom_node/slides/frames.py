@@ -10,10 +10,16 @@ from pydicom import Dataset, filereader
 from dicom_node.errors import UnreadableError
 from dicom_node.files import parse_geometry
 from dicom_node.frames import FrameStore, check_frames, frame_count
+from dicom_node.header import Header
 
 MAX_FRAMES = 1_000_000
 MAX_SPARSE_FRAMES = 80_000
 """Each has an item in the header, and pydicom holds them all at once."""
+_DEPTH_HOLDERS = (
+    "SharedFunctionalGroupsSequence.PlanePositionSlideSequence",
+    "PerFrameFunctionalGroupsSequence.PlanePositionSlideSequence",
+    "TotalPixelMatrixOriginSequence",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +28,7 @@ class Place:
     left: int
     optical_path: str
     depth: float
+    """Its order among the focal planes of its instance."""
 
 
 class Frames(FrameStore):
@@ -34,11 +41,22 @@ class Frames(FrameStore):
             dataset = filereader.dcmread(stream, stop_before_pixels=True, force=True)
             super().__init__(path, dataset, stream)
         self.concatenation = str(dataset.get("ConcatenationUID") or "")
-        self.offset = int(dataset.get("ConcatenationFrameOffsetNumber") or 0)
-        self.parts = int(dataset.get("InConcatenationTotalNumber") or 1)
-        self.places = list(_full_places(dataset, self.offset) if self.full else _sparse_places(dataset))
+        self.offset: int | None = dataset.get("ConcatenationFrameOffsetNumber")
+        self.number: int | None = dataset.get("InConcatenationNumber")
+        self.total: int | None = dataset.get("InConcatenationTotalNumber")
+        self.depth = _depth(dataset) if self.full else 0
+        self.instance_number = Header(dataset).text("InstanceNumber").zfill(12)
+        self.places = list(_full_places(dataset, self.offset or 0) if self.full else _sparse_places(dataset))
         if len(self.places) != self.count:
             raise UnreadableError(f"the slide holds {self.count} frames, and places {len(self.places)}")
+
+
+def _depth(dataset: Dataset) -> float:
+    """Where a fully tiled instance lies among others that each hold one focal plane. Zero if it does not say."""
+    for holder in _DEPTH_HOLDERS:
+        for stated in Header(dataset).values(f"{holder}.ZOffsetInSlideCoordinateSystem"):
+            return float(stated)
+    return 0
 
 
 def _full_places(dataset: Dataset, first: int) -> Iterator[Place]:

@@ -18,14 +18,20 @@ FINEST, COARSEST = 1 / 8, 1.5
 _COVERED = 0.9
 
 
+class SidePictureError(UnsupportedError):
+    """The instance is a slide's label, overview or the like."""
+
+
 def is_slide(header: Header) -> bool:
     return header.text("SOPClassUID") == VLWholeSlideMicroscopyImageStorage
 
 
-def side_picture(header: Header) -> str | None:
-    """What the instance shows, if it is not a level of the scan."""
-    if "VOLUME" in (kinds := [kind.upper() for kind in header.values("ImageType")]):
+def _side_picture(geometry: Header) -> str | None:
+    """What the instance shows, if it is not a level of the scan. Converters often write no Image Type."""
+    if "VOLUME" in (kinds := {kind.upper() for kind in geometry.values("ImageType")}):
         return None
+    if kinds <= {"ORIGINAL", "DERIVED", "PRIMARY", "SECONDARY", "NONE", "RESAMPLED"}:
+        return "label" if geometry.text("SpecimenLabelInImage").upper() == "YES" else None
     return next((kind.lower() for kind in ("LABEL", "OVERVIEW", "THUMBNAIL") if kind in kinds), "side")
 
 
@@ -45,10 +51,10 @@ class Level:
 
     @classmethod
     def read(cls, header: Header, path: Path) -> "Level":
-        if kind := side_picture(header):
-            raise UnsupportedError(f"it is a slide's {kind} picture, not a level of its scan")
         with path.open("rb") as stream:
             dataset = parse_geometry(stream)
+        if kind := _side_picture(Header(dataset)):
+            raise SidePictureError(f"it is a slide's {kind} picture, not a level of its scan")
         try:
             level = cls(
                 tuple(map(header.text, ("SeriesInstanceUID", "FrameOfReferenceUID", "ContainerIdentifier"))),

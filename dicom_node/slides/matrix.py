@@ -1,7 +1,7 @@
 """One level of a slide as a single picture, of which any rectangle can be cut."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dicom_node.errors import UnreadableError, decoding
+from dicom_node.errors import decoding
+from dicom_node.slides.completeness import check_whole
 from dicom_node.slides.frames import Frames
 from dicom_node.slides.levels import Level
 
@@ -24,17 +25,17 @@ class Matrix:
 
     def __init__(self, level: Level, paths: Sequence[Path]) -> None:
         with decoding():
-            parts = [Frames(path) for path in paths]
+            parts = sorted(map(Frames, paths), key=lambda part: (part.offset or 0, part.instance_number))
+        self.surely_whole = check_whole(level, parts)
         self._cell = (max(part.shape[0] for part in parts), max(part.shape[1] for part in parts))
         wanted = _CACHE_ROWS * math.ceil(level.columns / self._cell[1])
         self._decode = lru_cache(max(min(wanted, _CACHE_BYTES // (4 * math.prod(self._cell))), 4))(Frames.decode)
-        optical_path = min(parts, key=lambda part: part.offset).places[0].optical_path
+        optical_path = parts[0].places[0].optical_path
         stacks: dict[_Corner, list[tuple[float, int, int]]] = defaultdict(list)
         for number, part in enumerate(parts):
             for index, place in enumerate(part.places):
                 if place.optical_path == optical_path:
-                    stacks[place.top, place.left].append((place.depth, number, index))
-        _require_whole(level, parts, len(stacks))
+                    stacks[place.top, place.left].append((part.depth + place.depth, number, index))
         self._frames: dict[_Corner, list[tuple[_Corner, Frames, int]]] = defaultdict(list)
         for corner, stack in stacks.items():
             _, number, index = sorted(stack)[len(stack) // 2]
@@ -60,12 +61,3 @@ class Matrix:
             range(top // rows, (top + height - 1) // rows + 1),
             range(left // columns, (left + width - 1) // columns + 1),
         )
-
-
-def _require_whole(level: Level, parts: Sequence[Frames], places: int) -> None:
-    """A part that has not arrived must not pass for empty glass."""
-    arrived = Counter(part.concatenation for part in parts)
-    for part in parts:
-        tiles = math.ceil(level.rows / part.shape[0]) * math.ceil(level.columns / part.shape[1])
-        if (part.full and places < tiles) or (part.concatenation and arrived[part.concatenation] < max(part.parts, 2)):
-            raise UnreadableError("the slide is incomplete: some of its frames have not arrived")

@@ -12,7 +12,7 @@ from dicom_node.slides.levels import Level, choose_levels, why_not_chosen
 from dicom_node.slides.matrix import Matrix
 from tests.support.films import saved
 from tests.support.needs import shared_file
-from tests.support.slides import ORIGIN, item, level
+from tests.support.slides import ORIGIN, converted, item, level, same_slide
 
 PICTURE = np.random.default_rng(0).integers(0, 255, (250, 333, 3), np.uint8)
 PICTURE[:100, 120:260] = 255
@@ -75,13 +75,80 @@ def test_slide_coordinates_are_those_that_highdicom_gives():
     np.testing.assert_allclose(found.outline(3, 7, 20, 40)[2], where(np.array([[40.0, 20.0]]))[0, :2], atol=1e-9)
 
 
-@pytest.mark.parametrize("sparse", [False, True])
+TOTAL, NUMBER, OFFSET = "InConcatenationTotalNumber", "InConcatenationNumber", "ConcatenationFrameOffsetNumber"
+
+
+def without(parts, *keywords):
+    for part in parts:
+        for keyword in keywords:
+            delattr(part, keyword)
+    return parts
+
+
+@pytest.mark.parametrize(
+    ("sparse", "unstated"),
+    [(False, ()), (False, (TOTAL,)), (True, ()), (True, (TOTAL,)), (True, (TOTAL, NUMBER)), (True, (TOTAL, OFFSET))],
+)
 @pytest.mark.parametrize("lost", range(3))
-def test_a_missing_part_is_never_taken_for_glass(tmp_path, sparse, lost):
-    parts = level(PICTURE, 1, sparse=sparse, parts=3)
-    del parts[lost]
+def test_a_missing_part_is_never_taken_for_glass(tmp_path, sparse, unstated, lost):
+    parts = without(level(255 - PICTURE, 1, sparse=sparse, parts=3), *unstated)
+    assert opened(parts, tmp_path).surely_whole
+    parts[lost] = parts[lost - 1]  # A part that comes twice does not make up for it.
     with pytest.raises(UnreadableError, match="incomplete"):
         opened(parts, tmp_path)
+
+
+def test_a_slide_that_leaves_out_its_glass_and_states_no_total_is_not_surely_whole(tmp_path):
+    parts = level(PICTURE, 1, (48, 64), sparse=True, parts=3)
+    assert opened(parts, tmp_path).surely_whole
+    assert not opened(without(parts, TOTAL), tmp_path).surely_whole
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"ImageType": None},
+        {"ImageType": ["DERIVED", "PRIMARY"]},
+        {"ConcatenationUID": "1.2.3", NUMBER: 1, OFFSET: 0},
+        {"ConcatenationUID": "1.2.3", NUMBER: 1, OFFSET: 0, TOTAL: 1},
+    ],
+)
+def test_a_whole_level_is_read_however_little_it_says(tmp_path, tags):
+    np.testing.assert_array_equal(opened(level(PICTURE, 1, **tags), tmp_path).cut(0, 0, 250, 333), PICTURE)
+
+
+@pytest.mark.parametrize("told_by", ["origin", "shared position", "instance number"])
+def test_of_an_instance_for_each_focal_plane_the_middle_one_is_read(tmp_path, told_by):
+    planes, slide = [], same_slide()
+    for depth in (2, 1, 3):
+        (plane,) = level(PICTURE if depth == 2 else 255 - PICTURE, 1, **slide)
+        if told_by == "origin":
+            plane.TotalPixelMatrixOriginSequence[0].ZOffsetInSlideCoordinateSystem = depth
+        elif told_by == "shared position":
+            position = [item(ZOffsetInSlideCoordinateSystem=depth)]
+            plane.SharedFunctionalGroupsSequence[0].PlanePositionSlideSequence = position
+        else:
+            plane.InstanceNumber = 4 * depth
+        planes.append(plane)
+    np.testing.assert_array_equal(opened(planes, tmp_path).cut(0, 0, 250, 333), PICTURE)
+
+
+def test_another_focal_plane_does_not_hide_a_missing_part(tmp_path):
+    slide = same_slide()
+    whole, cut = (without(level(PICTURE, 1, parts=3, **slide), TOTAL) for _ in range(2))
+    with pytest.raises(UnreadableError, match="incomplete"):
+        opened([*whole, *cut[:2]], tmp_path)
+
+
+def test_orthancs_converter_gives_the_picture_and_each_of_its_parts_is_missed(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 255, (1200, 1200, 3), np.uint8)
+    pyramid = converted(picture, 1, tmp_path, "--compression=none", "--max-size=1")
+    parts = [one for one in pyramid if one.TotalPixelMatrixRows == 1200]
+    assert len(parts) > 3
+    np.testing.assert_array_equal(opened(parts, tmp_path).cut(0, 0, 1200, 1200), picture)
+    for lost in range(len(parts)):
+        with pytest.raises(UnreadableError, match="incomplete"):
+            opened(parts[:lost] + parts[lost + 1 :], tmp_path)
 
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit])
@@ -103,6 +170,7 @@ def test_a_file_that_is_cut_short_fails(tmp_path, syntax):
         ({"ImageOrientationSlide": [0] * 6}, UnreadableError, "does not state"),
         ({"SamplesPerPixel": 1}, UnsupportedError, "not in colour"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LABEL"]}, UnsupportedError, "label picture"),
+        ({"ImageType": "", "SpecimenLabelInImage": "YES"}, UnsupportedError, "label picture"),
     ],
 )
 def test_what_is_never_read(tmp_path, change, error, message):

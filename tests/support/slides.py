@@ -1,14 +1,18 @@
 """Whole slides and microscope pictures as DICOM, made from any picture."""
 
+import json
 import math
+import subprocess
 from itertools import product
 
 import imagecodecs
 import numpy as np
-from pydicom import Dataset, uid
+from PIL import Image
+from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import encapsulate
 
 from tests.support.films import film
+from tests.support.needs import program
 
 ORIGIN = (20.0, 40.0)
 ENCODERS = {
@@ -84,7 +88,26 @@ def level(picture, microns, tile=(96, 128), syntax=uid.ExplicitVRLittleEndian, s
     instances = []
     for start in range(0, len(places), size):
         own = places[start : start + size]
-        offset = {"ConcatenationFrameOffsetNumber": start} if parts > 1 else {}
+        offset = (
+            {"ConcatenationFrameOffsetNumber": start, "InConcatenationNumber": len(instances) + 1} if parts > 1 else {}
+        )
         frames = [bytes(encode(tiles[place])) for place in own]
         instances.append(instance(frames, picture.shape, microns, tile, syntax, sparse and own, **tags, **offset))
     return instances
+
+
+def converted(picture, microns, folder, *options):
+    """The pyramid that Orthanc's converter makes of a square picture, in the order of its files."""
+    Image.fromarray(picture).save(folder / "slide.png")
+    (folder / "tags.json").write_text(json.dumps({"BodyPartExamined": "COLON"}))
+    side = len(picture) * microns / 1000
+    command = [program("OrthancWSIDicomizer", "orthanc-wsi"), "slide.png", "--folder=.", "--dataset=tags.json"]
+    geometry = [
+        "--pyramid=1",
+        "--tile-width=256",
+        "--tile-height=256",
+        f"--imaged-width={side}",
+        f"--imaged-height={side}",
+    ]
+    subprocess.run([*command, *geometry, *options], cwd=folder, check=True, capture_output=True)
+    return [dcmread(path) for path in sorted(folder.glob("wsi-*.dcm"))]

@@ -8,7 +8,7 @@ from pydicom import uid
 from tests.support.data import fields
 from tests.support.films import chest, film, saved
 from tests.support.reports import assert_valid, items, scores_of, text_of
-from tests.support.slides import ORIGIN, level, micrograph, same_slide
+from tests.support.slides import ORIGIN, converted, level, micrograph, same_slide
 
 FINDING = "carcinoma_or_high_grade"
 LAYOUT = ["CC.nn", "Cn.nn", "..?nC"]
@@ -156,3 +156,37 @@ def test_slides_are_claimed_one_at_a_time(site, tissue):
     site.scheduler.tick()
     site.runner.run_next()
     assert site.statuses() == ["done", "queued"]
+
+
+def test_a_slide_from_orthancs_converter_fails_until_its_last_part_arrives(site, tissue, microns, tmp_path):
+    picture = mosaic(tissue, ["nnnn", "nnnn", "nnnn", "nnCC"])
+    pyramid = converted(picture, microns, tmp_path, "--compression=none", "--max-size=1")
+    *_, last = (one for one in pyramid if one.TotalPixelMatrixRows == len(picture))
+    site.process(*(one for one in pyramid if one is not last))
+    site.process(last)
+    early, whole = site.jobs()
+    assert (early["status"], whole["status"], whole["findings"][0]["flagged"]) == ("failed", "done", True)
+    assert "the slide is incomplete" in early["reason"]
+    assert valid_reports(site, tmp_path)[-1].CompletionFlag == "COMPLETE"
+
+
+def test_a_slide_whose_end_may_be_missing_can_be_flagged_but_never_passes_as_clean(site, tissue, microns):
+    for layout in (["n.n", ".C.", "n.n"], ["n.n", ".n.", "n.n"]):
+        parts = level(mosaic(tissue, layout), microns, (224, 224), sparse=True, parts=2)
+        for part in parts:
+            del part.InConcatenationTotalNumber
+        site.process(*parts)
+    flagged, _, clean = site.delivered()
+    assert (site.statuses(), flagged.CompletionFlag) == (["done", "failed"], "PARTIAL")
+    assert "PARTS MAY BE MISSING" in text_of(flagged)
+    assert "NOT READ (failed): the slide may be incomplete" in text_of(clean)
+
+
+def test_a_late_label_or_level_changes_nothing_and_a_second_slide_that_is_declined_is_named(site, tissue, microns):
+    slide = same_slide()
+    site.process(*level(mosaic(tissue), microns, **slide))
+    label = level(tissue["?"], microns, ImageType=["ORIGINAL", "PRIMARY", "LABEL", "NONE"], **slide)
+    site.process(*label, *level(mosaic(tissue, zoom=0.25), 4 * microns, **slide))
+    site.process(*level(mosaic(tissue, [".."]), microns, StudyInstanceUID=slide["StudyInstanceUID"]))
+    assert site.statuses() == ["done", "unchanged", "done"]
+    assert "was not read: no stained tissue was found on it" in text_of(site.delivered()[2])

@@ -12,7 +12,7 @@ from PIL import Image
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.header import Header
 from dicom_node.results.report import HeatMap, ImageResult, Region, Slide
-from dicom_node.slides.levels import Level, choose_levels, side_picture, why_not_chosen
+from dicom_node.slides.levels import Level, SidePictureError, choose_levels, why_not_chosen
 from dicom_node.slides.matrix import Matrix
 from models.colon.scale import objection
 from models.colon.survey import MAX_FIELDS, MIN_READ_SHARE, Grid, Survey
@@ -34,14 +34,15 @@ def read_slides(reader: Reader, scale: Scale, images: Mapping[Path, Header]) -> 
             check_header(header, reader.manifest)
             levels[Level.read(header, path)].append(path)
         except (UnreadableError, UnsupportedError) as error:
-            readings[path] = replace(unread(header, error), details={"companion": side_picture(header) is not None})
+            readings[path] = replace(unread(header, error), details={"companion": isinstance(error, SidePictureError)})
     microns = scale.field_microns / _FIELD_PIXELS
     chosen = choose_levels(levels, microns)
     for level, paths in levels.items():
         try:
             if level not in chosen:
                 raise UnsupportedError(why_not_chosen(level, chosen, microns))
-            survey = _survey(reader, scale, level, paths)
+            survey, surely_whole = _survey(reader, scale, level, paths)
+            result = _result(reader, images[paths[0]], level, survey, surely_whole)
         except (UnreadableError, UnsupportedError) as error:
             covered = level not in chosen and any(taken.covers(level) for taken in chosen)
             readings |= {path: replace(unread(images[path], error), details={"companion": covered}) for path in paths}
@@ -50,11 +51,12 @@ def read_slides(reader: Reader, scale: Scale, images: Mapping[Path, Header]) -> 
             said = [images[paths[0]].text("ContainerIdentifier"), level.spacing, level.origin, level.orientation]
             details = {"input_sha256": digest([survey.input_sha256, *said])}
             readings |= {path: ImageReading(ImageResult(images[path], "done"), details) for path in paths}
-            readings[paths[0]] = ImageReading(_result(reader, images[paths[0]], level, survey), details)
+            readings[paths[0]] = ImageReading(result, details)
     return readings
 
 
-def _survey(reader: Reader, scale: Scale, level: Level, paths: Sequence[Path]) -> Survey:
+def _survey(reader: Reader, scale: Scale, level: Level, paths: Sequence[Path]) -> tuple[Survey, bool]:
+    """The survey of a level, and whether it is certain that all of the level has arrived."""
     between_rows, between_columns = (1000 * spacing for spacing in level.spacing)
     width = min(scale.field_microns, level.rows * between_rows, level.columns * between_columns)
     if cause := objection(width, scale):
@@ -62,18 +64,21 @@ def _survey(reader: Reader, scale: Scale, level: Level, paths: Sequence[Path]) -
     grid = Grid((level.rows, level.columns), (round(width / between_rows), round(width / between_columns)))
     if math.prod(grid.counts) > MAX_FIELDS:
         raise UnreadableError(f"the slide is larger than the limit of {MAX_FIELDS:,} fields")
-    survey = Survey.run(reader, grid, Matrix(level, paths).cut)
+    matrix = Matrix(level, paths)
+    survey = Survey.run(reader, grid, matrix.cut)
     if not survey.tissue:
         raise UnsupportedError("no stained tissue was found on it")
     if survey.read < MIN_READ_SHARE * survey.tissue:
         subject = reader.manifest.suitability.subject
         raise UnsupportedError(f"only {survey.read} of its {survey.tissue} fields of tissue look like {subject}")
-    return survey
+    return survey, matrix.surely_whole
 
 
-def _result(reader: Reader, header: Header, level: Level, survey: Survey) -> ImageResult:
+def _result(reader: Reader, header: Header, level: Level, survey: Survey, surely_whole: bool) -> ImageResult:
     (finding,) = findings(reader.manifest, [float(np.nanmax(survey.values))])
     patches = [] if finding.threshold is None else survey.patches(finding.threshold)
+    if not (patches or surely_whole):  # A flag holds whatever is missing, but its absence does not.
+        raise UnreadableError("the slide may be incomplete: it has gaps, and does not say how many parts it has")
     regions = [
         Region(patch.fields, patch.score, [(x, y) for x, y in level.outline(*patch.box).round(3).tolist()])
         for patch in patches[:_REGIONS]
@@ -86,6 +91,7 @@ def _result(reader: Reader, header: Header, level: Level, survey: Survey) -> Ima
         flagged_regions=len(patches),
         regions=regions,
         placed=level.placed,
+        surely_whole=surely_whole,
     )
     maps = [HeatMap(finding, Image.fromarray(survey.overview), survey.values)] if patches and reader.heat_maps else []
     return ImageResult(header, "done", findings=[finding], slide=slide, maps=maps)
