@@ -8,12 +8,14 @@ from dicom_node.errors import UnreadableError
 from models.errors import ModelError
 from worker.conclusion import conclude
 from worker.custody import Custody
+from worker.errors import DeviceError
 from worker.ledger import jobs, leases, results
 from worker.ledger.states import MAX_DEATHS
 from worker.ledger.tables import Job, now
 from worker.logs import describe
 from worker.reading import read_images, stages
 from worker.reading.outcomes import unread
+from worker.reading.panel import Panel, StudyReading
 from worker.reading.proof import Proof, proof_of, readings_in
 from worker.settings.sections import WorkerSettings
 from worker.shelf import Shelf
@@ -30,7 +32,7 @@ class Attempts:
         try:
             self._read(claimed)
         except Exception as error:  # One job's trouble must not end its batch.
-            machine_at_fault = isinstance(error, OSError | ModelError | OperationalError)
+            machine_at_fault = isinstance(error, OSError | ModelError | DeviceError | OperationalError)
             with self.custody.ledger.write() as session:
                 if job := leases.still_held(session, claimed):
                     (jobs.postpone if machine_at_fault else jobs.take_back)(session, job, describe(error))
@@ -39,7 +41,12 @@ class Attempts:
         assert claimed.bundle is not None
         classified = self._classified(claimed)
         precision = classified["precision"] if classified else self.settings.precision
-        panel = self.shelf.panel(claimed.bundle, claimed.classifier, precision, self.settings.heat_maps)
+        with self.shelf.running(claimed.bundle, claimed.classifier, precision, self.settings.heat_maps) as panel:
+            reading = self._read_with(panel, claimed, classified)
+        proof = proof_of(panel, reading, claimed.inputs) | ({"precision": precision} if classified else {})
+        conclude(self.custody, claimed, reading, proof)
+
+    def _read_with(self, panel: Panel, claimed: Job, classified: Proof | None) -> StudyReading:
         with stages.timed("open"):
             images = [self.shelf.open(sha256) for sha256 in claimed.inputs]
         if claimed.deaths >= MAX_DEATHS:
@@ -49,9 +56,7 @@ class Attempts:
             readings = readings_in(classified, panel.reader.manifest, [header for header, _ in images])
         else:
             readings = read_images(panel.reader, images)
-        reading = panel.sum_up(readings, images)
-        proof = proof_of(panel, reading, claimed.inputs) | ({"precision": precision} if classified else {})
-        conclude(self.custody, claimed, reading, proof)
+        return panel.sum_up(readings, images)
 
     def _classified(self, draft: Job) -> Proof | None:
         """A draft takes the scores that the classifier recorded. On other hardware, a flag could come out otherwise."""

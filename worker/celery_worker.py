@@ -1,6 +1,9 @@
 """The Celery worker. Its children are spawned, since neither torch's threads nor CUDA survive a fork."""
 
 import logging
+import os
+import signal
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -8,6 +11,7 @@ from typing import TYPE_CHECKING
 from celery import current_app, shared_task, signals
 
 from worker import broker, identity, logs
+from worker.errors import DeviceError
 from worker.loops import time_limit
 from worker.settings import Settings
 
@@ -15,6 +19,9 @@ if TYPE_CHECKING:
     from worker.runner import Runner
 
 log = logging.getLogger(__name__)
+
+_LOADED = signal.SIGUSR2
+"""By this a child tells the worker that its models are loaded. Celery is ready before that, and even without it."""
 
 
 def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None]) -> None:
@@ -27,13 +34,14 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
     app.conf.update(
         include=[__name__],
         wetread=(settings, models, bundles),
+        wetread_pid=os.getpid(),
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=300,
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         worker_cancel_long_running_tasks_on_connection_loss=True,  # Ours are never such. Unset, it warns.
     )
-    signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
+    _announce_when_loaded(on_ready)
     app.Worker(
         hostname=f"wetread-{identity.process()}",
         queues=[broker.queue_name(model) for model in models],
@@ -45,6 +53,25 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+
+
+def _announce_when_loaded(on_ready: Callable[[], None]) -> None:
+    connected, loaded = threading.Event(), threading.Event()
+
+    def announce() -> None:
+        connected.wait()
+        loaded.wait()
+        on_ready()
+
+    signals.worker_ready.connect(lambda **_: connected.set(), weak=False)
+    signal.signal(_LOADED, lambda *_: loaded.set())
+    threading.Thread(target=announce, name="ready", daemon=True).start()
+
+
+def _tell_worker(number: signal.Signals) -> None:
+    """From a child. After SIGTERM the worker ends, stops counting as alive, and is replaced by its supervisor."""
+    if (parent := os.getppid()) == current_app.conf.wetread_pid:
+        os.kill(parent, number)
 
 
 @cache
@@ -60,6 +87,8 @@ def _read() -> None:
         _runner().run_next()
     except Exception as error:  # Celery would log the text. The leases bring the jobs back.
         log.error("worker: %s", logs.describe(error))
+        if isinstance(error, DeviceError):
+            _tell_worker(signal.SIGTERM)
 
 
 def _start_child(**_signal: object) -> None:
@@ -67,8 +96,11 @@ def _start_child(**_signal: object) -> None:
     logs.configure(settings.log_level, settings.log_format)
     try:
         _runner().load(bundles)
-    except Exception as error:  # Each job tries again, and waits with this cause.
+    except Exception as error:
         log.error("worker: %s", logs.describe(error))
+        _tell_worker(signal.SIGTERM)
+    else:
+        _tell_worker(_LOADED)
 
 
 def _leave_logging_alone(**_: object) -> None:

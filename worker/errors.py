@@ -8,6 +8,10 @@ class ServiceError(Exception):
     """Something that wetread needs is not there: a port, the database, the broker."""
 
 
+class DeviceError(ServiceError):
+    """This process can no longer run models. CUDA does not recover from most errors, so only a new process can."""
+
+
 class SettingsError(Exception):
     """The settings or the command line are wrong."""
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from worker.errors import DeviceError
 from worker.logs import describe
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds
     while not stop.is_set():
         try:
             pause = 0 if step() is True else seconds
+        except DeviceError:
+            raise  # It stays for as long as the process does.
         except Exception as error:  # The database, broker or disk may come back.
             pause = min(max(seconds, _AFTER_ERROR_SECONDS), 60)
             if trouble != (trouble := describe(error)):

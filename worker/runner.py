@@ -31,10 +31,14 @@ class Runner:
     def load(self, bundles: Iterable[str]) -> None:
         """Load these now. Any other is loaded when a job names it."""
         for digest in bundles:
-            self._shelf.model(digest).at(self._settings.precision)
+            self._shelf.preload(digest, self._settings.precision)
 
     def run_next(self) -> bool:
-        """Claim a batch of the most urgent work and see each to its end. False if there was none."""
+        """Claim a batch of the most urgent work and see each to its end. False if there was none.
+
+        Raises DeviceError once the device has failed. The batch has then been put back, and no more is claimed.
+        """
+        self._shelf.check()
         with self._ledger.read() as session:
             live = leases.most_urgent(session, Job, self._live)
             past = None if live else leases.most_urgent(session, Rerun, self._models)
@@ -42,6 +46,7 @@ class Runner:
             self._see_through(self._claim(Job, live), self._attempt)
         elif past:
             self._see_through(self._claim(Rerun, past), self._replay)
+        self._shelf.check()
         return bool(live or past)
 
     def _claim(self, table: type[leases.W], model: str, beside: Work | None = None) -> list[leases.W]:
@@ -67,6 +72,7 @@ class Runner:
 
     def _run_beside(self, slow: Work) -> bool:
         """A film does not wait for a slide or a recording."""
+        self._shelf.check()
         quick = [model for model in self._live if not registry.task(model).slow]
         with self._ledger.read() as session:
             model = leases.most_urgent(session, Job, quick, sociable=True)

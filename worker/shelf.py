@@ -2,15 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
 from dicom_node.header import Header
 from models.bundles import Bundle
 from models.digests import file_sha256
+from models.errors import ModelError
 from models.loading import Loaded, load
 from models.networks import choose_device
+from worker.device_faults import device_error, failed_self_test
+from worker.errors import DeviceError
+from worker.logs import describe
 from worker.reading.panel import Panel
 from worker.settings import Settings
 
@@ -25,11 +30,36 @@ class Shelf:
         """Given `bundles`, it takes those, and writes nothing to the data folder."""
         self._folder, self._device = settings.data_folder, choose_device(settings.worker.device)
         self._bundles, self._loading = bundles, threading.Lock()
+        self._fault: str | None = None
         self.model = lru_cache(len({route.model for route in settings.routes}) + _SPARE)(self._load)
 
     def panel(self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False) -> Panel:
         with self._loading:
             return Panel.of(self.model, bundle, classifier, precision, heat_maps)
+
+    @contextmanager
+    def running(self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False) -> Iterator[Panel]:
+        """A panel for a `with` block. If the device fails in it, this and every later use raise DeviceError."""
+        self.check()
+        with self._loading_of(bundle):
+            panel = self.panel(bundle, classifier, precision, heat_maps)
+        try:
+            yield panel
+        except (OSError, ModelError):
+            raise
+        except Exception as error:
+            self._fault = self._fault or device_error(error) or failed_self_test(panel.reader)
+            self.check()
+            raise
+
+    def preload(self, bundle: str, precision: str) -> None:
+        with self._loading_of(bundle):
+            self.model(bundle).at(precision)
+
+    def check(self) -> None:
+        """Raises DeviceError if the device has failed in this process."""
+        if self._fault:
+            raise DeviceError(f"the device {self._device} has failed: {self._fault}")
 
     def open(self, sha256: str) -> tuple[Header, Path]:
         path = self._folder.instance(sha256)
@@ -37,6 +67,18 @@ class Shelf:
             # Not even its header can be trusted to name the patient. Sending the image again mends the file.
             raise OSError(f"{path} has changed since it was received")
         return Header.read(path), path
+
+    @contextmanager
+    def _loading_of(self, bundle: str) -> Iterator[None]:
+        """No study has a part in loading, so whatever goes wrong there is the machine's fault."""
+        try:
+            yield
+        except (OSError, ModelError):
+            raise
+        except Exception as error:
+            self._fault = self._fault or device_error(error)
+            self.check()
+            raise ModelError(f"the bundle {bundle:.12} cannot be loaded: {describe(error)}") from error
 
     def _load(self, digest: str) -> Loaded:
         if self._bundles:

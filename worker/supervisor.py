@@ -13,7 +13,7 @@ from contextlib import suppress
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS, _RESTART_SECONDS = 0.25, 1
+_POLL_SECONDS, _RESTART_SECONDS, _MAX_RESTART_SECONDS = 0.25, 1, 30
 
 
 def supervise(
@@ -25,18 +25,22 @@ def supervise(
     """Run `wetread work` until `stop`, again whenever it dies. Returns the exit status for this process.
 
     If the first worker ends before it is ready, it has said why, and starting another would not help.
+    Later ones that do not get ready are started at growing intervals.
     `on_stop` is called while the worker finishes its batch.
     """
     ever_ready, ready = False, ready or threading.Event()
+    pause = _RESTART_SECONDS
     while not stop.is_set():
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
                 command = [sys.executable, "-P", "-m", "worker", "work", *arguments, f"--supervisor={theirs.fileno()}"]
                 child = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, process_group=0)
-            while child.poll() is None and not stop.wait(_POLL_SECONDS):
+            alive = True
+            while alive and not stop.wait(_POLL_SECONDS):
+                alive = child.poll() is None  # Asked first, so that one that was ready only briefly is still heard.
                 if not ready.is_set() and select.select([ours], [], [], 0)[0] and ours.recv(1):
-                    ever_ready = True
+                    ever_ready, pause = True, _RESTART_SECONDS
                     ready.set()
                     log.info("the worker is ready")
             ready.clear()
@@ -50,7 +54,8 @@ def supervise(
             if not ever_ready and status > 0:
                 return status
             log.error("the worker ended with status %d: starting another", status)
-            stop.wait(_RESTART_SECONDS)
+            stop.wait(pause)
+            pause = min(2 * pause, _MAX_RESTART_SECONDS)
     return 0
 
 

@@ -1,7 +1,7 @@
 """Starting a worker process: what it needs is checked first, so that a mistake ends it with one line."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from sqlalchemy.exc import OperationalError
 
@@ -17,7 +17,14 @@ def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[],
     bundles = Router(settings.routes).needed_for(models)
     folder = settings.data_folder
     folder.create()
-    with _beating(Ledger.create(settings), models, settings.worker.lease_seconds):
+    ledger = Ledger.create(settings)
+    with ExitStack() as stack:
+
+        def begin() -> None:
+            """Until its models are loaded, a worker must not count as alive."""
+            stack.enter_context(_beating(ledger, models, settings.worker.lease_seconds))
+            on_ready()
+
         for bundle in bundles:
             folder.keep_bundle(bundle)
             folder.keep_backbone(bundle.manifest.backbone)
@@ -25,11 +32,11 @@ def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[],
         if settings.broker_url:
             from worker import celery_worker
 
-            celery_worker.work(settings, models, digests, on_ready)
+            celery_worker.work(settings, models, digests, begin)
         else:
             from worker import builtin_worker
 
-            builtin_worker.work(settings, models, digests, on_ready)
+            builtin_worker.work(settings, models, digests, begin)
 
 
 @contextmanager
@@ -38,8 +45,10 @@ def _beating(ledger: Ledger, models: Sequence[str], seconds: float) -> Iterator[
         with ledger.write() as session:
             heartbeats.beat(session, identity.process(), models, seconds)
 
+    with suppress(OperationalError):  # So that it counts from the moment that it is ready. The loop tries again.
+        beat()
     try:
-        with repeating("heartbeat", beat, seconds / 3):
+        with repeating("heartbeat", beat, seconds / 3, wait_first=True):
             yield
     finally:
         with suppress(OperationalError), ledger.write() as session:

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from urllib.error import HTTPError
 
 import psutil
 import pytest
@@ -11,7 +12,8 @@ from pynetdicom import AE
 
 from tests.support.commands import CHEST_ONLY, Installation
 from tests.support.films import beside, film, saved
-from tests.support.servers import HOST, Redis, wait_for
+from tests.support.needs import ROOT
+from tests.support.servers import HOST, Redis, free_port, http_get, wait_for
 
 
 def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp_path):
@@ -77,3 +79,31 @@ def test_a_worker_that_starts_a_job_while_redis_is_down_takes_the_next_once_it_i
         broker.start()
         installation.send(saved(film(), tmp_path))
         assert [job["status"] for job in installation.settled(2)] == ["done"] * 2
+
+
+@pytest.mark.parametrize("queue", ["built-in", "celery"])
+def test_after_a_cuda_error_the_job_waits_and_no_worker_is_ready_until_one_loads_its_model(tmp_path, queue):
+    broker, port, fault = Redis(), free_port(), tmp_path / "cuda fails"
+    path = os.pathsep.join(map(str, [ROOT / "tests/faults/hooks", ROOT]))
+    hooked = os.environ | {"PYTHONPATH": path, "FAULT_HOOKS": "cuda-error", "FAULT_CUDA_FILE": str(fault)}
+
+    def ready():
+        return http_get(f"http://{HOST}:{port}/readyz")
+
+    with Installation(tmp_path, CHEST_ONLY + f'broker_url = "{broker.url}"' * (queue == "celery")) as installation:
+        if queue == "celery":
+            installation.enter_context(broker)
+        installation.start("listen")
+        worker = installation.start("work", "--health-port", port, env=hooked)
+        installation.wait(worker, ready, OSError)
+        fault.touch()
+        installation.send(saved(film(), tmp_path))
+        installation.wait(worker, lambda: installation.log.read_text().count("starting another") == 2)
+        with pytest.raises(HTTPError, match="503"):
+            ready()
+        said = installation.run("status").stdout
+        assert "chest has a route but no live worker" in said
+        assert "was put back: the device cpu has failed: CUDA error: unspecified launch failure" in said
+        fault.unlink()
+        assert [job["status"] for job in installation.settled(1)] == ["done"]
+        assert installation.wait(worker, ready, OSError)

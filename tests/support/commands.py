@@ -56,8 +56,8 @@ class Installation(ExitStack):
     def run(self, *arguments, **options):
         return wetread(*arguments, "--config", self.config, **options)
 
-    def start(self, command, **options):
-        process = self.enter_context(self._process(command, options))
+    def start(self, command, *arguments, **options):
+        process = self.enter_context(self._process([command, *map(str, arguments)], options))
         if command != "work":
             self.wait(process, lambda: socket.create_connection((HOST, self.port)).close() or True, OSError)
         return process
@@ -94,7 +94,7 @@ class Installation(ExitStack):
     @contextmanager
     def _process(self, command, options):
         with self.log.open("a") as log:
-            process = subprocess.Popen([WETREAD, command, "--config", self.config], stdout=log, stderr=log, **options)
+            process = subprocess.Popen([WETREAD, *command, "--config", self.config], stdout=log, stderr=log, **options)
         try:
             yield process
         finally:

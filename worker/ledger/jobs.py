@@ -1,14 +1,13 @@
 """A job's moves that make no result: it is queued, put off, taken back from a dead worker, or called off."""
 
 import logging
-from datetime import timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from worker.ledger import audit
 from worker.ledger.states import MOVES, JobStatus
-from worker.ledger.tables import Job, Study, now
+from worker.ledger.tables import Job, Study
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ def postpone(session: Session, job: Job, reason: str) -> None:
     """The machine was at fault and not the study, so the job waits and is tried for as long as it takes."""
     if job.reason != reason:
         audit.record(session, "postponed", job.study, job=job.id, reason=reason)
-    job.move(JobStatus.QUEUED, reason, now() + timedelta(seconds=2 ** min(job.attempts, 8)))
+    job.postpone(reason)
     log.warning("job %d postponed: %s", job.id, reason)
 
 

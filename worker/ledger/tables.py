@@ -1,6 +1,6 @@
 """The tables. A change here needs a revision in migrations/."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from sqlalchemy import (
@@ -134,6 +134,10 @@ class Work(Base):
         if status not in MOVES.get(JobStatus(self.status), ()):
             raise ValueError(f"job {self.id} cannot go from {self.status} to {status}")
         self.status, self.reason, self.due_at, self.lease = status, reason, due_at, None
+
+    def postpone(self, reason: str) -> None:
+        """Wait, for longer after each attempt. That never counts against the work."""
+        self.move(JobStatus.QUEUED, reason, now() + timedelta(seconds=2 ** min(self.attempts, 8)))
 
     def requeue(self, reason: str) -> None:
         """The attempt did not end. It counts against this work only if no other could have been the cause."""

@@ -24,6 +24,8 @@ class Backlog:
     running: int = 0
     oldest_seconds: float = 0
     """Of the live jobs that are queued. Trials and pulled studies may wait as long as it takes."""
+    setback: str | None = None
+    """Why one of those that are queued was put back."""
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Standing:
         for model, one in self.models.items():
             if one.workers and one.oldest_seconds > _LONG_WAIT_SECONDS:
                 found.append(f"a {model} job has waited for {one.oldest_seconds / 60:.0f} minutes")
+            if one.setback:
+                found.append(f"a {model} job was put back: {one.setback}")
         for name, outbox in self.destinations.items():
             if outbox.error:
                 found.append(f"{name}: {outbox.pending} object(s) waiting and {outbox.parked} parked: {outbox.error}")
@@ -58,9 +62,11 @@ class Standing:
 def standing(session: Session, settings: Settings, routed: set[str]) -> Standing:
     models = {model: Backlog(routed=True) for model in sorted(routed)}
     oldest = func.min(Job.created_at).filter(Job.priority < BACKGROUND_PRIORITY)
-    unfinished = select(Job.model, Job.status, func.count(), oldest).where(Job.status.in_(MOVES))
-    for model, status, count, since in session.execute(unfinished.group_by(Job.model, Job.status)):
+    unfinished = select(Job.model, Job.status, func.count(), oldest, func.max(Job.reason)).where(Job.status.in_(MOVES))
+    for model, status, count, since, reason in session.execute(unfinished.group_by(Job.model, Job.status)):
         setattr(backlog := models.setdefault(str(model), Backlog()), status, count)
+        if status == JobStatus.QUEUED:
+            backlog.setback = reason
         if status == JobStatus.QUEUED and since:
             backlog.oldest_seconds = round((now() - since).total_seconds(), 1)
     for model, count in Counter(heartbeats.attended(session)).items():

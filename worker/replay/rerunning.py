@@ -11,6 +11,7 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from dicom_node.header import Header
+from worker.errors import DeviceError
 from worker.ledger import audit, instances, leases, replays
 from worker.ledger.database import Ledger
 from worker.ledger.replays import Verdict
@@ -36,17 +37,21 @@ class Rerunner:
         self._ledger, self._shelf = ledger, shelf
 
     def attempt(self, claimed: Rerun) -> None:
-        outcome: tuple[Verdict, dict[str, Any]] | str
+        outcome: tuple[Verdict, dict[str, Any]] | DeviceError | str
         try:
             outcome = self._replay(claimed)
         except OperationalError:
             raise  # The lease brings it back.
+        except DeviceError as error:
+            outcome = error
         except Exception as error:
             outcome = str(error) if isinstance(error, NotReplayableError) else describe(error)
         with self._ledger.write() as session:
             if (rerun := leases.still_held(session, claimed)) is None:
                 return
-            if isinstance(outcome, str):
+            if isinstance(outcome, DeviceError):
+                rerun.postpone(str(outcome))
+            elif isinstance(outcome, str):
                 replays.not_replayable(session, rerun, outcome)
             else:
                 replays.compared(session, rerun, *outcome)
@@ -62,8 +67,8 @@ class Rerunner:
         inputs = [image["sha256"] for image in then["images"]]
         images = [self._shelf.open(sha256) for sha256 in inputs]
         classifier = then["classifier"]["bundle"]["sha256"] if "classifier" in then else None
-        panel = self._shelf.panel(candidate or then["bundle"]["sha256"], classifier, then["precision"])
-        reading = _read(panel, images, None if candidate else then)
+        with self._shelf.running(candidate or then["bundle"]["sha256"], classifier, then["precision"]) as panel:
+            reading = _read(panel, images, None if candidate else then)
         now = proof_of(panel, reading, inputs)
         now |= {} if candidate else {"draft": then.get("draft")}
         verdict, comparison = compare(then, now)

@@ -26,3 +26,19 @@ if "requeueing" in HOOKS:
     from worker.ledger import jobs
 
     jobs.take_back = lambda *_: None
+
+if "cuda-error" in HOOKS:
+    from pathlib import Path
+
+    from torch import nn
+
+    call, failed = nn.Module.__call__, []
+
+    def fail_like_cuda(module, *arguments, **options):
+        """From when the file exists, for as long as the process does."""
+        if failed or Path(os.environ["FAULT_CUDA_FILE"]).exists():
+            failed.append(True)
+            raise RuntimeError("CUDA error: unspecified launch failure")
+        return call(module, *arguments, **options)
+
+    nn.Module.__call__ = fail_like_cuda
