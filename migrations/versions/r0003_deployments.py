@@ -85,12 +85,16 @@ def _mark_jobs(connection: sa.Connection, trials: set[str]) -> None:
 
 
 def _mark_orders(connection: sa.Connection, trials: set[str]) -> None:
-    """An order for a draft that would be held to a trial's bundle is dropped."""
+    """A draft's order that names a trial's bundle gets the last live classifier, or goes if there is none."""
+    classified = sa.select(_jobs.c.bundle).where(_jobs.c.model == "chest", _jobs.c.bundle.not_in(trials))
+    classifier = connection.scalar(classified.order_by(_jobs.c.id.desc()).limit(1))
     for instance in connection.execute(sa.select(_instances)).all():
-        orders = {
-            f"{model}@{order['bundle']}" if order["bundle"] in trials else model: order
-            for model, order in instance.orders.items()
-            if order.get("classifier") not in trials
-        }
+        orders = {}
+        for model, order in instance.orders.items():
+            key = f"{model}@{order['bundle']}" if order["bundle"] in trials else model
+            if order.get("classifier") not in trials:
+                orders[key] = order
+            elif classifier:
+                orders[key] = order | {"classifier": classifier}
         if orders != instance.orders:
             connection.execute(_instances.update().where(_instances.c.id == instance.id).values(orders=orders))
