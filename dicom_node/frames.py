@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset, encaps, uid
 from pydicom.pixels import as_pixel_options, get_decoder
 
+from dicom_node.codestreams import FRAME_STARTS
 from dicom_node.decoders import plugin_for
 from dicom_node.errors import UnreadableError, UnsupportedError
 
@@ -28,7 +29,7 @@ def check_frames(dataset: Dataset, limit: int) -> None:
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax.is_deflated or not syntax.is_little_endian:
         raise UnsupportedError(f"an object in {syntax.name} cannot be read frame by frame")
-    if (dataset.SamplesPerPixel, dataset.BitsAllocated) != (3, 8):
+    if dataset.SamplesPerPixel != 3 or (dataset.BitsAllocated != 8 and syntax not in uid.MPEGTransferSyntaxes):
         raise UnsupportedError("its frames are not in colour of 8 bits a sample")
     if dataset.Rows * dataset.Columns > MAX_FRAME_PIXELS:
         raise UnreadableError(f"its frames have more than the limit of {MAX_FRAME_PIXELS:,} pixels")
@@ -47,6 +48,12 @@ def fragment_bounds(stream: BinaryIO) -> tuple[list[int], list[int]]:
     if end > stream.seek(0, io.SEEK_END):
         raise UnreadableError(_CUT_SHORT)
     return [*starts, end], table
+
+
+def _begins_a_frame(stream: BinaryIO, fragment: int) -> bool:
+    """With no offset table, only its first bytes tell. The number of frames then shows whether they told right."""
+    stream.seek(fragment + 8)
+    return stream.read(8).startswith(FRAME_STARTS)
 
 
 class FrameStore:
@@ -82,8 +89,11 @@ class FrameStore:
 
     def _compressed(self, stream: BinaryIO) -> list[int]:
         bounds, table = fragment_bounds(stream)
-        whole = len(bounds) == self.count + 1 or not table
-        return bounds if whole else [*(bounds[0] + offset for offset in table), bounds[-1]]
+        if len(bounds) == self.count + 1:
+            return bounds
+        if table:
+            return [*(bounds[0] + offset for offset in table), bounds[-1]]
+        return [*(start for start in bounds[:-1] if _begins_a_frame(stream, start)), bounds[-1]]
 
     def _native(self, stream: BinaryIO) -> range:
         if not (head := stream.read(8 if self._syntax.is_implicit_VR else 12)).startswith(_PIXEL_DATA):

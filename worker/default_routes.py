@@ -9,13 +9,28 @@ def _containing(words: str) -> tuple[str, ...]:
     return tuple(f"*{word}*" for word in words.split())
 
 
-_RADIOGRAPH = {"Modality": ("CR", "DX", "RG")}
+def _as_words(words: str) -> tuple[str, ...]:
+    """For words so short that others contain them, as "Behandlung" does "hand"."""
+    forms = (form for word in words.split() for form in (word, f"{word}s"))
+    return tuple(f"{before}{form}{after}" for form in forms for before in ("", "*[!a-z]") for after in ("", "[!a-z]*"))
+
+
+_RADIOGRAPH = {"Modality": ("CR", "DX", "RG", "DR")}
 _DESCRIPTIONS = "AnatomicRegionSequence|SeriesDescription|ProtocolName|StudyDescription"
 _CHEST = _containing("chest thorax torax tórax torace lung cxr 胸部 흉부 грудной")
-_ELSEWHERE = _containing(
-    "abdom ankle clavic elbow femur finger foot forearm hand hip humer knee kub neck pelvi shoulder skull spine "
-    "tibia wrist"
+_ELSEWHERE = (
+    *_containing("abdom ankle clavic elbow femur finger forearm humer knee pelvi shoulder skull spine tibia wrist"),
+    *_as_words("foot hand hip kub neck"),
 )
+_OTHER_BODY_PARTS = (
+    *_ELSEWHERE,
+    *_containing(
+        "bladder breast calcane cervic coccyx colon extrem fibula joint kidney lumbar mandib mastoid maxill patella "
+        "sacr scapula sinus sternum stomach thigh thumb zygoma"
+    ),
+    *_as_words("arm face feet head heel jaw leg limb nose orbit radius rib teeth tmj toe ulna upperarm lowerleg"),
+)
+"""Only a word that is known to mean other anatomy rules a radiograph out. The pixels decide about the rest."""
 
 _MICROSCOPY = {"Modality": ("SM", "GM")}
 _SPECIMEN = "|".join(
@@ -64,14 +79,13 @@ _FILMS = (
         name="chest-described",
         model="chest",
         tags={**_RADIOGRAPH, _DESCRIPTIONS: _CHEST},
-        missing=("BodyPartExamined",),
+        unless={"BodyPartExamined": _OTHER_BODY_PARTS},
     ),
     Route(
         name="chest-unlabelled",
         model="chest",
         tags=_RADIOGRAPH,
-        missing=("BodyPartExamined",),
-        unless={_DESCRIPTIONS: _ELSEWHERE},
+        unless={"BodyPartExamined": _OTHER_BODY_PARTS, _DESCRIPTIONS: _ELSEWHERE},
     ),
     Route(name="chest-called", model="chest", tags=_RADIOGRAPH, called_ae=("WETREAD_CHEST",)),
 )

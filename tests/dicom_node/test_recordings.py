@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pydicom import uid
+from pydicom.encaps import encapsulate
 
 from dicom_node import video as video_module
 from dicom_node.errors import UnreadableError, UnsupportedError
@@ -12,6 +13,7 @@ COLOURS = [(200, 30, 40), (20, 160, 60), (40, 50, 190), (220, 200, 60)] * 5
 NOISE = np.random.default_rng(0).integers(0, 30, (len(COLOURS), 224, 224, 1), np.uint8)
 PICTURES = list(NOISE + np.uint8(COLOURS)[:, None, None])
 H264 = ("-c:v", "libx264", "-crf", "12")
+HEVC = ("-c:v", "libx265", "-x265-params", "log-level=none")
 
 
 def assert_in_order(dataset, folder):
@@ -33,11 +35,26 @@ def test_native_and_jpeg_frames_come_in_order(tmp_path):
         (uid.MPEG2MPML, "a.vob", ("-q:v", "2")),
         (uid.MPEG4HP41, "a.mp4", H264),
         (uid.MPEG4HP41F, "a.ts", H264),
-        (uid.HEVCMP51, "a.mp4", ("-c:v", "libx265", "-x265-params", "log-level=none")),
+        (uid.HEVCMP51, "a.mp4", HEVC),
     ],
 )
 def test_video_frames_come_in_order(tmp_path, syntax, name, options):
     assert_in_order(video(filmed(PICTURES, tmp_path / name, *options), syntax, len(PICTURES)), tmp_path)
+
+
+def test_a_video_of_ten_bits_a_sample_is_read(tmp_path):
+    stream = filmed(PICTURES, tmp_path / "a.mp4", *HEVC, "-pix_fmt", "yuv420p10le")
+    bits = {"BitsAllocated": 16, "BitsStored": 10, "HighBit": 9}
+    assert_in_order(video(stream, uid.HEVCM10P51, len(PICTURES), **bits), tmp_path)
+
+
+def test_frames_in_several_fragments_need_no_offset_table(tmp_path):
+    dataset = jpeg_recording(streams := list(map(jpeg, PICTURES)))
+    dataset.PixelData = encapsulate(streams, fragments_per_frame=3, has_bot=False)
+    assert_in_order(dataset, tmp_path)
+    dataset.PixelData = encapsulate(streams[1:], fragments_per_frame=3, has_bot=False)
+    with pytest.raises(UnreadableError, match="states 20 frames, and holds 19"):
+        Recording(saved(dataset, tmp_path))
 
 
 def test_a_video_that_is_not_what_its_header_says_fails(tmp_path, capfd):

@@ -39,7 +39,7 @@ def test_any_rectangle_of_any_layout_is_the_picture(tmp_path_factory, syntax, ti
     np.testing.assert_array_equal(matrix.cut(top, left, *expected.shape[:2]), expected)
 
 
-@pytest.mark.parametrize(("fragments", "table"), [(1, False), (3, True)])
+@pytest.mark.parametrize(("fragments", "table"), [(1, False), (3, True), (3, False)])
 def test_frames_are_found_with_or_without_an_offset_table(tmp_path, fragments, table):
     (slide,) = level(PICTURE, 1, syntax=uid.JPEG2000Lossless)
     slide.PixelData = encapsulate(list(generate_frames(slide.PixelData)), fragments, has_bot=table)

@@ -44,7 +44,7 @@ def each_job_has_one_result(site, _):
 
 def the_pacs_has_every_result_and_no_other(site, acknowledged):
     patients = {image.study_uid: image.patient_id for image in acknowledged.values()}
-    made = {one["sop_instance_uid"]: study for study, _, result in _results(site) for one in result.documents}
+    made = {one["sop_instance_uid"]: study for study, _, result in _results(site) for one in result.files}
     current = {(study.id, job.model): result for study, job, result in _results(site)}
     held = pacs_holds(site)
     for result in current.values():
@@ -58,7 +58,7 @@ def the_pacs_has_every_result_and_no_other(site, acknowledged):
 def no_file_is_stray(site, _):
     folder = DataFolder(site.data)
     wanted = {folder.instance(sha256) for (sha256,) in site.query(select(Instance.sha256))}
-    wanted |= {folder.report(one["sha256"]) for *_, result in _results(site) for one in result.documents}
+    wanted |= {folder.report(one["sha256"]) for *_, result in _results(site) for one in result.files}
     others = r"ledger\.sqlite(-wal|-shm)?|(backbones|settings|bundles)/[0-9a-f]{64}(\.\w+|/\w+\.\w+)"
     for path in site.data.rglob("*"):
         if path.is_file() and path not in wanted and not re.fullmatch(others, str(path.relative_to(site.data))):

@@ -26,6 +26,13 @@ UNLABELLED = {"BodyPartExamined": None, "SpecificCharacterSet": "ISO_IR 192"}
         (UNLABELLED | {"StudyDescription": "XR KNEE LEFT"}, False),
         (UNLABELLED | {"StudyDescription": "Thoracic spine"}, False),
         ({"BodyPartExamined": "ABDOMEN", "StudyDescription": "Chest and abdomen"}, False),
+        ({"BodyPartExamined": "PECHO", "StudyDescription": "Chest and abdomen"}, True),
+        ({"BodyPartExamined": "OTHER"}, True),
+        ({"BodyPartExamined": "胸部".encode("gbk").decode("latin-1")}, True),
+        ({"BodyPartExamined": "BRUSTKORB", "StudyDescription": "Handheld, nach Behandl."}, True),
+        ({"BodyPartExamined": "OTHER", "StudyDescription": "XR HAND_LEFT"}, False),
+        *(({"BodyPartExamined": part}, False) for part in ("LSPINE", "HIP", "LEG", "UP_EXTREMITY", "BREAST", "RIBS")),
+        ({"Modality": "DR"}, True),
         ({"Modality": "CT"}, False),
         ({"Modality": None}, False),
     ],
@@ -78,7 +85,7 @@ def test_the_colon_model_needs_evidence_of_colon(tags, called, taken):
         ({"SOPClassUID": uid.DermoscopicPhotographyImageStorage, "Modality": "DMS"}, "WETREAD", "skin"),
         ({"SOPClassUID": uid.VLPhotographicImageStorage, "BodyPartExamined": "SKIN"}, "WETREAD", None),
         ({}, "WETREAD_SKIN", None),
-        ({"Modality": "DX", "BodyPartExamined": "BRUSTKORB"}, "WETREAD_CHEST", "chest chest-report"),
+        ({"Modality": "DX", "BodyPartExamined": "ABDOMEN"}, "WETREAD_CHEST", "chest chest-report"),
     ],
 )
 def test_the_other_models_need_evidence_or_their_own_title(tags, called, model):
