@@ -9,7 +9,6 @@ from dicom_node.results.document import Document
 from dicom_node.results.key_objects import key_images
 from dicom_node.results.report import Algorithm, Concept, Report
 from dicom_node.results.text import text_document
-from dicom_node.slides.levels import is_slide
 from models import registry
 from models.manifest import Manifest
 from models.reader import Reader
@@ -66,8 +65,8 @@ def _is_companion(reading: ImageReading, manifest: Manifest) -> bool:
     header = reading.result.header
     if reading.result.status != "declined":
         return False
-    if is_slide(header):
-        return bool(reading.details.get("companion"))
+    if "companion" in reading.details:  # Whatever declined it knows best.
+        return bool(reading.details["companion"])
     other_view = header.text("ViewPosition").upper() in manifest.suitability.excluded_views
     unseen_copy = "DERIVED" in header.text("ImageType").upper() and "input_sha256" not in reading.details
     return other_view or unseen_copy or header.for_processing
