@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -52,7 +53,7 @@ def _only_repeats(session: Session, job: Job, report: Report, previous: Result, 
     There are exceptions: a failed image that is now read, and a result of another bundle, which may neither go to a new
     destination nor stay behind as the draft of a newer one.
     """
-    seen = _files_seen(session, job, since=0 if pruned else previous.job_id)
+    seen = _files_seen(session, job, since=_first_referred_to(session, job) if pruned else previous.job_id)
     failed = results.failed_images(session, previous)
     mended = any(image.status != "failed" and image.header.sop_instance_uid in failed for image in report.images)
     if mended or not seen.issuperset(job.inputs):
@@ -61,6 +62,12 @@ def _only_repeats(session: Session, job: Job, report: Report, previous: Result, 
         return True
     served = {*previous.job.destinations, *(delivery.destination for delivery in outbox.of_result(session, previous))}
     return served.issuperset(job.destinations) and not _classified_since(session, job, previous)
+
+
+def _first_referred_to(session: Session, job: Job) -> int:
+    """The job of the oldest result that still speaks for pruned images: the first since any was withdrawn."""
+    newest_first = reversed(results.history(session, job.study_id, job.deployment))
+    return min(result.job_id for result in takewhile(lambda result: not result.withdrawn, newest_first))
 
 
 def _files_seen(session: Session, job: Job, since: int) -> set[str]:

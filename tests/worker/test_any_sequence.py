@@ -49,7 +49,7 @@ class Hospital:
 
     def __init__(self, site, seed):
         self.site, self.random, self.study = site, random.Random(seed), uid.generate_uid()
-        self.images, self.owed, self.story = [], set(), []
+        self.images, self.owed, self.story, self.once_pruned = [], set(), [], set()
 
     def step(self):
         moves = [self.add] * 3 + [self.repeat, self.copy, self.rename, self.move, self.pull, self.prune]
@@ -92,6 +92,7 @@ class Hospital:
 
     def prune(self, _):
         self.site.prune()
+        self.once_pruned |= self._pruned()
 
     def _send(self, image, file):
         title = self.random.choice([LIVE, LIVE, TRIAL])
@@ -133,7 +134,7 @@ class Hospital:
             named = {instance for _, instance in named_by(text)}
             assert named <= allowed
             for image in (image for image in theirs if LIVE in image.titles and image.uid not in named):
-                said_to_be_pruned = image.uid in self._pruned() and "no longer stored" in text_of(text)
+                said_to_be_pruned = image.uid in self.once_pruned and "no longer stored" in text_of(text)
                 only_in_the_ledger = image.view == "blank" and "it is blank; the result of job" in str(self.site.jobs())
                 assert image.view == "lateral" or said_to_be_pruned or only_in_the_ledger, image.uid
 

@@ -157,6 +157,18 @@ def test_a_correction_still_counts_if_it_was_pulled_before(make_site, change):
     assert (newest.PatientID, newest.PatientName) != (PATIENT_ID, NAME)
 
 
+def test_a_file_that_comes_live_is_read_if_its_later_version_was_only_pulled_and_is_pruned(make_site):
+    site = make_site()
+    site.pull(first := film())
+    site.process()
+    site.prune()
+    site.pull(recoded(first))
+    site.process()
+    site.prune()
+    site.process(first)
+    assert len(site.delivered()) == 2
+
+
 def test_a_pulled_copy_mends_a_damaged_image(make_site):
     site = make_site()
     site.process(damaged := corrupt())

@@ -80,6 +80,18 @@ def test_after_pruning_a_new_result_keeps_the_flags_and_pictures_of_the_old(make
     assert site.delivered("KO") == []
 
 
+def test_the_flags_of_a_pruned_image_leave_with_it_for_the_right_patient(make_site):
+    site = make_site()
+    site.process(first := film())
+    site.prune()
+    site.process(beside(first, chest(1.1)))
+    repeating = site.delivered()[2]
+    site.process(again(first, PatientID="RIGHT"))
+    newest = [one for one in site.delivered() if (one.PatientID, one.SeriesNumber) == (first.PatientID, 9001)][-1]
+    assert ["STILL FLAGGED" in text_of(document) for document in (repeating, newest)] == [True, False]
+    assert repeating.SOPInstanceUID in recalled_by(site.delivered("KO")[-1])
+
+
 def test_a_note_names_the_pictures_of_a_replaced_result(make_site, database_url, tmp_path):
     site = make_site(database_url=database_url, worker={})
     site.process(first := film())

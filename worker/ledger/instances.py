@@ -56,7 +56,7 @@ def admit(
         study = studies.find_or_open(session, header, [one.study for one in versions.holders], bool(pull), quiet_at)
     if orders and _rejected(session, study, header.sop_instance_uid):
         orders, reason = {}, WITHDRAWN
-    set_aside = versions.why_set_aside(session, study)
+    set_aside = versions.why_set_aside(session, study, any(order.destinations for order in orders.values()))
     holder = own if own and own.current else next((one for one in versions.holders if one.study is study), None)
     if set_aside and (holder is None or holder.pruned):
         orders, holder = {}, None

@@ -123,10 +123,14 @@ def add(
 
 
 def withdraw(session: Session, study: Study, sop_instance_uid: str | None, title: str, cause: str) -> None:
-    """Nothing that rests on this image goes out any more, and what went is recalled by a note of that title."""
-    copies = _copies(session, sop_instance_uid)
+    """Nothing that rests on this image goes out any more, and what went is recalled by a note of that title.
+
+    A later result of the same deployment rests on it too: if the image was pruned, that one repeats its flags.
+    """
+    copies, affected = _copies(session, sop_instance_uid), set[Deployment]()
     for result in of_study(session, study):
-        if not result.withdrawn and copies.intersection(result.job.inputs):
+        if not result.withdrawn and (copies.intersection(result.job.inputs) or result.job.deployment in affected):
+            affected.add(result.job.deployment)
             outbox.cancel(session, result, cause)
             sent = outbox.possibly_sent(session, result)
             # An archive that is deleting an old study would get it back with our note.

@@ -42,13 +42,16 @@ class Versions:
         """The current versions of the same image."""
         return [other for other in self.others if other.current and self._same_image(other)]
 
-    def why_set_aside(self, session: Session, study: Study) -> str | None:
+    def why_set_aside(self, session: Session, study: Study, to_be_sent: bool) -> str | None:
         """Why the object is kept but not read. Senders repeat themselves, and that must not undo a correction."""
         if self.own and self.own.current:
             return None
         if self.own and not any(other.current for other in self.others):  # What corrected it has been removed since.
             return OUTDATED
         for holder in (holder for holder in self.holders if holder.reason != WITHDRAWN):
+            never_sent = not any(order["destinations"] for order in holder.orders.values())
+            if to_be_sent and never_sent and holder.pruned and holder.study is study:
+                continue  # This is the only version at hand, and no PACS has a result of the other.
             if (self.own and self.own.id < holder.id) or self._repeats_what_was_corrected_by(holder):
                 return OUTDATED
             recorded_only = self.pull and not self.pull.send
