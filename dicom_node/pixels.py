@@ -30,17 +30,39 @@ def decode(stream: BinaryIO, colour: bool = False) -> Decoded:
     """Raises UnreadableError for damage, and UnsupportedError for video, several frames or the other kind of colour."""
     dataset = parse_image(stream)
     with decoding():
-        _check(dataset)
-        stored = pixel_array(dataset, index=0, decoding_plugin=plugin_for(dataset.file_meta.TransferSyntaxUID))
-        peak = 2 ** int(dataset.BitsStored) - 1
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            stored = apply_color_lut(stored, dataset)
-            peak = np.iinfo(stored.dtype).max
+        stored = samples_of(dataset)
+        palette = dataset.PhotometricInterpretation == "PALETTE COLOR"
+        peak = np.iinfo(stored.dtype).max if palette else 2 ** int(dataset.BitsStored) - 1
         if not colour:
             return _as_grey(stored) if stored.ndim == 3 else Decoded(*display(stored, dataset))
         if stored.ndim != 3 or not np.ptp(stored, axis=2).any():
             raise UnsupportedError("it is a grey image")
         return Decoded(np.divide(stored, peak, dtype=np.float32), "full range")
+
+
+def samples_of(dataset: Dataset, correct_unused_bits: bool = True) -> NDArray[np.integer]:
+    """The one frame's samples, with a palette applied."""
+    _check(dataset)
+    stored = pixel_array(
+        dataset,
+        index=0,
+        decoding_plugin=plugin_for(dataset.file_meta.TransferSyntaxUID),
+        correct_unused_bits=correct_unused_bits,
+    )
+    return apply_color_lut(stored, dataset) if dataset.PhotometricInterpretation == "PALETTE COLOR" else stored
+
+
+def drop_excess_padding(dataset: Dataset) -> None:
+    """Zeros after the last row are padding, which PS3.5 8.1.1 tells a receiver to accept."""
+    if dataset.get("PixelData") and not dataset.file_meta.TransferSyntaxUID.is_encapsulated:
+        length = get_expected_length(dataset)
+        if len(dataset.PixelData) > length + 1 and not dataset.PixelData[length:].strip(b"\0"):
+            dataset.PixelData = dataset.PixelData[: length + length % 2]
+
+
+def require_grey(rgb: NDArray[np.integer]) -> None:
+    if np.ptp(rgb, axis=2).mean() > _MAX_TINT * max(int(rgb.max()), 1):
+        raise UnsupportedError("it is a colour image")
 
 
 def _check(dataset: Dataset) -> None:
@@ -62,7 +84,6 @@ def _check(dataset: Dataset) -> None:
 
 
 def _as_grey(rgb: NDArray[np.integer]) -> Decoded:
+    require_grey(rgb)
     peak = max(int(rgb.max()), 1)
-    if np.ptp(rgb, axis=2).mean() > _MAX_TINT * peak:
-        raise UnsupportedError("it is a colour image")
     return Decoded(np.asarray(rgb.mean(axis=2, dtype=np.float32) / np.float32(peak)), "full range")
