@@ -10,21 +10,22 @@ from models.data.examples import Example, Loader, by_source, source_names
 from models.data.splits import require_both_classes
 from models.errors import ModelError
 from models.evaluation import Evaluation
-from models.manifest import Thresholds
+from models.manifest import Aims, Thresholds
 from models.reader import Reader
 from models.thresholds import MIN_IMAGES
 
 
 def measure(
-    reader: Reader, validation: Evaluation, tests: Sequence[Sequence[Example]], load: Loader, sensitivity: float | None
+    reader: Reader, validation: Evaluation, tests: Sequence[Sequence[Example]], load: Loader, aim: float | Aims
 ) -> dict[str, Any]:
     """A manifest's labels, thresholds and figures."""
     read = validation.without_declined()
-    labels = read.with_thresholds(reader.manifest.labels, sensitivity)
+    labels = read.with_places(read.with_thresholds(reader.manifest.labels, aim))
     thresholds = Thresholds(
         data=source_names(validation.examples),
         images=len(read.examples),
-        sensitivity=sensitivity,
+        sensitivity=None if isinstance(aim, Aims) else aim,
+        aims=aim if isinstance(aim, Aims) else None,
         calibrated_from=reader.bundle.digest or None,
     )
     parts = [*(Evaluation.run(reader, test, load) for test in tests), validation]
@@ -32,7 +33,7 @@ def measure(
 
 
 def calibrate(
-    reader: Reader, examples: Sequence[Example], load: Loader, out: Path, tag: str, sensitivity: float | None
+    reader: Reader, examples: Sequence[Example], load: Loader, out: Path, tag: str, aim: float | Aims
 ) -> Bundle:
     """Results will quote figures for the new thresholds, so a test split is kept from choosing them."""
     manifest = reader.manifest
@@ -41,7 +42,7 @@ def calibrate(
     require_both_classes(val, "val")
     for test in tests or [[]]:
         require_both_classes(test, "test")
-    measured = measure(reader, Evaluation.run(reader, val, load), tests, load, sensitivity)
+    measured = measure(reader, Evaluation.run(reader, val, load), tests, load, aim)
     calibrated = manifest.model_copy(update=measured | {"tag": tag})
     if all(label.threshold is None for label in calibrated.labels):
         raise ModelError(

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from models import checkpoints
+from models.adapters import trained_tensors
 from models.data.examples import Example
 from models.precision import native
 
@@ -30,6 +31,8 @@ class Schedule:
     batch: int
     annealed: bool = True
     """AdamW with a warm-up and a cosine. Otherwise plain Adam at a constant rate."""
+    averaged: int = 0
+    """The network ends with the mean of its weights after each of so many last epochs."""
 
     def rate(self, progress: float) -> float:
         factor = min(1, progress / 0.05) * (1 + math.cos(math.pi * progress)) / 2
@@ -73,15 +76,20 @@ class Fitter:
                 by_factor[2 if self.doubled and key.startswith(self.doubled) else 1].append(tensor)
         groups = [{"params": tensors, "factor": factor} for factor, tensors in by_factor.items()]
         optimiser = torch.optim.AdamW(groups, weight_decay=0.01 if schedule.annealed else 0)
-        if done := checkpoints.restore(checkpoint, self.network, optimiser):
+        done, average = checkpoints.restore(checkpoint, self.network, optimiser)
+        if done:
             log.info("%s: %d of %d epochs restored from a checkpoint", name, done, schedule.epochs)
         for epoch in range(done, schedule.epochs):
             title = f"{name}: epoch {epoch + 1} of {schedule.epochs}"
             mean_loss = self._epoch(title, schedule, epoch, train, loss, optimiser)
-            checkpoints.save(checkpoint, self.network, optimiser, epoch + 1)
+            if (count := epoch + 1 - max(schedule.epochs - schedule.averaged, 0)) > 0:
+                latest = {key: tensor.cpu() for key, tensor in trained_tensors(self.network).items()}
+                average = {key: average.get(key, tensor).lerp(tensor, 1 / count) for key, tensor in latest.items()}
+            checkpoints.save(checkpoint, self.network, optimiser, epoch + 1, average)
             self.network.eval()
             with torch.no_grad():
                 log.info("%s, loss %.4f, validation %s %.3f", title, mean_loss, self.measure, validate())
+        self.network.load_state_dict(average, strict=False)
         self.network.eval()
 
     def _epoch(

@@ -16,10 +16,15 @@ from models.branch import Branch
 _traced: ContextVar[list[Tensor] | None] = ContextVar("traced", default=None)
 
 
-def prepare_for_tracing(network: nn.Module) -> None:
-    """With every weight frozen, gradients are followed only from that layer on, which costs little."""
+def prepare_for_tracing(network: nn.Module) -> bool:
+    """False for a network that pools by attention, which is its own heat map.
+
+    With every weight frozen, gradients are followed only from the late layer on, which costs little.
+    """
     branch = next(module for module in network.modules() if isinstance(module, Branch))
-    branch.hot_layer.register_forward_hook(_trace)
+    if branch.queries is None:
+        branch.hot_layer.register_forward_hook(_trace)
+    return branch.queries is None
 
 
 @contextmanager

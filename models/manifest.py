@@ -6,6 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 WORD = r"^[a-z0-9][a-z0-9_-]{0,23}$"
+STEP = 1e-4
+"""Scores are given to four decimals."""
+NEVER = 1.0
+"""The threshold of a finding that is only ever borderline. Its scores stay under that."""
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Record(BaseModel):
@@ -31,13 +37,40 @@ class Label(Concept):
     """None: not assessed, because validation could not support a threshold."""
     unvalidated: bool = False
     """Enrolled from a few examples. Nothing is known of how well it is found, and its threshold is a guess."""
+    borderline_threshold: float | None = None
+    """A lower, sensitive threshold. A score between the two is listed, and raises no flag."""
+    placed: bool = False
+    """Its regions were measured as good enough to give."""
+    sided: bool = False
+    """Its side was measured as good enough to name."""
+
+    @property
+    def borderline_only(self) -> bool:
+        return self.threshold == NEVER and self.borderline_threshold is not None
+
+    def rounded(self, score: float) -> float:
+        return min(round(score, 4), NEVER - STEP if self.borderline_only else 1)
+
+    def flags(self, score: float) -> bool:
+        return self.threshold is not None and score >= self.threshold
+
+    def lists(self, score: float) -> bool:
+        """Whether the score is flagged or borderline."""
+        return self.flags(score) or (self.borderline_threshold is not None and score >= self.borderline_threshold)
 
 
 class Preprocessing(Record):
-    method: Literal["square-bicubic-standardised", "square-bicubic-imagenet"]
+    """How a stored image becomes the network's input. A replay needs the method that a result recorded."""
+
+    method: Literal["square-bicubic-standardised", "square-bicubic-imagenet", "upright-trimmed-standardised"]
     """Each channel by its own mean and spread, so that no window or tint moves a score; or by fixed ones."""
     side: int
     colour: bool
+
+    @property
+    def restores(self) -> bool:
+        """Whether a film is first put upright, cut to its borders, and freed of hints that would ruin it."""
+        return self.method == "upright-trimmed-standardised"
 
 
 class Scale(Record):
@@ -57,6 +90,8 @@ class Suitability(Record):
     minimum_side: int
     maximum_aspect: float
     maximum_distance: float = 0
+    unsuitable: tuple[str, ...] = ()
+    """The kinds of image that a trained head declines, in the words of a refusal. With none, there is no such head."""
 
 
 class Estimate(Record):
@@ -70,6 +105,27 @@ class Estimate(Record):
         return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
+class PlaceFigures(Record):
+    """Places against readers' boxes, as counts of films."""
+
+    films: int
+    in_box: int
+    """The centre of the first region was in a box."""
+    sides: int
+    """A side was named."""
+    right_sides: int
+
+
+class FilmFigures(Record):
+    """Shares of whole films, as they are served: a declined one has no flag. Listed is flagged or borderline."""
+
+    normal_flagged: Estimate | None
+    abnormal_flagged: Estimate | None
+    flags_right: Estimate | None
+    normal_listed: Estimate | None
+    abnormal_listed: Estimate | None
+
+
 class LabelFigures(Record):
     """Each is None where the images, or the lack of a threshold, leave it undefined."""
 
@@ -80,6 +136,11 @@ class LabelFigures(Record):
     specificity: Estimate | None
     f1: Estimate | None
     accuracy: Estimate | None
+    flags: int = 0
+    """On the images that are read."""
+    right_flags: int = 0
+    places: PlaceFigures | None = None
+    """Of the right flags that have a box."""
 
 
 class Figures(Record):
@@ -96,6 +157,7 @@ class Figures(Record):
     flags_without_finding: float | None
     """The mean number of flags on an image that has no finding."""
     labels: dict[str, LabelFigures]
+    films: FilmFigures | None = None
 
 
 class Training(Record):
@@ -107,13 +169,25 @@ class Training(Record):
     recipe: dict[str, JsonValue]
 
 
+class Aims(Record):
+    """What the two levels of a model with many findings are chosen for, on the validation films."""
+
+    normal_flagged: Share = 0.12
+    """At most this share of the normal films gets any flag."""
+    normal_listed: Share = 0.4
+    """At most this share of the normal films has any finding that is flagged or borderline."""
+    flags_right: Share = 0.3
+    """A finding whose flags are right less often than this is only ever borderline."""
+
+
 class Thresholds(Record):
     """Where the labels' thresholds came from."""
 
     data: str
     images: int
     sensitivity: float | None
-    """What they were chosen for. None: for a budget of false flags."""
+    """What they were chosen for. None: for the whole film."""
+    aims: Aims | None = None
     calibrated_from: Sha256 | None = None
     """The digest of the bundle whose thresholds these replace."""
 

@@ -64,6 +64,17 @@ def estimates(metric: Metric, truth: Truth, scores: Scores, groups: Sequence[str
     return [_estimate(*column) for column in zip(metric(truth, scores), np.transpose(draws), strict=True)]
 
 
+def share(
+    parts: NDArray[np.integer | np.bool_], wholes: NDArray[np.integer | np.bool_], groups: Sequence[str]
+) -> Estimate | None:
+    """The sum of each image's part over the sum of its whole, such as its right flags over its flags."""
+
+    def of_rows(_: Truth, counts: Scores) -> Scores:
+        return _ratio(counts[:, :1].sum(axis=0), counts[:, 1:].sum(axis=0))
+
+    return estimates(of_rows, wholes > 0, np.column_stack([parts, wholes]).astype(float), groups)[0]
+
+
 def _ratio(above: NDArray[np.number], below: NDArray[np.number] | np.number) -> Scores:
     return np.asarray(above / np.where(below, below, np.nan))
 

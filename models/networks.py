@@ -18,7 +18,6 @@ from models.errors import ModelError
 from models.manifest import Preprocessing
 from models.precision import granted, narrowed
 from models.preprocessing import Picture, prepare
-from models.transformer import flatten_patches
 
 _KNOWN_ANSWER_TOLERANCE = 0.005
 
@@ -39,7 +38,7 @@ def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch
     """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
     rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
     pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
-    logits, _ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
+    logits, *_ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
     return tuple(round(logit, 5) for logit in logits[0].tolist())
 
 
@@ -67,7 +66,7 @@ def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.
     torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
     network, manifest = load_network(bundle, backbone), bundle.manifest
     merge(network)
-    flatten_patches(network.requires_grad_(False))
+    network.requires_grad_(False)
     answer = known_answer(network.to(device), manifest.preprocessing, device)
     if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
         raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")

@@ -14,7 +14,7 @@ from models.calibration import measure
 from models.data.examples import Example, Loader
 from models.data.splits import Splits
 from models.evaluation import Evaluation
-from models.manifest import Design, Manifest
+from models.manifest import Aims, Design, Manifest
 from models.networks import save_weights
 from models.reader import Reader
 from models.suitability import unlike
@@ -30,7 +30,7 @@ class Limit:
 
 
 def pack(
-    network: nn.Module, design: Design, splits: Splits, load: Loader, out: Path, sensitivity: float | None, limit: Limit
+    network: nn.Module, design: Design, splits: Splits, load: Loader, out: Path, aim: float | Aims, limit: Limit
 ) -> Bundle:
     """The test images decide nothing."""
     device, backbone = next(network.parameters()).device, backbones.verified(design.backbone)
@@ -48,5 +48,5 @@ def pack(
             splits.val,
             [replace(one, refusal=one.refusal or unlike(one.distance, limits)) for one in verdicts[: len(splits.val)]],
         )
-        write_manifest(draft, Manifest(**fields | measure(limited, validation, splits.tests, load, sensitivity)))
+        write_manifest(draft, Manifest(**fields | measure(limited, validation, splits.tests, load, aim)))
     return open_bundle(out)

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from models.borders import Frame, inside_borders
 from models.manifest import Preprocessing
 
 Picture = NDArray[np.float32]
@@ -27,8 +28,14 @@ def from_pixels(pixels: Pixels, side: int) -> Picture:
     return resize(np.divide(pixels, 255, dtype=np.float32), side)
 
 
-def prepare(picture: Picture, how: Preprocessing) -> NDArray[np.float32]:
+def frame_of(picture: Picture, how: Preprocessing) -> Frame:
+    """The part of the picture that the network is shown."""
+    return inside_borders(picture) if how.restores else (slice(0, picture.shape[0]), slice(0, picture.shape[1]))
+
+
+def prepare(picture: Picture, how: Preprocessing, frame: Frame | None = None) -> NDArray[np.float32]:
     """Channels x side x side. Audit records name the method, so a change to its output needs a new name."""
+    picture = picture[frame or frame_of(picture, how)]
     sized = picture if picture.shape[:2] == (how.side, how.side) else resize(picture, how.side)
     squares = np.ascontiguousarray(np.moveaxis(np.atleast_3d(sized), 2, 0), np.float32)
     if how.method == "square-bicubic-imagenet":

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,18 +13,33 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from models import lanes, registry, suitability
+from models.borders import Frame
 from models.bundles import Bundle
 from models.errors import ModelError
 from models.heat import heat_of, prepare_for_tracing, tracing
-from models.manifest import Manifest
-from models.networks import Runnable, as_batch
-from models.preprocessing import Picture, Pixels, from_pixels
+from models.manifest import Label, Manifest
+from models.networks import Runnable
+from models.places import Place, place_of
+from models.preprocessing import Picture, Pixels, frame_of, from_pixels, prepare
 from models.registry import NARROW_TOLERANCE
 
 Key = TypeVar("Key")
 
 _DISTANCE_WOBBLE = 0.05
+_HEAD_WOBBLE = 0.25
+"""The most that a narrow precision is taken to move a logit of the suitability head."""
 _BATCH, _BATCH_BYTES = 16, 16 * 2**20
+
+
+class Outputs(NamedTuple):
+    """What a served network gives for a batch. Each gives the first two, and some give more."""
+
+    logits: Tensor
+    distances: Tensor
+    head: Tensor | None = None
+    """The suitability head's logits: one for each unsuitable kind of image, and a last one for a mirrored film."""
+    attention: Tensor | None = None
+    """Images x labels x rows x columns."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +50,16 @@ class Verdict:
     distance: float
     input_sha256: str
     """Of what the network was given."""
+    frame: Frame
+    """The part of the picture that the network was given. Heat maps and attention lie over that."""
+    mirrored: bool = False
+    """The heart seems to be on the wrong side, so left and right cannot be told."""
+    attention: NDArray[np.float32] | None = field(default=None, compare=False)
     heat: Mapping[int, NDArray[np.float32]] = field(default_factory=dict, compare=False)
     """By the number of the label."""
+
+    def place(self, column: int) -> Place | None:
+        return None if self.attention is None else place_of(self.attention[column], self.frame)
 
 
 class Reader(Runnable):
@@ -47,26 +70,21 @@ class Reader(Runnable):
             raise ModelError(f"{bundle.manifest.name} is not a classifier")
         super().__init__(bundle, backbone, device)
         self.manifest = bundle.manifest
-        prepare_for_tracing(self._networks["float32"])
+        self._needs_gradients = prepare_for_tracing(self._networks["float32"])
 
     def read(self, picture: Picture, explain: Collection[int] = ()) -> Verdict:
         """With `heat_maps`, the verdict has one for each flagged label, and for those in `explain`."""
-        if not self.heat_maps:
-            return self.read_batch([picture])[0]
-        batch = as_batch([picture], self.manifest.preprocessing)
-        with tracing() as features:
-            logits, distances = self._infer(batch, self.precision)
-            each = logits[0].unbind()
-        (verdict,) = self._verdicts([picture], batch, logits.detach(), distances.detach())
-        thresholds = [label.threshold for label in self.manifest.labels]
-        flagged = [n for n, limit in enumerate(thresholds) if limit is not None and verdict.scores[n] >= limit]
-        wanted = explain or (() if verdict.refusal else flagged)
-        return replace(verdict, heat={column: heat_of(each[column], features[0]) for column in wanted})
+        if self.heat_maps and self._needs_gradients:
+            return self._read_traced(picture, explain)
+        (verdict,) = self.read_batch([picture])
+        if not self.heat_maps or (maps := verdict.attention) is None:
+            return verdict
+        return replace(verdict, heat={n: maps[n] / maps[n].max() for n in explain or self._flagged(verdict)})
 
     def read_batch(self, pictures: Sequence[Picture]) -> list[Verdict]:
-        batch = as_batch(pictures, self.manifest.preprocessing)
+        frames, batch = self._prepared(pictures)
         with torch.inference_mode():
-            return self._verdicts(pictures, batch, *self._infer(batch, self.precision))
+            return self._verdicts(pictures, frames, batch, self._infer(batch, self.precision))
 
     def read_each(self, items: Iterable[tuple[Key, Pixels]]) -> Iterator[tuple[Key, Picture, Verdict]]:
         """Frames or tiles, in batches on all lanes. Each comes back in its turn, at the size of the network's input."""
@@ -77,43 +95,72 @@ class Reader(Runnable):
 
         return chain.from_iterable(lanes.in_order(step, _batches(items)))
 
-    def _infer(self, batch: Tensor, precision: str) -> tuple[Tensor, Tensor]:
+    def _read_traced(self, picture: Picture, explain: Collection[int]) -> Verdict:
+        frames, batch = self._prepared([picture])
+        with tracing() as features:
+            outputs = self._infer(batch, self.precision)
+            logits = outputs[0][0].unbind()
+        (verdict,) = self._verdicts([picture], frames, batch, [output.detach() for output in outputs])
+        return replace(verdict, heat={n: heat_of(logits[n], features[0]) for n in explain or self._flagged(verdict)})
+
+    def _flagged(self, verdict: Verdict) -> list[int]:
+        labels = () if verdict.refusal else self.manifest.labels
+        return [column for column, label in enumerate(labels) if label.flags(verdict.scores[column])]
+
+    def _prepared(self, pictures: Sequence[Picture]) -> tuple[list[Frame], Tensor]:
+        how = self.manifest.preprocessing
+        frames = [frame_of(picture, how) for picture in pictures]
+        inputs = [prepare(picture, how, frame) for picture, frame in zip(pictures, frames, strict=True)]
+        return frames, torch.from_numpy(np.stack(inputs))
+
+    def _infer(self, batch: Tensor, precision: str) -> list[Tensor]:
+        """The parts of `Outputs` that this network gives."""
         try:
             sent = (batch.pin_memory() if self.device.type == "cuda" else batch).to(self.device, non_blocking=True)
-            logits, distances = self._networks[precision](sent)
+            outputs = self._networks[precision](sent)
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise ModelError(f"{self.device_name} is out of memory") from None
         else:
-            return logits.cpu(), distances.cpu()
-        first, second = (self._infer(half, precision) for half in batch.chunk(2))
-        return torch.cat([first[0], second[0]]), torch.cat([first[1], second[1]])
+            return [output.cpu() for output in outputs]
+        halves = [self._infer(half, precision) for half in batch.chunk(2)]
+        return [torch.cat(pair) for pair in zip(*halves, strict=True)]
 
-    def _in_doubt(self, logits: Tensor, distances: Tensor) -> Tensor:
-        """Where rounding could have moved a score too far, or tipped the check of the pixels."""
-        scores, limit = logits.sigmoid(), self.manifest.suitability.maximum_distance
+    def _in_doubt(self, outputs: Outputs) -> Tensor:
+        """Where rounding could have moved a score too far, or tipped the suitability check."""
+        scores, limit = outputs.logits.sigmoid(), self.manifest.suitability.maximum_distance
         steep = scores * (1 - scores) * registry.task(self.manifest.task).wobble > NARROW_TOLERANCE
-        return steep.any(dim=1) | ((distances / limit - 1).abs() < _DISTANCE_WOBBLE) | ~logits.isfinite().all(dim=1)
+        doubts = [steep, ~outputs.logits.isfinite(), (outputs.distances[:, None] / limit - 1).abs() < _DISTANCE_WOBBLE]
+        if outputs.head is not None:
+            doubts.append(outputs.head.abs() < _HEAD_WOBBLE)
+        return torch.cat(doubts, dim=1).any(dim=1)
 
     @torch.inference_mode()
-    def _verdicts(self, pictures: Sequence[Picture], batch: Tensor, logits: Tensor, distances: Tensor) -> list[Verdict]:
-        if self.precision != "float32" and (doubt := self._in_doubt(logits, distances)).any():
-            logits, distances = logits.clone(), distances.clone()
-            logits[doubt], distances[doubt] = self._infer(batch[doubt], "float32")
-        if not (logits.isfinite().all() and distances.isfinite().all()):
+    def _verdicts(
+        self, pictures: Sequence[Picture], frames: Sequence[Frame], batch: Tensor, parts: list[Tensor]
+    ) -> list[Verdict]:
+        if self.precision != "float32" and (doubt := self._in_doubt(Outputs(*parts))).any():
+            exact = self._infer(batch[doubt], "float32")
+            parts = [part.index_put((doubt,), again) for part, again in zip(parts, exact, strict=True)]
+        if not all(part.isfinite().all() for part in parts):
             raise FloatingPointError("the network's output is not finite")
-        rounded = [round(distance, 1) for distance in distances.tolist()]
         return [
-            Verdict(
-                scores=tuple(round(score, 4) for score in scores),
-                refusal=suitability.refusal(picture, distance, self.manifest.suitability),
-                distance=distance,
-                input_sha256=hashlib.sha256(np.ascontiguousarray(prepared.numpy()).data).hexdigest(),
-            )
-            for picture, prepared, scores, distance in zip(
-                pictures, batch, logits.sigmoid().tolist(), rounded, strict=True
-            )
+            self._verdict(pictures[row], frames[row], batch[row], Outputs(*(part[row] for part in parts)))
+            for row in range(len(pictures))
         ]
+
+    def _verdict(self, picture: Picture, frame: Frame, prepared: Tensor, outputs: Outputs) -> Verdict:
+        distance, labels = round(outputs.distances.item(), 1), self.manifest.labels
+        *kinds, mirrored = [0] if outputs.head is None else outputs.head.tolist()
+        return Verdict(
+            scores=tuple(map(Label.rounded, labels, outputs.logits.sigmoid().tolist())),
+            refusal=suitability.refusal(picture, frame, distance, kinds, self.manifest.suitability),
+            distance=distance,
+            input_sha256=hashlib.sha256(np.ascontiguousarray(prepared.numpy()).data).hexdigest(),
+            frame=frame,
+            mirrored=mirrored > 0,
+            attention=None if outputs.attention is None else outputs.attention.numpy(),
+        )
 
 
 def _batches(items: Iterable[tuple[Key, Pixels]]) -> Iterator[list[tuple[Key, Pixels]]]:

@@ -20,6 +20,8 @@ class Task:
     `chest` has none: most films have some middling score, and on validation none moved too far.
     """
     colour: bool = False
+    restores: bool = False
+    """A new bundle of it learns from radiographs that were put upright and cut to their borders."""
     slow: bool = False
     """One study can take many minutes, so each is claimed alone and has the long time limit."""
     recordings: bool = False
@@ -32,8 +34,8 @@ class Task:
 
 
 TASKS = {
-    "chest": Task("models.chest", default_tag="nih"),
-    "chest-report": Task("models.report", default_tag="nih", classifier="chest"),
+    "chest": Task("models.chest", default_tag="nih", restores=True),
+    "chest-report": Task("models.report", default_tag="nih", restores=True, classifier="chest"),
     "colon": Task("models.colon", default_tag="ebhi", wobble=0.12, colour=True, slow=True),
     "capsule": Task("models.capsule", default_tag="bleedgen", wobble=0.18, colour=True, slow=True, recordings=True),
     "skin": Task("models.skin", default_tag="isic", wobble=0.15, colour=True),

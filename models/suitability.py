@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.borders import Frame
 from models.manifest import Suitability
 from models.preprocessing import Picture
 
@@ -61,16 +62,23 @@ class TaughtDistance(Distance):
         return torch.maximum(super().forward(layouts), gone.amax(dim=1))
 
 
-def refusal(picture: Picture, distance: float, limits: Suitability) -> str | None:
+def refusal(picture: Picture, frame: Frame, distance: float, kinds: Sequence[float], limits: Suitability) -> str | None:
+    """Why the picture is not read. `kinds` are the head's logits for the unsuitable kinds of image."""
     if all((row == picture[0, 0]).all() for row in picture[::-1]):
         return "it is blank"
-    return misshapen(picture.shape[:2], limits) or unlike(distance, limits)
+    shape = misshapen(picture.shape[:2], limits, picture[frame].shape[:2])
+    return shape or _of_another_kind(kinds, limits) or unlike(distance, limits)
 
 
-def misshapen(shape: tuple[int, ...], limits: Suitability) -> str | None:
-    short, long = sorted(shape)
-    if short < limits.minimum_side:
-        return f"it is {short} pixels across, and the model needs {limits.minimum_side}"
+def _of_another_kind(kinds: Sequence[float], limits: Suitability) -> str | None:
+    highest, kind = max(zip(kinds, limits.unsuitable, strict=True), default=(0, ""))
+    return f"it does not look like {limits.subject}, but like {kind}" if highest > 0 else None
+
+
+def misshapen(shape: tuple[int, ...], limits: Suitability, inside_borders: tuple[int, ...] = ()) -> str | None:
+    if min(shape) < limits.minimum_side:
+        return f"it is {min(shape)} pixels across, and the model needs {limits.minimum_side}"
+    short, long = sorted(inside_borders or shape)
     if long > limits.maximum_aspect * short:
         return f"it is too narrow to be {limits.subject}"
     return None

@@ -3,35 +3,79 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
 
+from models.manifest import NEVER, STEP, Aims
 from models.metrics import Scores, Truth, aucs, estimates
 
 MIN_IMAGES = 10
 """With a finding, and with none."""
-NORMAL_FLAGGED = 0.12
-_STEP = 1e-4
-"""Scores are given to four decimals."""
+_MIN_FLAGS = 4
+"""Fewer say nothing of how often a finding's flags are right."""
+
+Levels = tuple[float | None, float | None]
+"""The thresholds for flagged and for borderline."""
 
 
-def choose_thresholds(
-    truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str], sensitivity: float | None = None
-) -> list[float | None]:
-    """The highest that reach `sensitivity`. Without one, the findings share a budget of false flags equally.
+def assessable(truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str]) -> Truth:
+    """Which findings have enough images, and an AUC that can be told from chance."""
+    enough = np.minimum(truth.sum(axis=0), normal.sum()) >= MIN_IMAGES
+    better = [auc is not None and auc.low > 0.5 for auc in estimates(aucs, truth, scores, groups)]
+    return np.asarray(enough & better)
 
-    None, for not assessed, where there are too few images or the AUC cannot be told from chance.
-    """
-    clear = scores[normal]
-    assessed = [
-        min(len(clear), positives) >= MIN_IMAGES and auc is not None and auc.low > 0.5
-        for positives, auc in zip(truth.sum(axis=0), estimates(aucs, truth, scores, groups), strict=True)
+
+def for_sensitivity(truth: Truth, scores: Scores, assessed: Truth, sensitivity: float) -> list[Levels]:
+    """For each finding by itself, the highest threshold that reaches the sensitivity."""
+    return [
+        (-float(np.quantile(-own[actual], sensitivity, method="inverted_cdf")) if wanted else None, None)
+        for actual, own, wanted in zip(truth.T, scores.T, assessed, strict=True)
     ]
-    # Each image's best place among the normal ones, in any finding that is assessed.
-    places = (-clear[:, assessed]).argsort(axis=0).argsort(axis=0).min(axis=1, initial=len(clear) - 1)
-    false_flags = int(np.quantile(places, NORMAL_FLAGGED, method="lower")) if len(clear) else 0
 
-    def threshold(column: int) -> float:
-        if sensitivity is None:
-            return round(float(np.sort(clear[:, column])[-false_flags - 1]) + _STEP, 4)
-        return -float(np.quantile(-scores[truth[:, column], column], sensitivity, method="inverted_cdf"))
 
-    return [threshold(column) if wanted else None for column, wanted in enumerate(assessed)]
+def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth, aims: Aims) -> list[Levels]:
+    """Two levels for all findings together, since a reader meets the false flags of all of them on one worklist.
+
+    Each level is one chance of being right, the same for every finding: no other way of spending a budget of false
+    flags gets more flags right. The finding whose flags are least often right is taken out until the rest are precise.
+    """
+    if not assessed.any():
+        return [(None, None)] * len(assessed)
+    slope, offsets = _log_odds(truth, scores, assessed)
+    odds = slope * _logits(scores) + offsets
+
+    def thresholds(chosen: Truth, share_of_normals: float) -> Scores:
+        """The lowest at which no more than that share of the normal films has any of the chosen findings."""
+        cut = np.quantile(odds[normal][:, chosen].max(axis=1), 1 - share_of_normals, method="higher")
+        return np.where(chosen, (expit((cut - offsets) / slope) + STEP).round(4).clip(max=NEVER), NEVER)
+
+    precise, upper = assessed.copy(), np.full(len(assessed), NEVER)
+    while precise.any():
+        upper = thresholds(precise, aims.normal_flagged)
+        flags = (scores >= upper) & precise
+        right = (flags & truth).sum(axis=0) / np.maximum(flags.sum(axis=0), _MIN_FLAGS)
+        right[flags.sum(axis=0) < _MIN_FLAGS] = 0
+        if right[precise].min() >= aims.flags_right:
+            break
+        precise[np.where(precise, right, np.inf).argmin()] = False
+        upper[~precise] = NEVER
+    lower = np.minimum(thresholds(assessed, aims.normal_listed), np.minimum(upper, NEVER - STEP))
+    pairs = zip(upper.tolist(), lower.tolist(), assessed, strict=True)
+    return [(high, low) if wanted else (None, None) for high, low, wanted in pairs]
+
+
+def _logits(scores: Scores) -> Scores:
+    return np.asarray(logit(scores.clip(STEP / 2, 1 - STEP / 2)))
+
+
+def _log_odds(truth: Truth, scores: Scores, assessed: Truth) -> tuple[float, Scores]:
+    """One slope, and an offset for each finding, that turn logits into the log odds of being right.
+
+    The offsets are held near each other, since a rare finding has too few films to set its own.
+    """
+    findings = np.tile(np.eye(assessed.sum()), (len(scores), 1))
+    features = np.column_stack([_logits(scores[:, assessed]).ravel(), findings])
+    fitted = LogisticRegression(C=0.3).fit(features, truth[:, assessed].ravel())
+    offsets = np.zeros(len(assessed))
+    offsets[assessed] = fitted.coef_[0, 1:] + fitted.intercept_
+    return max(float(fitted.coef_[0, 0]), STEP), offsets

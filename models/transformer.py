@@ -5,7 +5,7 @@ from typing import cast
 
 import timm
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from timm.layers.patch_embed import PatchEmbed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
@@ -26,9 +26,15 @@ class Sizes(Record):
     rank: PositiveInt | None
     """None: no adapters, and every weight is trained."""
     checked_block: NonNegativeInt = MIDWAY
+    queries: NonNegativeInt = 0
+    """It pools by attention for each of so many findings, and gives outputs for each. With none, by the maximum."""
+    drop_path: NonNegativeFloat = 0
+    """In training, how often the last block is skipped. Earlier ones are skipped less."""
 
 
-def frozen(backbone: str, weights: Path, channels: int, side: int, patch: int) -> VisionTransformer:
+def frozen(
+    backbone: str, weights: Path, channels: int, side: int, patch: int, drop_path: float = 0
+) -> VisionTransformer:
     vit = timm.create_model(
         backbone,
         pretrained=True,
@@ -37,27 +43,25 @@ def frozen(backbone: str, weights: Path, channels: int, side: int, patch: int) -
         num_classes=0,
         img_size=side,
         patch_size=patch,
+        drop_path_rate=drop_path,
         dynamic_img_size=True,
     )
+    embedding = cast(PatchEmbed, vit.patch_embed)
+    embedding.set_submodule("proj", _Patches(embedding.proj))
     return cast(VisionTransformer, vit).requires_grad_(False)
 
 
-def flatten_patches(network: nn.Module) -> None:
-    """For serving: a processor's convolution copies a large kernel anew on each call, and a product does not."""
-    for layer in list(network.modules()):
-        if isinstance(layer, PatchEmbed):
-            layer.set_submodule("proj", _Patches(layer.proj))
-
-
 class _Patches(nn.Module):
+    """The patch embedding as a matrix product. A convolution with so large a kernel wastes time and memory."""
+
     def __init__(self, convolution: nn.Conv2d) -> None:
         super().__init__()
-        self.convolution = convolution
+        self.weight, self.bias = convolution.weight, convolution.bias
 
     def forward(self, images: Tensor) -> Tensor:
-        side, layer = self.convolution.stride[0], self.convolution
+        side = self.weight.shape[-1]
         patches = images.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3)
-        return nn.functional.linear(patches, layer.weight.flatten(1), layer.bias).permute(0, 3, 1, 2)
+        return nn.functional.linear(patches, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
 
 
 def map_after(block: int, vit: VisionTransformer, images: Tensor) -> Tensor:
@@ -68,7 +72,7 @@ def map_after(block: int, vit: VisionTransformer, images: Tensor) -> Tensor:
 class Transformer(Branch):
     def __init__(self, backbone: str, weights: Path, channels: int, side: int, sizes: Sizes, outputs: int) -> None:
         super().__init__()
-        self.vit = frozen(backbone, weights, channels, side, sizes.patch)
+        self.vit = frozen(backbone, weights, channels, side, sizes.patch, sizes.drop_path)
         if sizes.rank:
             for block in self.vit.blocks[-sizes.adapted_blocks :]:
                 adapt(block, sizes.rank)
@@ -79,6 +83,8 @@ class Transformer(Branch):
         self.norm = nn.BatchNorm1d(3 * self.width, affine=False, momentum=0.05)
         self.dropout = nn.Dropout(0.3)
         self.project = nn.Linear(3 * self.width, outputs)
+        if sizes.queries:
+            self.queries = nn.Sequential(nn.Linear(self.width, 128), nn.GELU(), nn.Linear(128, sizes.queries))
 
     @property
     def hot_layer(self) -> nn.Module:
@@ -89,12 +95,21 @@ class Transformer(Branch):
         return map_after(self._checked, self.vit, images)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.vit.forward_intermediates(images, indices=[self._checked])
-        tokens, (feature_map,) = cast(tuple[Tensor, list[Tensor]], outputs)
-        return self.summarise(tokens), feature_map
+        return self.attend(images)[:2]
 
-    def summarise(self, tokens: Tensor) -> Tensor:
+    def attend(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        seen = self.vit.forward_intermediates(images, indices=[self._checked])
+        tokens, (feature_map,) = cast(tuple[Tensor, list[Tensor]], seen)
+        outputs, attention = self.summarise(tokens)
+        return outputs, feature_map, None if attention is None else attention.unflatten(2, feature_map.shape[2:])
+
+    def summarise(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The outputs, and each query's attention over the patches."""
         patches = tokens[:, self.vit.num_prefix_tokens :]
-        pooled = torch.cat([tokens[:, 0], patches.mean(1), patches.amax(1)], dim=1)
-        outputs: Tensor = self.project(self.dropout(self.norm(pooled)))
-        return outputs
+        whole = torch.cat([tokens[:, 0], patches.mean(1)], dim=1)
+        if self.queries is None:
+            return self.project(self.dropout(self.norm(torch.cat([whole, patches.amax(1)], dim=1)))), None
+        attention = self.queries(patches).transpose(1, 2).float().softmax(dim=2)
+        pooled = torch.cat([whole[:, None].expand(-1, attention.shape[1], -1), attention @ patches], dim=2)
+        normed = self.norm(pooled.flatten(0, 1)).view_as(pooled)
+        return self.project(self.dropout(normed)), attention

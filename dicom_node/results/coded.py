@@ -26,6 +26,8 @@ _OUTCOMES = {
     None: Concept("NOT_ASSESSED", "Not assessed", PRIVATE_SCHEME),
 }
 """The standard's Present and Absent would claim more than a score does."""
+_LEVEL = Concept("LEVEL", "Comparison with the sensitive threshold", PRIVATE_SCHEME)
+_BORDERLINE = Concept("BORDERLINE", "Borderline", PRIVATE_SCHEME)
 
 
 def coded_document(report: Report) -> Document:
@@ -56,7 +58,7 @@ def coded_document(report: Report) -> Document:
 
 def _finding_groups(algorithm: Algorithm, image: ImageResult) -> Iterator[bytes]:
     for finding in image.findings:
-        more = []
+        more = [items.coded(_LEVEL, _BORDERLINE)] if finding.borderline else []
         if image.slide and finding.flagged is not None:
             share = round(100 * image.slide.flagged_fields / image.slide.read_fields, 2)
             more.append(items.number(_FLAGGED_SHARE, share, _PERCENT))
@@ -95,6 +97,8 @@ def _group(
     algorithm: Algorithm, finding: Finding, name: str, score: float, more: list[bytes], template: str = "1501"
 ) -> bytes:
     threshold = [] if finding.threshold is None else [f"threshold={finding.threshold * 100:.2f}%"]
+    if finding.borderline_threshold is not None:
+        threshold.append(f"borderline={finding.borderline_threshold * 100:.2f}%")
     identification = [
         items.text(dcm("111001", "Algorithm Name"), algorithm.name, MODIFIER),
         items.text(dcm("111003", "Algorithm Version"), algorithm.digest, MODIFIER),

@@ -1,14 +1,19 @@
-"""A draft report in words. It lists no finding but the flagged ones, so it says nothing on one that is not assessed."""
+"""A draft report in words. It lists only flagged and borderline findings, and is silent on one that is not assessed."""
 
 from dicom_node.results.report import Report
-from dicom_node.results.wording import NOTICE, Wording, method, ranked, standing
+from dicom_node.results.wording import NOTICE, Wording, borderline_names, method, ranked, sided_name, standing
 
 MARK = "UNVERIFIED MACHINE DRAFT, not a radiologist's report."
 
 
 def impression(report: Report) -> str:
+    borderline = ", ".join(borderline_names(report)).lower()
+    return f"{_flags(report)} Borderline, not flagged: {borderline}." if borderline else _flags(report)
+
+
+def _flags(report: Report) -> str:
     if flagged := ranked([finding for finding in report.findings if finding.flagged]):
-        return f"Flagged by machine as possible: {', '.join(finding.concept.meaning.lower() for finding in flagged)}."
+        return f"Flagged by machine as possible: {', '.join(map(sided_name, flagged)).lower()}."
     where = " on the images that are still stored" if report.pruned else ""
     return f"Nothing is flagged by machine{where}. Disease is not ruled out."
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from dicom_node.results.report import Algorithm, HeatMap, ImageResult
-from dicom_node.results.wording import finding_name, numbers_of
+from dicom_node.results.wording import numbers_of, sided_name
 
 Colour = tuple[int, int, int]
 
@@ -42,7 +42,7 @@ def drawn(algorithm: Algorithm, image: ImageResult) -> Image.Image:
     for index, (one, panel) in enumerate(zip(image.maps, panels, strict=True)):
         left, top = _GAP + width * (index % across), _TOP + height * (index // across)
         frame = f", frame {one.frame}" if one.frame else ""
-        _write(sheet, (left, top + 4), f"Flagged: {finding_name(one.finding)}{frame}", 22, _WHITE, width - _GAP)
+        _write(sheet, (left, top + 4), f"Flagged: {sided_name(one.finding)}{frame}", 22, _WHITE, width - _GAP)
         _write(sheet, (left, top + 32), f"Score {one.finding.score:.3f}, threshold {one.finding.threshold:.3f}", 16)
         sheet.paste(panel, (left, top + _TITLE))
     (_tile_legend if image.slide else _glow_legend)(sheet, bottom)

@@ -52,10 +52,22 @@ class Finding:
     """None when the bundle does not assess this finding."""
     performance: str
     unvalidated: bool = False
+    borderline_threshold: float | None = None
+    regions: Sequence[tuple[int, ...]] = ()
+    """Left, top, right and bottom in pixels of the stored image, strongest first."""
+    side: str | None = None
+    """The patient's left or right."""
 
     @property
     def flagged(self) -> bool | None:
         return None if self.threshold is None else self.score >= self.threshold
+
+    @property
+    def borderline(self) -> bool:
+        """Under the threshold, and at or over a second, sensitive one. It is listed, and raises no flag."""
+        return (
+            self.flagged is False and self.borderline_threshold is not None and self.score >= self.borderline_threshold
+        )
 
 
 @dataclass(frozen=True)
@@ -144,6 +156,8 @@ class ImageResult:
     slide: Slide | None = None
     timeline: Timeline | None = None
     maps: Sequence[HeatMap] = ()
+    mirrored: bool = False
+    """The film looks mirrored, so no finding has a side."""
 
     @property
     def tracks(self) -> list[tuple[Finding, Track]]:

@@ -14,6 +14,7 @@ _SLIDE_NOTICE = (
     "Performance on whole slides is unmeasured. A slide has the score of its highest field, "
     "so among many fields some false flags are to be expected."
 )
+_MIRRORED = "{} looks mirrored, so no side is named. It was stored the wrong way round, or the heart lies on the right."
 _RECORDING_NOTICE = (
     "Performance on whole studies is unmeasured. A recording has the score of its highest frame, "
     "so among many frames some false flags are to be expected."
@@ -35,7 +36,10 @@ class Wording:
 
 def word(report: Report) -> Wording:
     """Flagged findings first. Their lines are repeated under each image only where there is a choice of image."""
-    summary = [f"UNVERIFIED AI. {outcome(report)}", *_finding_lines(report.findings, True)]
+    summary = [f"UNVERIFIED AI. {outcome(report)}", *_flagged_lines(report.findings)]
+    if borderline := borderline_names(report):
+        summary.append(f"Borderline, not flagged: {', '.join(borderline)}. Most such findings are false.")
+    summary += [_MIRRORED.format(image_name(image)) for image in report.images if image.mirrored]
     summary += [line for image in report.images for line in coverage_lines(image)]
     several = sum(bool(image.findings) for image in report.images) > 1
     images = [line for image in report.images for line in _image_lines(image, several)]
@@ -157,16 +161,29 @@ def outcome(report: Report) -> str:
     if report.status != "done":
         return f"NOT READ ({report.status}): {report.reason}. Nothing can be concluded about this study."
     if flagged := ranked([finding for finding in report.findings if finding.flagged]):
-        return f"Flagged: {', '.join(map(finding_name, flagged))}."
+        return f"Flagged: {', '.join(map(sided_name, flagged))}."
     return "No finding was flagged on the images that are still stored." if report.pruned else "No finding was flagged."
 
 
-def _finding_lines(findings: Sequence[Finding], flagged: bool) -> list[str]:
+def borderline_names(report: Report) -> list[str]:
+    return [finding_name(finding) for finding in ranked(report.findings) if finding.borderline]
+
+
+def _flagged_lines(findings: Sequence[Finding]) -> list[str]:
     return [
-        f"{finding_name(finding)}: {'FLAGGED' if flagged else 'not flagged'}, score {finding.score:.4f}, "
-        f"threshold {finding.threshold:.4f} ({finding.performance})."
-        for finding in ranked([finding for finding in findings if finding.flagged is flagged])
+        f"{finding_name(finding)}: FLAGGED, score {finding.score:.4f}, threshold {finding.threshold:.4f} "
+        f"({finding.performance}).{f' Side: {finding.side}.' if finding.side else ''}"
+        for finding in ranked([finding for finding in findings if finding.flagged])
     ]
+
+
+def _unflagged_line(finding: Finding) -> str:
+    level = f"not flagged{', BORDERLINE' if finding.borderline else ''}"
+    lower = "" if finding.borderline_threshold is None else f", borderline from {finding.borderline_threshold:.4f}"
+    return (
+        f"{finding_name(finding)}: {level}, score {finding.score:.4f}, threshold {finding.threshold:.4f}{lower} "
+        f"({finding.performance})."
+    )
 
 
 def _image_lines(image: ImageResult, with_flagged: bool) -> Iterator[str]:
@@ -175,8 +192,9 @@ def _image_lines(image: ImageResult, with_flagged: bool) -> Iterator[str]:
         return
     if image.findings:
         yield f"{_slide_name(image)}. {image_name(image)}:" if image.slide else f"{image_name(image)}:"
-    yield from _finding_lines(image.findings, True) * with_flagged
-    yield from _finding_lines(image.findings, False)
+    if with_flagged:
+        yield from _flagged_lines(image.findings)
+    yield from map(_unflagged_line, ranked([finding for finding in image.findings if finding.flagged is False]))
     if image.slide:
         yield from _region_lines(image.slide)
     for finding, track in image.tracks:
@@ -208,6 +226,10 @@ def _counted(count: int, thing: str) -> str:
 
 def finding_name(finding: Finding) -> str:
     return finding.concept.meaning + " (unvalidated)" * finding.unvalidated
+
+
+def sided_name(finding: Finding) -> str:
+    return f"{finding_name(finding)} ({finding.side})" if finding.side else finding_name(finding)
 
 
 def _region_lines(slide: Slide) -> Iterator[str]:

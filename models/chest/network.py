@@ -1,6 +1,7 @@
 """Two vision transformers, one for detail and one for shape, fused into one feature. An ablation has one branch."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from pydantic import PositiveInt
@@ -13,7 +14,7 @@ from models.suitability import layout
 from models.transformer import Sizes, Transformer
 
 GRID = 4
-"""The check of the pixels looks at this many cells each way."""
+"""The suitability check looks at this many cells each way."""
 
 
 class Architecture(Record):
@@ -21,6 +22,16 @@ class Architecture(Record):
     shape: Sizes | None
     branch_width: PositiveInt = 256
     feature_width: PositiveInt = 256
+
+
+class Seen(NamedTuple):
+    """What the branches make of a batch of films."""
+
+    branches: Tensor
+    """Films x branches x width. With attention pooling there is one such for each node: films x nodes x the rest."""
+    layouts: Tensor
+    attention: Tensor | None
+    """Films x nodes x rows x columns."""
 
 
 class ChestNetwork(nn.Module):
@@ -35,19 +46,26 @@ class ChestNetwork(nn.Module):
         self.fusion = nn.Conv1d(2 if self.shape else 1, sizes.feature_width, kernel_size=sizes.branch_width)
         self.head = nn.Linear(sizes.feature_width, outputs)
 
-    def features(self, films: Tensor, detail_side: int | None = None) -> tuple[Tensor, Tensor]:
-        """The branches' outputs as channels, and the layout. A smaller `detail_side` means fewer tokens."""
+    def features(self, films: Tensor, detail_side: int | None = None) -> Seen:
+        """A smaller `detail_side` means fewer tokens."""
         fine = films if detail_side is None else functional.interpolate(films, detail_side, mode="area")
-        detail, feature_map = self.detail(fine)
-        branches = [detail, self.shape.outputs(films)] if self.shape else [detail]
-        return torch.stack(branches, dim=1), layout(feature_map, GRID)
+        detail, feature_map, attention = self.detail.attend(fine)
+        branches = [detail]
+        if self.shape:
+            shape = self.shape.outputs(films)
+            branches.append(shape if attention is None else shape[:, None].expand_as(detail))
+        return Seen(torch.stack(branches, dim=-2), layout(feature_map, GRID), attention)
 
     def layouts(self, films: Tensor) -> Tensor:
         return layout(self.detail.feature_map(films), GRID)
 
-    def classify(self, branches: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.fusion(branches).squeeze(2))
-        return logits
+    def classify(self, branches: Tensor, rows: Tensor | None = None) -> Tensor:
+        """The logits. `rows` stands in for the head's weights while the label graph trains."""
+        rows = self.head.weight if rows is None else rows
+        fused = self.fusion(branches.flatten(0, -3)).view(*branches.shape[:-2], -1)
+        if fused.ndim == 2:
+            return functional.linear(fused, rows, self.head.bias)
+        return torch.sum(fused * rows, dim=2) + self.head.bias
 
     def forward(self, films: Tensor, detail_side: int | None = None) -> Tensor:
-        return self.classify(self.features(films, detail_side)[0])
+        return self.classify(self.features(films, detail_side).branches)

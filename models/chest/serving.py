@@ -1,4 +1,4 @@
-"""The chest network as a bundle holds it: the graph folded into the head, and the distance beside it."""
+"""The chest network as a bundle holds it: the graph folded into the head, and the suitability check beside it."""
 
 from pathlib import Path
 
@@ -6,25 +6,37 @@ from torch import Tensor, nn
 
 from models.chest.network import GRID, Architecture, ChestNetwork
 from models.manifest import Design
-from models.suitability import TaughtDistance
+from models.suitability import Distance, TaughtDistance
 
 _WAYS = 6
-"""One for each way of spoiling a film, and one for all of them."""
+"""Of the distance in a bundle with no suitability head: one for each way of spoiling a film, and one for all."""
 
 
 class Served(nn.Module):
-    def __init__(self, network: ChestNetwork) -> None:
+    def __init__(self, network: ChestNetwork, kinds: int) -> None:
+        """`kinds` is how many kinds of unsuitable image its head knows."""
         super().__init__()
+        cells, width = GRID * GRID, network.detail.width
         self.network = network
-        self.distance = TaughtDistance(GRID * GRID, network.detail.width, _WAYS)
+        self.distance = Distance(cells, width) if kinds else TaughtDistance(cells, width, _WAYS)
+        self.suitability = nn.Linear(cells * width, kinds + 1) if kinds else None
 
-    def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the findings, without the last node, "no finding", and the distance."""
-        branches, layouts = self.network.features(films)
-        return self.network.classify(branches)[:, :-1], self.distance(layouts)
+    def centred(self, layouts: Tensor) -> Tensor:
+        """What the suitability head is given."""
+        return (layouts - self.distance.means).flatten(1)
+
+    def forward(self, films: Tensor) -> list[Tensor]:
+        """The parts of the reader's `Outputs`, without the last node, "no finding"."""
+        branches, layouts, attention = self.network.features(films)
+        outputs = [self.network.classify(branches)[:, :-1], self.distance(layouts)]
+        if self.suitability is not None:
+            outputs.append(self.suitability(self.centred(layouts)))
+        if attention is not None:
+            outputs.append(attention[:, :-1])
+        return outputs
 
 
 def build(design: Design, backbone: Path) -> Served:
     sizes = Architecture.model_validate(design.architecture)
-    side, nodes = design.preprocessing.side, len(design.labels) + 1
-    return Served(ChestNetwork(design.backbone.name, backbone, side, sizes, nodes))
+    network = ChestNetwork(design.backbone.name, backbone, design.preprocessing.side, sizes, len(design.labels) + 1)
+    return Served(network, len(design.suitability.unsuitable))

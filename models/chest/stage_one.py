@@ -8,60 +8,90 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.chest.augmentation import augment
+from models.chest.augmentation import inside_boxes, standardised, varied
 from models.chest.features import Features
+from models.chest.film_cache import COPIES, FilmCache
 from models.chest.labels import NODES
+from models.chest.losses import disagreement, misplacement
 from models.chest.network import ChestNetwork
-from models.data.examples import Example, Loader, truth
+from models.chest.options import Options
+from models.data.examples import Example, truth
 from models.fitting import Fitter, Schedule
-from models.manifest import Preprocessing
-from models.networks import as_batch
-from models.preprocessing import resize
 
-_BATCH = 24
-COARSE = 128
-"""The resolution to which a coarse phase lowers every film, so that sharpness says nothing of disease."""
+_BATCH = 32
+_TEACHERS_SHARE = 0.7
+"""Of each target. The rest is the film's label."""
 
 
 @dataclass(frozen=True)
 class StageOne:
     network: ChestNetwork
-    load: Loader
-    how: Preprocessing
-    device: torch.device
+    cache: FilmCache
+    options: Options
+    teachers: Sequence[ChestNetwork] = ()
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.head.bias.device
 
     def fit(
         self,
         fitter: Fitter,
+        name: str,
         schedule: Schedule,
         train: Sequence[Example],
         val: Sequence[Example],
         detail_side: int | None = None,
     ) -> None:
         """`detail_side` makes it a coarse phase, whose films need fewer tokens."""
+        shift = self._shift_of_small_films(train)
 
         def loss(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            films, side = [], self.how.side
-            for example in examples:
-                lowered = int(rng.integers(COARSE, side + 1)) if rng.random() < 0.25 else side
-                films.append(augment(self.load(example.file), side, COARSE if detail_side else lowered, rng))
-            logits = self.network(as_batch(films, self.how, self.device), detail_side)
-            return functional.binary_cross_entropy_with_logits(logits, torch.tensor(truth(examples, NODES)).to(logits))
+            views = [*examples, *examples] if self.options.consistency else examples
+            with torch.autocast(self.device.type, enabled=False):
+                films, origins = varied(self.cache.films(views, self.device, rng.integers(COPIES, size=len(views))))
+                films = standardised(films)
+            small = torch.tensor([not self.cache.is_sharp(example) for example in views], device=self.device)
+            shifts = small[:, None] * shift
+            seen = self.network.features(films, detail_side)
+            with torch.autocast(self.device.type, enabled=False):
+                logits = self.network.classify(seen.branches.float())
+            total = functional.binary_cross_entropy_with_logits(logits + shifts, self._targets(views, films, shifts))
+            if self.options.consistency:
+                total = total + self.options.consistency * disagreement(logits)
+            if seen.attention is not None:
+                inside = inside_boxes(origins, self.cache.boxes(views, self.device), seen.attention.shape[-1])
+                total = total + self.options.box_weight * misplacement(seen.attention, inside)
+            return total
 
-        def validate() -> float:
-            return self.features(val, detail_side).mean_auc(self.network)
-
-        fitter.fit(f"stage 1, {'coarse' if detail_side else 'sharp'}", schedule, train, loss, validate)
+        fitter.fit(name, schedule, train, loss, lambda: self.features(val, detail_side).mean_auc(self.network))
 
     @torch.no_grad()
-    def features(
-        self, examples: Sequence[Example], detail_side: int | None = None, lower_some: bool = False
-    ) -> Features:
-        """Of unaltered films. `lower_some` gives every fourth a low resolution."""
+    def features(self, examples: Sequence[Example], detail_side: int | None = None) -> Features:
+        """Of unaltered films."""
         branches = []
         for start in range(0, len(examples), _BATCH):
-            pictures = [self.load(example.file) for example in examples[start : start + _BATCH]]
-            if lower_some:
-                pictures[::4] = [resize(picture, COARSE) for picture in pictures[::4]]
-            branches.append(self.network.features(as_batch(pictures, self.how, self.device), detail_side)[0])
+            films = standardised(self.cache.films(examples[start : start + _BATCH], self.device))
+            branches.append(self.network.features(films, detail_side).branches)
         return Features(torch.cat(branches), truth(examples, NODES))
+
+    def prior(self, examples: Sequence[Example]) -> Tensor:
+        """The logit of each node's share of the films."""
+        counts = torch.tensor(truth(examples, NODES).sum(axis=0), dtype=torch.float32, device=self.device)
+        return torch.logit((counts + 1) / (len(examples) + 2))
+
+    def _shift_of_small_films(self, train: Sequence[Example]) -> Tensor:
+        """How much more common each node is on the small films. Told that, the network need not learn it from blur."""
+        sharp = [example for example in train if self.cache.is_sharp(example)]
+        small = [example for example in train if not self.cache.is_sharp(example)]
+        return self.prior(small) - self.prior(sharp) if sharp and small else torch.zeros(1, device=self.device)
+
+    @torch.no_grad()
+    def _targets(self, views: Sequence[Example], films: Tensor, shifts: Tensor) -> Tensor:
+        """The labels, mixed with what the teachers make of each film's first view. NIH's labels are often wrong."""
+        labels = torch.tensor(truth(views, NODES)).to(films)
+        if not self.teachers:
+            return labels
+        repeats = 2 if self.options.consistency else 1
+        opinions = torch.stack([teacher(films.chunk(repeats)[0]).float() for teacher in self.teachers])
+        return labels.lerp((opinions.mean(dim=0).repeat(repeats, 1) + shifts).sigmoid(), _TEACHERS_SHARE)

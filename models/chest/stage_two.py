@@ -38,8 +38,8 @@ def fit_graph(
     for epoch in range(schedule.epochs):
         optimiser.param_groups[0]["lr"] = schedule.rate((epoch + 0.5) / schedule.epochs)
         for rows in torch.randperm(len(targets)).split(schedule.batch):
-            x = network.fusion(functional.dropout(train.branches[rows], 0.3)).squeeze(2)
-            loss = functional.binary_cross_entropy_with_logits(x @ graph().T + network.head.bias, targets[rows])
+            logits = network.classify(functional.dropout(train.branches[rows], 0.3), graph())
+            loss = functional.binary_cross_entropy_with_logits(logits, targets[rows])
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

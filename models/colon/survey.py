@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from models.grids import Cell, touching
 from models.preprocessing import Pixels
 from models.reader import Reader
 
@@ -20,7 +21,6 @@ _MIN_TISSUE = 0.25
 
 Cut = Callable[[int, int, int, int], Pixels]
 """From top, left, height and width to those pixels."""
-Cell = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,8 @@ class Survey:
 
     def patches(self, threshold: float) -> list[Patch]:
         """The largest first."""
-        flagged = {(row, column) for row, column in np.argwhere(self.values >= threshold).tolist()}
         patches = []
-        while flagged:
-            cells = [flagged.pop()]
-            for row, column in cells:
-                touching = flagged.intersection(product(range(row - 1, row + 2), range(column - 1, column + 2)))
-                flagged -= touching
-                cells += touching
+        for cells in touching(self.values >= threshold):
             tops, lefts = zip(*map(self.grid.corner, cells), strict=True)
             height, width = self.grid.field_shape
             box = (min(tops), min(lefts), max(tops) + height, max(lefts) + width)

@@ -1,7 +1,7 @@
 """One labelled image, and what is asked of many."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from typing import TypeVar
 
@@ -21,6 +21,17 @@ Vocabulary = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
+class Box:
+    """Where a reader marked a finding, in pixels of the picture."""
+
+    label: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+@dataclass(frozen=True)
 class Example:
     source: str
     image: str
@@ -30,6 +41,7 @@ class Example:
     labels: frozenset[str]
     group: str
     split: str
+    boxes: tuple[Box, ...] = field(default=(), kw_only=True)
 
 
 ExampleT = TypeVar("ExampleT", bound=Example)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
+from models.data.boxes import read_boxes
 from models.data.entries import NOT_TEST, Entry
 from models.data.examples import NO_FINDING, Example, Vocabulary
 from models.data.layouts import entries
@@ -54,7 +55,7 @@ def _read_source(root: Traversable, name: str, vocabulary: Vocabulary, patient_o
     if not (found := entries(root, vocabulary)):
         raise ModelError(f"{root} holds no labelled image")
     examples: dict[str, Example] = {}
-    anonymous = 0
+    boxes, anonymous = read_boxes(root, vocabulary), 0
     for entry in found:
         if entry.image in examples:
             raise ModelError(f"{entry.where}: {entry.image!r} is listed twice")
@@ -65,7 +66,10 @@ def _read_source(root: Traversable, name: str, vocabulary: Vocabulary, patient_o
                 raise ModelError(f"{entry.where}: the column group must name the patient, since the file does not")
             group, anonymous = entry.image, anonymous + 1
         split = draw_split(group, entry.split)
-        examples[entry.image] = Example(name, entry.image, entry.file, entry.classes, labels, group, split)
+        marked = tuple(box for box in boxes.get(entry.image, ()) if box.label in labels)
+        examples[entry.image] = Example(
+            name, entry.image, entry.file, entry.classes, labels, group, split, boxes=marked
+        )
     if anonymous:
         log.warning("%d images of %s name no patient, so each counts as a patient", anonymous, name)
     if any(not entry.split for entry in found):

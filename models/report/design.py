@@ -32,7 +32,7 @@ def lender(options: Options) -> Bundle | None:
 
 def design_of(recipe: Recipe[Options], train: Sequence[Study], counts: dict[str, int]) -> DraftDesign:
     options, chest = recipe.options, lender(recipe.options)
-    own = Preprocessing(method="square-bicubic-standardised", side=224, colour=False)
+    own = Preprocessing(method="upright-trimmed-standardised", side=224, colour=False)
     borrowed = chest and {name: chest.manifest.architecture[name] for name in ("detail", "branch_width")}
     return DraftDesign(
         task="chest-report",

@@ -13,7 +13,8 @@ from models.report.meaning import Meaning, meaning
 from models.report.text import END, MAX_TOKENS, SPECIAL, STOP, Words, tokens_of
 
 Flags = Mapping[str, bool | None]
-"""For each finding, whether the classifier flags it on any frontal. None: not assessed."""
+"""For each finding, whether the classifier flags it on any frontal. None: borderline or not assessed, so that
+a draft may neither assert nor deny it."""
 
 _sentence_meaning = cache(meaning)
 

@@ -34,7 +34,10 @@ class Borrowed(nn.Module):
         tokens = self.detail.vit.forward_features(films)
         patches = tokens[:, self.detail.vit.num_prefix_tokens :].transpose(1, 2)
         cells = functional.adaptive_avg_pool2d(patches.unflatten(2, self.detail.vit.patch_embed.grid_size), _GRID)
-        whole = self.detail.summarise(tokens)[:, :, None].expand(-1, -1, _GRID**2)
+        outputs, attention = self.detail.summarise(tokens)
+        if attention is not None:
+            outputs = outputs.mean(dim=1)
+        whole = outputs[:, :, None].expand(-1, -1, _GRID**2)
         return torch.cat([cells.flatten(2), whole], dim=1).transpose(1, 2)
 
 

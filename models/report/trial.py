@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from models.data.examples import Loader, source_names
+from models.manifest import Label
 from models.reader import Reader
 from models.report.drafter import Drafter, NoDraftError
 from models.report.evaluation import Marking
@@ -28,6 +29,11 @@ class Trial(DraftFigures):
     at_odds_served: int
 
 
+def _flag(label: Label, score: float) -> bool | None:
+    undecided = label.threshold is None or (label.lists(score) and not label.flags(score))
+    return None if undecided else label.flags(score)
+
+
 def run_trial(drafter: Drafter, reader: Reader, studies: Sequence[Study], load: Loader, meteor: bool) -> Trial:
     log.info("drafting %d studies of %s", len(studies), source_names(studies))
     alone: list[list[str]] = []
@@ -39,9 +45,7 @@ def run_trial(drafter: Drafter, reader: Reader, studies: Sequence[Study], load: 
             grids.append(drafter.see(frontal, None if study.lateral is None else load(study.lateral)))
             if not (verdict := reader.read(frontal)).refusal:
                 scored = zip(reader.manifest.labels, verdict.scores, strict=True)
-                flags[index] = {
-                    one.name: None if one.threshold is None else score >= one.threshold for one, score in scored
-                }
+                flags[index] = {label.name: _flag(label, score) for label, score in scored}
                 with suppress(NoDraftError):
                     served[index] = drafter.draft(grids[-1], flags[index])
         alone += drafter.unchecked(grids)

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from pydicom.data import get_charset_files
 
 from dicom_node.header import Header
 from dicom_node.results.coded import coded_document
+from dicom_node.results.draft import impression
 from dicom_node.results.report import ImageResult, Report
 from dicom_node.results.text import text_document
 from tests.support.films import PATIENT_ID, beside, film, header_of
@@ -50,6 +52,20 @@ def test_both_documents_say_the_same(tmp_path):
         assert (document.VerificationFlag, document.PreliminaryFlag) == ("UNVERIFIED", "PRELIMINARY")
         for phrase in ("UNVERIFIED machine output for research use", "chest.test", ALGORITHM.digest, "Mean AUC 0.5."):
             assert phrase in text_of(document)
+
+
+def test_a_borderline_finding_is_listed_and_raises_no_flag(tmp_path):
+    effusion, mass, hernia = findings()
+    listed = [replace(effusion, borderline_threshold=0.1), replace(mass, borderline_threshold=0.1, side="left"), hernia]
+    assert [finding.borderline for finding in listed] == [True, False, False]
+    report = Report(ALGORITHM, [ImageResult(header_of(film()), "done", findings=listed)])
+    text, coded = written(report, tmp_path)
+    assert text.SeriesDescription == "AI chest: 1 flagged (unverified)"
+    assert "Flagged: Mass (left)." in text_of(text)
+    assert "Borderline, not flagged: Pleural effusion." in text_of(text)
+    assert [group[3] for group in groups_of(coded)] == ["NOT_FLAGGED", "FLAGGED", "NOT_ASSESSED"]
+    assert str(coded).count("'BORDERLINE'") == 1
+    assert impression(report).endswith("mass (left). Borderline, not flagged: pleural effusion.")
 
 
 def test_nothing_flagged_is_complete_and_never_called_normal(tmp_path):

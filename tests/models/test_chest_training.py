@@ -1,29 +1,36 @@
+from io import BytesIO
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from torch import nn
 
+from dicom_node.pixels import decode
 from models import backbones, checkpoints
 from models.adapters import adapt, merge, trained_tensors
 from models.bundles import open_bundle
+from models.chest.augmentation import inside_boxes, varied
+from models.chest.branch_training import architecture, fit_branches
 from models.chest.features import Features
+from models.chest.film_cache import Film, FilmCache
 from models.chest.graph import adjacency, label_vectors
 from models.chest.labels import NODES, VOCABULARY
+from models.chest.losses import disagreement, misplacement
 from models.chest.network import ChestNetwork
 from models.chest.options import PRESETS
-from models.chest.stage_one import StageOne
 from models.chest.stage_two import fit_graph
-from models.chest.training import architecture
 from models.data.images import load_image
 from models.data.sources import read_examples
 from models.errors import ModelError
 from models.fitting import Fitter, Halving, Schedule
 from models.manifest import Preprocessing
-from models.recipe import choose_options
+from models.recipe import Recipe, choose_options
 from models.transformer import DINOV2
 from tests.support.commands import json_lines, wetread
-from tests.support.films import chest, film, saved
+from tests.support.films import LEG, chest, film, saved
+
+SMALL = ["side=128", "detail_patch=32", "shape_patch=64", "teachers=0", f"teacher_backbone={DINOV2}"]
 
 
 @pytest.fixture
@@ -40,6 +47,7 @@ def data(tmp_path):
             f"{name},{('No Finding', 'Mass')[index % 2]},{index},{('train', 'train', 'val', 'test')[index // 4]}"
         )
     (folder / "labels.csv").write_text("\n".join(lines))
+    (folder / "boxes.csv").write_text("image,label,left,top,width,height\n1.png,Mass,80,150,100,100")
     return folder
 
 
@@ -57,7 +65,7 @@ def test_the_papers_preset_trains_every_weight_and_halves_the_rate():
 def test_the_patch_sizes_are_options():
     net = network("shipped", "detail_patch=48", "shape_patch=96")
     assert [branch.vit.patch_embed.num_patches for branch in (net.detail, net.shape)] == [64, 16]
-    assert network("shipped", "network=one_vit").features(torch.randn(2, 1, 96, 96))[0].shape == (2, 1, 256)
+    assert network("shipped", "network=one_vit").features(torch.randn(2, 1, 96, 96)).branches.shape == (2, 15, 1, 256)
     with pytest.raises(ModelError, match="must divide the side, which is 384"):
         network("shipped", "shape_patch=100")
 
@@ -101,7 +109,7 @@ def test_label_vectors_are_seeded_and_follow_the_corpus():
 
 
 def test_stage_two_keeps_what_stage_one_learned():
-    net, branches = network(), torch.randn(320, 2, 256)
+    net, branches = network(), torch.randn(320, len(NODES), 2, 256)
     logits = net.classify(branches).detach()
     truth = (logits > logits.quantile(0.8, dim=0)).numpy()
     val = Features(branches[20:], truth[20:])
@@ -110,7 +118,7 @@ def test_stage_two_keeps_what_stage_one_learned():
 
 
 def test_stage_two_learns_and_leaves_the_branches_alone():
-    net = network()
+    net = network("shipped", "pooling=maximum")
     before = {name: tensor.clone() for name, tensor in trained_tensors(net).items()}
     branches = torch.randn(900, 2, 256)
     branches[:, 1, : len(NODES)] *= 4
@@ -122,13 +130,52 @@ def test_stage_two_learns_and_leaves_the_branches_alone():
     assert changed == {"fusion.weight", "fusion.bias", "head.weight", "head.bias"}
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
+def test_a_box_follows_its_finding_through_the_borders_and_every_random_change(data, tmp_path):
+    Image.fromarray(np.pad(np.asarray(Image.open(data / "1.png")), ((0, 90), (0, 40)))).save(data / "1.png")
+    example = read_examples([data], VOCABULARY)[1]
+    cache, cpu = cached([example], tmp_path), torch.device("cpu")
+    torch.manual_seed(0)
+    films, origins = varied(cache.films([example] * 12, cpu))
+    inside = inside_boxes(origins, cache.boxes([example] * 12, cpu), 16)
+    assert not inside[:, NODES.index("nodule")].any()
+    for cells, box in zip(
+        nn.functional.adaptive_avg_pool2d(films[:, 0], 16), inside[:, NODES.index("mass")], strict=True
+    ):
+        assert cells[box == 1].min() > cells.median()
+
+
+def test_the_losses_are_least_when_views_agree_and_attention_fills_the_box():
+    logits = torch.randn(3, 15)
+    assert disagreement(torch.cat([logits, logits])) == 0 < disagreement(torch.cat([logits, logits + 1]))
+    box = torch.zeros(1, 2, 4, 4)
+    box[0, 0, :2, :2] = 1
+    assert misplacement(box / 4, box) < misplacement(torch.full_like(box, 1 / 16), box) < misplacement(box.flip(3), box)
+
+
+def test_the_last_epochs_weights_are_averaged(tmp_path):
+    layer, seen = nn.Linear(1, 1), []
+    example = type("Example", (), {"source": "", "image": "", "labels": ()})
+    schedule = Schedule(4, 0.1, 4, annealed=False, averaged=3)
+    Fitter(layer, 0, tmp_path, "").fit(
+        "", schedule, [example], lambda *_: layer.bias.sum(), lambda: seen.append(layer.bias.item()) or 0
+    )
+    assert layer.bias.item() == pytest.approx(np.mean(seen[1:]))
+    assert len(set(seen)) == 4
+
+
+def cached(examples, folder, side=128):
+    how = Preprocessing(method="upright-trimmed-standardised", side=side, colour=False)
+    return FilmCache(folder, examples, side, lambda example: Film.of(example, load_image, how))
+
+
+def test_a_stopped_run_with_a_teacher_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     examples = read_examples([data], VOCABULARY)[:4]
+    changes = ["epochs=2", "averaged_epochs=2", "teachers=1", "teacher_epochs=1", "teacher_patch=32"]
+    options = choose_options(PRESETS, "shipped", [*SMALL, *changes])
 
     def run(folder):
-        how = Preprocessing(method="square-bicubic-standardised", side=384, colour=False)
-        stage = StageOne(network(), load_image, how, torch.device("cpu"))
-        stage.fit(Fitter(stage.network, 0, tmp_path / folder, ""), Schedule(2, 1e-3, 4), examples, examples, 96)
+        recipe = Recipe(tmp_path / folder, "site", "", None, options, 0, "cpu")
+        stage = fit_branches(recipe, backbones.describe(DINOV2), cached(examples, tmp_path), examples, examples)
         return trained_tensors(stage.network)
 
     def save_and_stop(*arguments, save=checkpoints.save):
@@ -137,7 +184,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
 
     straight = run("straight")
     monkeypatch.setattr(checkpoints, "save", save_and_stop)
-    for _ in range(2):
+    for _ in range(3):
         with pytest.raises(InterruptedError):
             run("stopped")
     assert all(torch.equal(tensor, straight[name]) for name, tensor in run("stopped").items())
@@ -145,10 +192,15 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
 
 def test_train_writes_a_bundle_that_evaluates_to_its_own_figures(data, tmp_path):
     out = tmp_path / "mine"
-    run = wetread("train", "chest", data, "--out", out, "--set=coarse_epochs=1", "--set=epochs=1", "--credit", "Ours")
+    (legs := tmp_path / "radiographs" / "train" / "other_radiograph").mkdir(parents=True)
+    leg = saved(film((decode(BytesIO(LEG.read_bytes())).picture[::8, ::8] * 255).astype(np.uint8), 8), legs)
+    changes = [*SMALL, "coarse_epochs=1", "epochs=1", f"radiographs={tmp_path / 'radiographs'}"]
+    run = wetread("train", "chest", data, "--out", out, *(f"--set={one}" for one in changes), "--credit", "Ours")
     assert run.returncode == 0, run.stderr
     manifest = open_bundle(out).manifest
     assert (manifest.name, manifest.training.data, manifest.training.credit) == ("chest.site", {"films": 8}, "Ours")
+    (declined,) = json_lines(wetread("read", leg, "--model", out, "--json"))
+    assert "but like other anatomy" in declined["reason"]
     assert {label.threshold for label in manifest.labels} == {None}
     assert json_lines(wetread("evaluate", out, data, "--json")) == [manifest.figures[0].model_dump()]
     assert wetread("train", "chest", data, "--out", out).returncode == 2

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from models import metrics
+from models.manifest import NEVER, Aims, Label
 from models.metrics import aucs, estimates, mean_auc
-from models.thresholds import choose_thresholds
+from models.thresholds import assessable, for_sensitivity, for_whole_films
 
 
 def sample(seed, images=200, separation=(2, 2, 2), prevalence=(0.2, 0.2, 0.2)):
@@ -45,24 +46,52 @@ def test_more_images_of_the_same_patients_do_not_narrow_the_interval():
     assert estimates(aucs, *tripled) == estimates(aucs, truth, scores, groups)
 
 
-@pytest.mark.parametrize("sensitivity", [None, 0.9])
-def test_rare_and_chance_findings_are_not_assessed(sensitivity):
+def test_a_share_counts_every_flag_and_resamples_patients():
+    right, flags = np.array([1, 0, 2, 0]), np.array([2, 0, 3, 1])
+    assert metrics.share(right, flags, list("abcd")).value == 0.5
+    assert metrics.share(0 * right, 0 * flags, list("abcd")) is None
+
+
+def test_rare_and_chance_findings_are_not_assessed():
     truth, scores, groups = sample(1, separation=(2, 4, -0.2), prevalence=(0.2, 0.02, 0.2))
-    thresholds = choose_thresholds(truth, scores, ~truth.any(axis=1), groups, sensitivity)
-    assert [threshold is not None for threshold in thresholds] == [True, False, False]
+    normal = ~truth.any(axis=1)
+    assessed = assessable(truth, scores, normal, groups)
+    assert assessed.tolist() == [True, False, False]
+    for levels in (
+        for_sensitivity(truth, scores, assessed, 0.9),
+        for_whole_films(truth, scores, normal, assessed, Aims()),
+    ):
+        assert levels[1:] == [(None, None)] * 2
 
 
-@settings(max_examples=4)
-@given(st.integers(0, 10**6))
-def test_few_normal_images_get_any_flag(seed):
-    truth, scores, groups = sample(seed, 400, (2,) * 14, (0.08,) * 14)
-    flags = scores >= choose_thresholds(truth, scores, ~truth.any(axis=1), groups)
-    assert flags[~truth.any(axis=1)].any(axis=1).mean() <= 0.12 < flags.any(axis=1).mean()
+@settings(max_examples=10)
+@given(st.integers(0, 10**6), st.floats(0.02, 0.2), st.floats(0.25, 0.5), st.floats(0.2, 0.5))
+def test_the_two_levels_keep_to_the_aims_for_whole_films(seed, flagged, listed, right):
+    truth, scores, _ = sample(seed, 800, (3, 2.5, 2, 2, 1.5, 0.3), (0.12,) * 6)
+    scores, normal = (
+        (scores + np.random.default_rng(seed).uniform(0, 0.01, scores.shape)).clip(0, 0.9999),
+        ~truth.any(1),
+    )
+    aims = Aims(normal_flagged=flagged, normal_listed=listed, flags_right=right)
+    upper, lower = np.transpose(for_whole_films(truth, scores.round(4), normal, np.ones(6, bool), aims))
+    for thresholds, aim in ((upper, flagged), (lower, listed)):
+        assert aim - 0.02 < (scores.round(4) >= thresholds)[normal].any(axis=1).mean() <= aim + 0.003
+    flags = scores.round(4) >= upper
+    assert ((flags & truth).sum(axis=0) >= right * flags.sum(axis=0)).all()
+    assert (lower <= upper).all()
+
+
+def test_a_finding_that_cannot_be_flagged_precisely_is_only_ever_borderline():
+    truth, scores, _ = sample(0, 2000, (3, 0.5), (0.2, 0.03))
+    (good, _), (upper, lower) = for_whole_films(truth, scores, ~truth.any(axis=1), np.ones(2, bool), Aims())
+    assert good < upper == NEVER
+    label = Label(name="x", code="1", meaning="X", threshold=upper, borderline_threshold=lower)
+    assert (label.flags(label.rounded(1.0)), label.lists(label.rounded(1.0))) == (False, True)
 
 
 @settings(max_examples=6)
 @given(st.integers(0, 10**6), st.sampled_from([0.5, 0.9, 0.95, 1]))
 def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(seed, sensitivity):
-    truth, scores, groups = sample(seed, separation=(2,), prevalence=(0.3,))
-    (threshold,) = choose_thresholds(truth, scores, ~truth.any(axis=1), groups, sensitivity)
+    truth, scores, _ = sample(seed, separation=(2,), prevalence=(0.3,))
+    ((threshold, _),) = for_sensitivity(truth, scores, [True], sensitivity)
     assert (scores[truth] > threshold).mean() < sensitivity <= (scores[truth] >= threshold).mean()

@@ -103,7 +103,6 @@ def check_that_old_results_stand_until_their_study_changes(site):
     count, plain = len(site.events("delivered")), dcmread(first_film(site, "PLAIN"))
     old = [one for one in sent_since(site, 0) if one.StudyInstanceUID == plain.StudyInstanceUID]
     site.process(*(first_film(site, name).read_bytes() for name in ("PLAIN", "ISSUED", "REPLACED", "MOVED")))
-    site.process(beside(plain, ViewPosition="LL", AccessionNumber="PLAIN"))
     assert sent_since(site, count) == []
 
     site.process(beside(plain, chest(1.1), AccessionNumber="PLAIN"))

@@ -1,5 +1,6 @@
 """What train and evaluate do for a model that writes text."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,8 +23,9 @@ def evaluate_drafts(
 
     if not (parts := by_source(read_studies(data, patient_of), *splits)):
         raise SettingsError(f"no study is in the {splits[0]} split")
+    load = partial(load_picture, colour=False, restored=reader.manifest.preprocessing.restores)
     for part in parts:
-        trial = run_trial(drafter, reader, part, lambda file: load_picture(file, colour=False), meteor)
+        trial = run_trial(drafter, reader, part, load, meteor)
         if json:
             print_json(trial.model_dump())
             continue

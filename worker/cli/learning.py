@@ -11,10 +11,11 @@ import typer
 from models import registry
 from models.bundles import Bundle
 from models.errors import ModelError
-from models.manifest import Figures, Label, Manifest
+from models.manifest import Aims, Label, Manifest
 from models.recipe import Recipe, choose_options
-from worker.cli.common import Device, Json, print_json, print_table, start
+from worker.cli.common import Device, Json, print_json, start
 from worker.cli.drafts import evaluate_drafts, print_draft_figures
+from worker.cli.figures import print_figures
 from worker.cli.making import Model, Out, Tag, check_new, load_model, load_reader
 from worker.errors import SettingsError, as_usage_error
 
@@ -24,6 +25,11 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Data = Annotated[list[Path], typer.Argument(help="Folders or zip files of labelled images.")]
+Share = float | None
+
+
+def _share(meaning: str) -> object:
+    return typer.Option(min=0, max=1, help=f"{meaning} From 0 to 1. The default is the bundle's.")
 
 
 @app.command()
@@ -46,7 +52,7 @@ def train(
         options = choose_options(registry.task(task).module("options").PRESETS, preset, changes or ())
     recipe = Recipe(out.resolve(), tag, credit, caveat, options, seed, settings.worker.device)
     training = registry.task(task).module("training")
-    _print_bundle(training.train(recipe, *_labelled(task, data)))
+    _print_bundle(training.train(recipe, *_labelled(task, data, registry.task(task).restores)))
     print(f"Its checkpoints, in {recipe.checkpoint_dir}, can be deleted.")
 
 
@@ -79,7 +85,7 @@ def evaluate(
         evaluate_drafts(reader, held_to, data, splits, meteor, json)
         return
     manifest = reader.manifest
-    examples, load = _labelled(manifest.task, data, manifest.labels)
+    examples, load = _labelled(manifest.task, data, manifest.preprocessing.restores, manifest.labels)
     if not (parts := by_source(examples, *splits)):
         raise SettingsError(f"no image is in the {split} split")
     measured = []
@@ -94,7 +100,7 @@ def evaluate(
                 about = {"data": example.source, "image": example.image, "classes": example.classes}
                 print_json(about | {"declined": verdict.refusal, "scores": named}, lines)
             figures = evaluation.figures(manifest.labels)
-            (print_json(figures.model_dump()) if json else _print_figures(manifest, figures))
+            (print_json(figures.model_dump()) if json else print_figures(manifest, figures))
             measured.append((evaluation, figures))
         if html:
             page.write(evaluation_page(reader, measured))
@@ -109,52 +115,57 @@ def calibrate(
     sensitivity: Annotated[
         float | None, typer.Option(min=0.01, max=1, help="For a one-finding model. The default is the bundle's.")
     ] = None,
+    normal_flagged: Annotated[Share, _share("For chest: the most of the normal films that may get a flag.")] = None,
+    normal_listed: Annotated[Share, _share("For chest: the same, for a flag or a borderline finding.")] = None,
+    flags_right: Annotated[Share, _share("For chest: a finding that is right less often is only borderline.")] = None,
     device: Device = None,
 ) -> None:
     """Make a bundle with the same weights, and with thresholds and figures from your own images."""
     check_new(out, tag)
     reader = load_reader(model, device)
     manifest = reader.manifest
-    if sensitivity and manifest.thresholds.sensitivity is None:
-        raise SettingsError(f"{manifest.task} has many findings, whose thresholds share a budget of false flags")
+    aims = {"normal_flagged": normal_flagged, "normal_listed": normal_listed, "flags_right": flags_right}
+    aim = _aim(manifest, sensitivity, {name: share for name, share in aims.items() if share is not None})
 
     from models import calibration
 
-    examples, load = _labelled(manifest.task, data, manifest.labels)
-    _print_bundle(
-        calibration.calibrate(reader, examples, load, out, tag, sensitivity or manifest.thresholds.sensitivity)
-    )
+    examples, load = _labelled(manifest.task, data, manifest.preprocessing.restores, manifest.labels)
+    _print_bundle(calibration.calibrate(reader, examples, load, out, tag, aim))
 
 
-def _labelled(name: str, data: list[Path], labels: Sequence[Label] = ()) -> tuple[list["Example"], "Loader"]:
+def _aim(manifest: Manifest, sensitivity: float | None, aims: dict[str, float]) -> float | Aims:
+    """What the user asks for, and the bundle's own aim in all else."""
+    if (own := manifest.thresholds.sensitivity) is not None:
+        if aims:
+            raise SettingsError(f"the threshold of {manifest.task} is chosen for a sensitivity: use --sensitivity")
+        return sensitivity or own
+    if sensitivity:
+        raise SettingsError(f"{manifest.task} has many findings, whose thresholds share a budget: use --normal-flagged")
+    chosen = (manifest.thresholds.aims or Aims()).model_copy(update=aims)
+    if chosen.normal_listed < chosen.normal_flagged:
+        raise SettingsError(f"--normal-listed is {chosen.normal_listed}, and cannot be under --normal-flagged")
+    return chosen
+
+
+def _labelled(
+    name: str, data: list[Path], restored: bool, labels: Sequence[Label] = ()
+) -> tuple[list["Example"], "Loader"]:
     from models.data.sources import read_examples
     from worker.pictures import load_picture, patient_of
 
     task = registry.task(name)
+    load = partial(load_picture, colour=task.colour, restored=restored)
     if task.classifier:
-        return task.module("studies").read_studies(data, patient_of), partial(load_picture, colour=task.colour)
+        return task.module("studies").read_studies(data, patient_of), load
     vocabulary = task.module("labels").VOCABULARY | {label.name: label.name for label in labels}
-    return read_examples(data, vocabulary, patient_of), partial(load_picture, colour=task.colour)
+    return read_examples(data, vocabulary, patient_of), load
 
 
 def _print_bundle(bundle: Bundle) -> None:
     if isinstance(manifest := bundle.manifest, Manifest):
         for figures in manifest.figures:
-            _print_figures(manifest, figures)
+            print_figures(manifest, figures)
     else:
         for draft_figures in manifest.figures:
             print_draft_figures(manifest.name, draft_figures)
     print(f"Wrote {bundle.manifest.name} to {bundle.folder}.")
-
-
-def _print_figures(manifest: Manifest, figures: Figures) -> None:
-    print(f"{manifest.name} on {figures.images} {figures.split} images of {figures.data}, with 95% intervals")
-    rows = []
-    for label, got in zip(manifest.labels, figures.labels.values(), strict=True):
-        threshold = "not assessed" if label.threshold is None else label.threshold
-        rows.append((label.name, got.positives, got.auc, threshold, got.sensitivity, got.specificity))
-    print_table(("finding", "positives", "AUC", "threshold", "sensitivity", "specificity"), rows)
-    print(f"Mean AUC {figures.mean_auc}. The check of the pixels would decline {figures.declined} of these images.")
-    if figures.flags_without_finding is not None:
-        print(f"An image with no finding gets {figures.flags_without_finding:.2f} flags on average.")
-    print()

@@ -10,6 +10,7 @@ from dicom_node.recordings import is_recording
 from dicom_node.slides.levels import is_slide
 from models import lanes, registry
 from models.reader import Reader
+from worker.reading.copies import without_copies
 from worker.reading.outcomes import ImageReading
 from worker.reading.recordings import read_recording
 from worker.reading.slides import read_slides
@@ -32,11 +33,12 @@ def read_images(reader: Reader, images: Sequence[tuple[Header, Path]]) -> list[I
                 readings[path] = read_recording(reader, header, path)
     mapped: list[tuple[float, Path]] = []
     stills = [path for path in headers if path not in readings]
-    for path, reading in lanes.in_order(lambda path: (path, read_still(reader, headers[path], path)), stills):
+    read = lanes.in_order(lambda path: read_still(reader, headers[path], path, alone=len(stills) == 1), stills)
+    for path, reading in zip(stills, read, strict=True):
         readings[path] = reading
         if maps := reading.result.maps:
             heapq.heappush(mapped, (maps[0].finding.score, path))
         if len(mapped) > MAX_MAPPED:
             lowest = readings[dropped := heapq.heappop(mapped)[1]]
             readings[dropped] = replace(lowest, result=replace(lowest.result, maps=()))
-    return [readings[path] for _, path in images]
+    return without_copies([readings[path] for _, path in images])

@@ -9,6 +9,7 @@ from pathlib import Path
 from torch import Tensor
 
 from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.films.restoring import restore
 from dicom_node.header import Header
 from dicom_node.pixels import decode
 from dicom_node.results.report import Algorithm, Concept, ImageResult, Report
@@ -20,7 +21,7 @@ _LATERAL = ("LL", "RL", "LAT", "LATERAL")
 
 
 def drafted(
-    drafter: Drafter, classified: Report, images: Sequence[tuple[Header, Path]]
+    drafter: Drafter, classified: Report, images: Sequence[tuple[Header, Path]], restored: bool
 ) -> tuple[Report, dict[str, object]]:
     """With what it takes to check the draft later. It sees the frontal with the most flags, and is held to all."""
     report = replace(classified, algorithm=_algorithm(drafter), classifier=classified.algorithm)
@@ -28,22 +29,26 @@ def drafted(
         return report, {}
     read = (index for index, result in enumerate(report.images) if result.status == "done")
     frontal = max(read, key=lambda index: _weight(report.images[index]))
-    grid, lateral_sha256 = _see(drafter, images, frontal)
+    grid, lateral_sha256 = _see(drafter, images, frontal, restored)
     seen: dict[str, object] = {"frontal": frontal, "lateral_sha256": lateral_sha256}
     try:
-        draft = drafter.draft(grid, {finding.label: finding.flagged for finding in report.findings})
+        draft = drafter.draft(grid, {one.label: None if one.borderline else one.flagged for one in report.findings})
     except NoDraftError as error:
         return replace(report, no_draft=str(error)), seen
     return replace(report, draft=draft), seen | {"draft_score": drafter.score(grid, draft)}
 
 
-def score_again(drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, draft: str) -> float:
-    return drafter.score(_see(drafter, images, frontal)[0], draft)
+def score_again(
+    drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, draft: str, restored: bool
+) -> float:
+    return drafter.score(_see(drafter, images, frontal, restored)[0], draft)
 
 
-def _see(drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int) -> tuple[Tensor, str | None]:
-    lateral = _lateral(images) if drafter.manifest.views > 1 else None
-    grid = drafter.see(_picture(images[frontal][1]), lateral)
+def _see(
+    drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, restored: bool
+) -> tuple[Tensor, str | None]:
+    lateral = _lateral(images, restored) if drafter.manifest.views > 1 else None
+    grid = drafter.see(_picture(images[frontal][1], restored), lateral)
     if lateral is None:
         return grid, None
     return grid, hashlib.sha256(prepare(lateral, drafter.manifest.preprocessing).tobytes()).hexdigest()
@@ -54,18 +59,18 @@ def _weight(image: ImageResult) -> tuple[int, list[float]]:
     return sum(bool(finding.flagged) for finding in image.findings), [finding.score for finding in image.findings]
 
 
-def _lateral(images: Sequence[tuple[Header, Path]]) -> Picture | None:
+def _lateral(images: Sequence[tuple[Header, Path]], restored: bool) -> Picture | None:
     """Only a header can vouch for one: the check of the pixels knows frontals alone."""
     for header, path in sorted(images, key=lambda image: image[0].sop_instance_uid):
         if header.text("ViewPosition").upper() in _LATERAL and not header.for_processing:
             with suppress(UnreadableError, UnsupportedError):
-                return _picture(path)
+                return _picture(path, restored)
     return None
 
 
-def _picture(path: Path) -> Picture:
+def _picture(path: Path, restored: bool) -> Picture:
     with path.open("rb") as stream:
-        return decode(stream).picture
+        return (next(restore(stream)) if restored else decode(stream)).picture
 
 
 def _algorithm(drafter: Drafter) -> Algorithm:

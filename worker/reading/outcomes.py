@@ -4,11 +4,23 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.films.age import age_in_years
+from dicom_node.films.views import stated_views
 from dicom_node.header import Header
 from dicom_node.results.report import Concept, Finding, ImageResult
 from models import registry
-from models.manifest import Manifest
+from models.manifest import Label, Manifest
+
+Places = dict[str, dict[str, Any]]
+"""For each flagged finding that has a place, its `regions` and its `side`, as the audit record holds them."""
+
+
+class OtherViewError(UnsupportedError):
+    """The header names a view that the model does not read. Beside a frontal, that is no loss."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +28,8 @@ class ImageReading:
     result: ImageResult
     details: dict[str, Any] = field(default_factory=dict)
     """How the pixels were prepared and judged."""
+    structure: NDArray[np.float32] | None = field(default=None, compare=False)
+    """Of a film that was read beside others: what its copies share with it."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -30,36 +44,76 @@ class ImageReading:
 
 
 def unread(header: Header, cause: UnreadableError | UnsupportedError) -> ImageReading:
-    return ImageReading(ImageResult(header, "failed" if isinstance(cause, UnreadableError) else "declined", str(cause)))
+    result = ImageResult(header, "failed" if isinstance(cause, UnreadableError) else "declined", str(cause))
+    return ImageReading(result, {"companion": True} if isinstance(cause, OtherViewError) else {})
 
 
 def check_header(header: Header, manifest: Manifest) -> None:
     """What the header can rule out. It can never rule an image in: the pixels decide that."""
-    minimum_age = manifest.suitability.minimum_age
+    limits = manifest.suitability
     if header.for_processing:
         raise UnsupportedError("it is a raw FOR PROCESSING image, and the model reads images for presentation")
-    if (view := header.text("ViewPosition").upper()) in manifest.suitability.excluded_views:
-        raise UnsupportedError(f"its view is {view}, and the model reads {manifest.suitability.subject}")
-    if header.age_years is not None and header.age_years < minimum_age:
-        raise UnsupportedError(f"the patient is under {minimum_age}, and the model is for adults")
+    if manifest.preprocessing.restores:
+        views, age = stated_views(header), age_in_years(header)
+    else:  # A stored result replays with the check that it had.
+        views, age = [header.text("ViewPosition").upper()], header.age_years
+    if view := next((view for view in views if view in limits.excluded_views), None):
+        raise OtherViewError(f"its view is {view}, and the model reads {limits.subject}")
+    if age is not None and age < limits.minimum_age:
+        raise UnsupportedError(f"the patient is under {limits.minimum_age}, and the model is for adults")
 
 
-def findings(manifest: Manifest, scores: Sequence[float], small: bool = False) -> list[Finding]:
+def findings(
+    manifest: Manifest, scores: Sequence[float], small: bool = False, places: Places | None = None
+) -> list[Finding]:
     """An image that is `small`, with fewer pixels than the network takes, is not what the figures were measured on."""
-    frames = registry.task(manifest.task).recordings
-    listed, cases = [], "single fields" if manifest.scale else "single frames" if frames else "cases"
+    listed = []
     for label, score in zip(manifest.labels, scores, strict=True):
-        measured = manifest.figures[0].labels.get(label.name)
-        performance = "not assessed" if label.threshold is None else "sensitivity not measured"
-        if label.unvalidated:
-            performance = "sensitivity and specificity unknown"
-        elif small and label.threshold is not None:
-            performance = "sensitivity unknown, and may be far lower, on an image of so few pixels"
-        elif measured and measured.sensitivity and measured.specificity:
-            performance = (
-                f"sensitivity {measured.sensitivity.value:.0%} of {measured.positives} "
-                f"{cases}, specificity {measured.specificity.value:.0%}"
-            )
-        concept = Concept(label.code, label.meaning, label.scheme)
-        listed.append(Finding(label.name, concept, score, label.threshold, performance, label.unvalidated))
+        place = (places or {}).get(label.name, {})
+        finding = Finding(
+            label.name,
+            Concept(label.code, label.meaning, label.scheme),
+            score,
+            label.threshold,
+            _performance(manifest, label, small),
+            label.unvalidated,
+            borderline_threshold=label.borderline_threshold,
+            regions=tuple(map(tuple, place.get("regions", ()))),
+            side=place.get("side"),
+        )
+        listed.append(finding)
     return listed
+
+
+def _performance(manifest: Manifest, label: Label, small: bool) -> str:
+    if label.unvalidated:
+        return "sensitivity and specificity unknown"
+    if label.threshold is None:
+        return "not assessed"
+    if label.borderline_only:
+        return "never flagged, as such flags were too rare or too often wrong"
+    return "; ".join(filter(None, [_precision(manifest, label), _sensitivity(manifest, label, small)]))
+
+
+def _precision(manifest: Manifest, label: Label) -> str | None:
+    """Over all the bundle's test sets, since one alone has few flags of a finding."""
+    tests = [figures for figures in manifest.figures if figures.split == manifest.figures[0].split]
+    measured = [figures.labels[label.name] for figures in tests if label.name in figures.labels]
+    if not (flags := sum(one.flags for one in measured)):
+        return None
+    right = sum(one.right_flags for one in measured)
+    return f"{right / flags:.0%} of such flags were right, {right} of {flags}"
+
+
+def _sensitivity(manifest: Manifest, label: Label, small: bool) -> str:
+    if small:
+        return "sensitivity unknown, and may be far lower, on an image of so few pixels"
+    measured = manifest.figures[0].labels.get(label.name)
+    if not (measured and measured.sensitivity and measured.specificity):
+        return "sensitivity not measured"
+    frames = registry.task(manifest.task).recordings
+    cases = "single fields" if manifest.scale else "single frames" if frames else "cases"
+    return (
+        f"sensitivity {measured.sensitivity.value:.0%} of {measured.positives} {cases}, "
+        f"specificity {measured.specificity.value:.0%}"
+    )

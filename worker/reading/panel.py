@@ -41,11 +41,16 @@ class Panel:
         reader.heat_maps = heat_maps and not drafter
         return cls(reader, drafter and drafter.at(precision))
 
+    @property
+    def restores(self) -> bool:
+        """Whether films are put upright. A draft must be able to open each one that its classifier read."""
+        return any(model.manifest.preprocessing.restores for model in (self.reader, self.drafter) if model)
+
     def sum_up(self, readings: Sequence[ImageReading], images: Sequence[tuple[Header, Path]]) -> StudyReading:
         report = reports.report_of(self.reader, readings)
-        fingerprint = reports.fingerprint(readings, self.reader.manifest)
+        fingerprint = reports.fingerprint(readings)
         if self.drafter is None:
             return StudyReading(report, readings, fingerprint)
         with timed("draft"):
-            report, drafting = drafted(self.drafter, report, images)
+            report, drafting = drafted(self.drafter, report, images, self.restores)
         return StudyReading(report, readings, digest([fingerprint, drafting.get("lateral_sha256")]), drafting)

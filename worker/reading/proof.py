@@ -23,10 +23,12 @@ _SOFTWARE = {"python": platform.python_version()} | {
 def proof_of(panel: Panel, reading: StudyReading, inputs: Sequence[str]) -> Proof:
     reader = panel.reader
     drafted = {"classifier": _identity(reader.bundle), "draft": reading.report.draft, **reading.drafting}
+    lower = {one.name: one.borderline_threshold for one in reader.manifest.labels if one.borderline_threshold}
     proof = {
         **_identity((panel.drafter or reader).bundle),
         **(drafted if panel.drafter else {}),
         "thresholds": {label.name: label.threshold for label in reader.manifest.labels},
+        **({"borderline_thresholds": lower} if lower else {}),
         "software": _SOFTWARE,
         "device": reader.device_name,
         "precision": reader.precision,
@@ -40,8 +42,9 @@ def readings_in(proof: Proof, manifest: Manifest, headers: Sequence[Header]) -> 
     readings = []
     for header, image in zip(headers, proof["images"], strict=True):
         scores = image["scores"] and [image["scores"][label.name] for label in manifest.labels]
-        found = findings(manifest, scores, image["small"]) if scores else ()
-        readings.append(ImageReading(ImageResult(header, image["status"], image["reason"], found), image))
+        found = findings(manifest, scores, image["small"], image.get("places")) if scores else ()
+        result = ImageResult(header, image["status"], image["reason"], found, mirrored=image.get("mirrored", False))
+        readings.append(ImageReading(result, image))
     return readings
 
 

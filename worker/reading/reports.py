@@ -7,14 +7,15 @@ from dicom_node.results.captures import captures
 from dicom_node.results.coded import coded_document
 from dicom_node.results.document import Document
 from dicom_node.results.key_objects import key_images
-from dicom_node.results.report import Algorithm, Concept, Report
+from dicom_node.results.report import Algorithm, Concept, Finding, Report
 from dicom_node.results.text import text_document
 from models import registry
-from models.manifest import Manifest
 from models.reader import Reader
 from worker import VERSION
 from worker.ledger.audit import digest
 from worker.reading.outcomes import ImageReading
+
+_KEYS = ("label", "score", "threshold", "flagged", "borderline", "side")
 
 
 def report_of(reader: Reader, readings: Sequence[ImageReading]) -> Report:
@@ -24,6 +25,11 @@ def report_of(reader: Reader, readings: Sequence[ImageReading]) -> Report:
         f"{'mean ' * (len(figures.labels) > 1)}AUC with 95% interval {figures.mean_auc}. "
         "Performance on other images may be lower. Scores are not probabilities."
     )
+    if (films := figures.films) and films.normal_flagged and films.abnormal_flagged:
+        performance += (
+            f" On those images, {films.normal_flagged.value:.0%} of those with no finding and "
+            f"{films.abnormal_flagged.value:.0%} of the others got a flag."
+        )
     if scale := manifest.scale:
         performance += (
             f" The model reads fields {scale.field_microns:.0f} microns wide{' (an assumed scale)' * scale.assumed}."
@@ -46,7 +52,7 @@ def documents_of(report: Report) -> list[Document]:
     return [text_document(report), *captures(report), *filter(None, [keys]), coded_document(report)]
 
 
-def fingerprint(readings: Sequence[ImageReading], manifest: Manifest) -> str:
+def fingerprint(readings: Sequence[ImageReading]) -> str:
     """A digest of what was read and what could not be, however it was encoded.
 
     An image that the model is not meant for, such as a lateral, does not count beside one that was read.
@@ -55,26 +61,30 @@ def fingerprint(readings: Sequence[ImageReading], manifest: Manifest) -> str:
     unread = {
         f"{reading.result.header.sop_instance_uid} {reading.result.status}"
         for reading in readings
-        if reading.result.status != "done" and not (read and _is_companion(reading, manifest))
+        if reading.result.status != "done" and not (read and _is_companion(reading))
     }
     return digest(sorted(read | unread))
 
 
-def _is_companion(reading: ImageReading, manifest: Manifest) -> bool:
+def _is_companion(reading: ImageReading) -> bool:
     """Whether an image was declined as another view, copy or level of what the model reads."""
     header = reading.result.header
     if reading.result.status != "declined":
         return False
     if "companion" in reading.details:  # Whatever declined it knows best.
         return bool(reading.details["companion"])
-    other_view = header.text("ViewPosition").upper() in manifest.suitability.excluded_views
     unseen_copy = "DERIVED" in header.text("ImageType").upper() and "input_sha256" not in reading.details
-    return other_view or unseen_copy or header.for_processing
+    return unseen_copy or header.for_processing
 
 
 def findings_as_json(report: Report) -> list[dict[str, Any]]:
-    return [
-        {"label": finding.label, "score": finding.score, "threshold": finding.threshold, "flagged": finding.flagged}
-        | ({"unvalidated": True} if finding.unvalidated else {})
-        for finding in report.findings
-    ]
+    return [_as_json(finding, report) for finding in report.findings]
+
+
+def _as_json(finding: Finding, report: Report) -> dict[str, Any]:
+    said: dict[str, Any] = {name: getattr(finding, name) for name in _KEYS}
+    said["regions"] = [list(region) for region in finding.regions]
+    if finding.regions:
+        image = next(image for image in report.images if finding in image.findings)
+        said["sop_instance_uid"] = image.header.sop_instance_uid
+    return said | ({"unvalidated": True} if finding.unvalidated else {})

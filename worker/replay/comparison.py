@@ -78,6 +78,10 @@ def _of_image(old: Json, new: Json, tolerance: float) -> Iterator[Difference]:
         yield Difference(f"{name} is scored for other findings", False)
     if old.get("input_sha256") != new.get("input_sha256"):
         yield Difference(f"{name} does not give the network exactly the same input", True)
+    for label in old.get("places", {}).keys() & new.get("places", {}).keys():
+        sides = {image["places"][label]["side"] for image in (old, new)}
+        if len(sides) > 1:  # Rounding can decide whether a side is named, but not which.
+            yield Difference(f"{name} does not have the same side for {label}", None in sides)
     (old_counts, old_places), (new_counts, new_places) = _coverage(old), _coverage(new)
     slack = math.ceil(tolerance * max(old_counts.values(), default=0))
     for what in old_counts | new_counts:

@@ -97,5 +97,5 @@ def _read(panel: Panel, images: Sequence[tuple[Header, Path]], stored: Proof | N
     readings = read_images(panel.reader, images)
     if panel.drafter is None or stored is None:
         return panel.sum_up(readings, images)
-    score = stored["draft"] and score_again(panel.drafter, images, stored["frontal"], stored["draft"])
+    score = stored["draft"] and score_again(panel.drafter, images, stored["frontal"], stored["draft"], panel.restores)
     return replace(Panel(panel.reader, None).sum_up(readings, images), drafting={"draft_score": score})
