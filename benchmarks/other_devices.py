@@ -1,4 +1,4 @@
-"""A bundle on altered copies of a split: what the check of the pixels declines, and what becomes of the AUC.
+"""A bundle on altered copies of a split: what the suitability check declines, and what becomes of the AUC.
 
 python -m benchmarks.other_devices skin.isic ../shared/data/isic2016.zip test
 """

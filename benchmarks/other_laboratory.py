@@ -44,7 +44,7 @@ def main(model: str, source: str) -> None:
     print_table(("tissue", "tiles", "over the threshold", "pass the check", "pass and are flagged"), rows)
     tumour, mucosa = parts["tumour"], parts["mucosa"]
     both = Evaluation([*tumour.examples, *mucosa.examples], [*tumour.verdicts, *mucosa.verdicts])
-    print(f"Tumour against mucosa, with the check of the pixels off: AUC {both.figures(labels).mean_auc}")
+    print(f"Tumour against mucosa, with the suitability check off: AUC {both.figures(labels).mean_auc}")
 
 
 if __name__ == "__main__":

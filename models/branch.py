@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 
 class Branch(nn.Module):
-    """Called on images, it gives its outputs and a feature map of `width` channels for the check of the pixels."""
+    """Called on images, it gives its outputs and a feature map of `width` channels for the suitability check."""
 
     width: int
     queries: nn.Module | None

@@ -42,7 +42,7 @@ class Evaluation:
     def without_declined(self) -> "Evaluation":
         if not any(read := [verdict.refusal is None for verdict in self.verdicts]):
             first = f"{self.examples[0].image}: {self.verdicts[0].refusal}"
-            raise ModelError(f"the check of the pixels declines every image, such as {first}")
+            raise ModelError(f"the suitability check declines every image, such as {first}")
         return Evaluation(list(compress(self.examples, read)), list(compress(self.verdicts, read)))
 
     def with_thresholds(self, labels: Sequence[Label], aim: float | Aims) -> tuple[Label, ...]:

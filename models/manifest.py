@@ -150,7 +150,7 @@ class Figures(Record):
     split: str
     images: int
     declined: int
-    """How many the check of the pixels would turn away. The other figures include them."""
+    """How many the suitability check would turn away. The other figures include them."""
     with_finding: int
     declined_with_finding: int
     mean_auc: Estimate

@@ -1,4 +1,4 @@
-"""The check of the pixels: is this the kind of image that the bundle was trained on?"""
+"""The suitability check: is this the kind of image that the bundle was trained on?"""
 
 from collections.abc import Sequence
 

@@ -35,7 +35,7 @@ class Screening:
     """Frames x labels, with NaN for a frame that was not read."""
     skipped: Counter[str] = field(default_factory=Counter)
     familiar: int = 0
-    """The frames that passed the check of the pixels."""
+    """The frames that passed the suitability check."""
     input_sha256: str = ""
 
     @classmethod

@@ -76,7 +76,7 @@ class Lessons:
 
     @torch.no_grad()
     def finish(self, read_share: float = Limit.share, unsuitable: Sequence[Traversable] = ()) -> Bundle:
-        log.info("fitting the check of the pixels")
+        log.info("fitting the suitability check")
         sample = self.splits.train[:: len(self.splits.train) // MAX_FITTED + 1]
         varied, distance = self.batches(sample, np.random.default_rng(self.recipe.seed)), self.served.distance
         distance.fit(torch.cat([self.served.layouts(batch) for batch in varied]))

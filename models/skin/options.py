@@ -12,7 +12,7 @@ class Options(CommonOptions):
     adapters: bool = True
     """If not, every weight is trained."""
     unsuitable: DirectoryPath | None = None
-    """A folder of images that the check of the pixels must decline, though they look much like skin."""
+    """A folder of images that the suitability check must decline, though they look much like skin."""
 
 
 _SHIPPED = Options(network="vit", side=224, epochs=8, learning_rate=4e-4, batch=16, sensitivity=0.9)

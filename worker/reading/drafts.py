@@ -60,7 +60,7 @@ def _weight(image: ImageResult) -> tuple[int, list[float]]:
 
 
 def _lateral(images: Sequence[tuple[Header, Path]], restored: bool) -> Picture | None:
-    """Only a header can vouch for one: the check of the pixels knows frontals alone."""
+    """Only a header can vouch for one: the suitability check knows frontals alone."""
     for header, path in sorted(images, key=lambda image: image[0].sop_instance_uid):
         if header.text("ViewPosition").upper() in _LATERAL and not header.for_processing:
             with suppress(UnreadableError, UnsupportedError):
