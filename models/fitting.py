@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from models import checkpoints
 from models.adapters import trained_tensors
 from models.data.examples import Example
-from models.precision import native
+from models.precision import mixed_precision
 
 log = logging.getLogger(__name__)
 
@@ -104,14 +104,13 @@ class Fitter:
         rng = np.random.default_rng([self.seed, epoch, len(train)])
         torch.manual_seed(int(rng.integers(2**31)))
         device = next(self.network.parameters()).device
-        mixed = native(device, "bfloat16")
         self.network.train()
         batches = np.array_split(rng.permutation(len(train)), math.ceil(len(train) / schedule.batch))
         total, reported = 0.0, time.monotonic()
         for step, indices in enumerate(batches):
             for group in optimiser.param_groups:
                 group["lr"] = group["factor"] * schedule.rate((epoch + (step + 0.5) / len(batches)) / schedule.epochs)
-            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+            with mixed_precision(device):
                 value = loss([train[index] for index in indices], rng)
             optimiser.zero_grad()
             value.backward()

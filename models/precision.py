@@ -22,6 +22,11 @@ def native(device: torch.device, precision: str) -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in features)
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For training: bfloat16 where the device has it."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=native(device, "bfloat16"))
+
+
 def granted(device: torch.device, precision: str) -> str:
     wanted = "bfloat16" if precision == "auto" else precision
     return wanted if native(device, wanted) else "float32"

@@ -21,7 +21,7 @@ from models.chest.serving import Served
 from models.data.examples import Example, Loader, by_source
 from models.manifest import Preprocessing
 from models.networks import as_batch
-from models.precision import native
+from models.precision import mixed_precision
 from models.preprocessing import Picture, frame_of
 
 _FRONTALS = 1000
@@ -61,7 +61,7 @@ def fit_check(
 
     @torch.no_grad()
     def layouts_of(films: Tensor) -> Tensor:
-        with torch.autocast(device.type, torch.bfloat16, enabled=native(device, "bfloat16")):
+        with mixed_precision(device):
             return served.network.layouts(films.to(device)).float()
 
     # The random changes are made here and not in the lanes, so that they come in the order of the seed.

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from models import lanes
 from models.chest.augmentation import inside_boxes, standardised, varied
 from models.chest.features import Features
 from models.chest.film_cache import COPIES, FilmCache
@@ -17,8 +18,9 @@ from models.chest.network import ChestNetwork
 from models.chest.options import Options
 from models.data.examples import Example, truth
 from models.fitting import Fitter, Schedule
+from models.precision import mixed_precision
 
-_BATCH = 32
+_BATCH = 8
 _TEACHERS_SHARE = 0.7
 """Of each target. The rest is the film's label."""
 
@@ -66,14 +68,16 @@ class StageOne:
 
         fitter.fit(name, schedule, train, loss, lambda: self.features(val, detail_side).mean_auc(self.network))
 
-    @torch.no_grad()
     def features(self, examples: Sequence[Example], detail_side: int | None = None) -> Features:
-        """Of unaltered films."""
-        branches = []
-        for start in range(0, len(examples), _BATCH):
+        """Of unaltered films, in the precision that they were learned in."""
+
+        def branches(start: int) -> Tensor:
             films = standardised(self.cache.films(examples[start : start + _BATCH], self.device))
-            branches.append(self.network.features(films, detail_side).branches)
-        return Features(torch.cat(branches), truth(examples, NODES))
+            with torch.no_grad(), mixed_precision(self.device):
+                return self.network.features(films, detail_side).branches.float()
+
+        batches = lanes.in_order(branches, range(0, len(examples), _BATCH))
+        return Features(torch.cat(list(batches)), truth(examples, NODES))
 
     def prior(self, examples: Sequence[Example]) -> Tensor:
         """The logit of each node's share of the films."""

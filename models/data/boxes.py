@@ -1,5 +1,6 @@
 """Boxes around findings: `boxes.csv` beside a source's images, or the table that NIH publishes."""
 
+import re
 from collections import defaultdict
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
@@ -30,10 +31,12 @@ def read_boxes(root: Traversable, vocabulary: Vocabulary) -> dict[str, list[Box]
 
 
 def _box(where: str, label: str, numbers: list[str]) -> Box:
-    try:
-        left, top, width, height = (float(number.replace(",", ".")) for number in numbers)
-    except ValueError as error:
-        raise ModelError(f"{where}: a box is four numbers of pixels: left, top, width and height") from error
+    for number in numbers:
+        if not re.fullmatch(r"-?\d+([.,]\d*)?", number):
+            raise ModelError(f"{where}: a box is four numbers of pixels, and {number!r} is none")
+        if re.fullmatch(r"[1-9][.,]\d{3}", number):
+            raise ModelError(f"{where}: {number} could have decimals or thousands: write it as a whole number")
+    left, top, width, height = (float(number.replace(",", ".")) for number in numbers)
     if not (width > 0 and height > 0):
         raise ModelError(f"{where}: the box has no area")
     return Box(label, left, top, left + width, top + height)

@@ -82,7 +82,8 @@ def test_boxes_as_they_are_saved(tmp_path, name, text):
     ("row", "message"),
     [
         ("a.png,Lump,1,2,3,4", "unknown label 'Lump'"),
-        ("a.png,Mass,1,2,3,x", "four numbers"),
+        ("a.png,Mass,1,2,3,nan", "four numbers"),
+        ("a.png,Mass,1.086,2,3,4", "decimals or thousands"),
         ("a,Mass,1,2,0,4", "area"),
     ],
 )

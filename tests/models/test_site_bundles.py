@@ -16,7 +16,7 @@ from models.errors import ModelError
 from models.recipe import choose_options
 from models.transformer import DINOV2
 from tests.support.commands import json_lines, wetread
-from tests.support.data import fields
+from tests.support.data import examples, fields
 from tests.support.films import saved
 from tests.support.slides import micrograph
 
@@ -68,6 +68,30 @@ def test_calibrate_sets_thresholds_and_evaluate_shows_them(data, tmp_path, reade
     assert str(test.labels["carcinoma_or_high_grade"].f1) in re.sub("<small>", " ", html)
     assert html.count("<svg") == 2
     assert not re.search("<b>|<script|http|src=", html)
+
+
+def test_a_site_gives_its_own_aims_for_the_two_levels_of_chest(tmp_path, reader):
+    films = examples("chest", "chestxray14-384.zip", "train")
+    hearts = [one for one in films if "cardiomegaly" in one.labels][:18]
+    normal = [one for one in films if one.labels == {"no_finding"}][:34]
+    lines = ["image,labels,group,split"]
+    for kind, chosen in (("Cardiomegaly", hearts), ("No Finding", normal[:32]), ("Other", normal[32:])):
+        for number, example in enumerate(chosen):
+            (tmp_path / f"{kind}{number}.webp").write_bytes(example.file.read_bytes())
+            lines.append(f"{kind}{number}.webp,{kind},{kind}{number},{'val' if number % 8 else 'test'}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    run = wetread("calibrate", "chest", tmp_path, "--out", tmp_path / "ours", "--normal-flagged", 0.04)
+    assert run.returncode == 0, run.stderr
+    assert "flagged or borderline" in run.stdout
+    manifest = open_bundle(tmp_path / "ours").manifest
+    assert manifest.thresholds.aims == reader.manifest.thresholds.aims.model_copy(update={"normal_flagged": 0.04})
+    _, val = manifest.figures
+    assert (val.images, val.with_finding) == (44, 16)
+    assert val.films.normal_flagged.value <= 0.04 < val.films.normal_listed.value
+    assert [label.name for label in manifest.labels if label.threshold] == ["cardiomegaly"]
+    assert [label.placed for label in manifest.labels] == [label.placed for label in reader.manifest.labels]
+    refused = wetread("calibrate", "chest", tmp_path, "--out", tmp_path / "no", "--normal-flagged", 0.9)
+    assert (refused.returncode, "cannot be under" in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

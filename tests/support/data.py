@@ -13,7 +13,7 @@ from tests.support.films import encoded, film
 from tests.support.needs import shared_data
 
 SOURCES = {"chest": "chestxray14-384", "colon": "ebhi-seg", "capsule": "capsule", "skin": "isic2016"}
-"""The data set that each shipped classifier was measured on."""
+"""For each shipped classifier, lossy copies of the images that it was measured on."""
 
 
 @cache
