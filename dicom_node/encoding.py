@@ -1,5 +1,6 @@
 """Data sets as bytes. A sequence takes items that are already encoded, so what never changes is encoded once."""
 
+import struct
 import unicodedata
 from functools import lru_cache
 from io import BytesIO
@@ -10,9 +11,10 @@ from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.encaps import generate_fragments, itemize_fragment
 from pydicom.filebase import DicomBytesIO
-from pydicom.filereader import data_element_generator
+from pydicom.filereader import data_element_generator, read_dataset, read_preamble
 from pydicom.filewriter import write_data_element
 from pydicom.tag import Tag
+from pydicom.uid import ImplicitVRLittleEndian
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from dicom_node import IMPLEMENTATION_UID
@@ -78,6 +80,29 @@ def _item_in_ascii(item: bytes) -> bytes:
             elements.append(item[start : stream.tell()])
         start = stream.tell()
     return b"".join(elements)
+
+
+def as_implicit_vr(content: bytes) -> bytes:
+    """One of our own files in Implicit VR. Only the elements' headers change.
+
+    pydicom would decode every value, which is slow for a large SR and spoils a name in a misdeclared character set.
+    """
+    stream = BytesIO(content)
+    read_preamble(stream, force=False)
+    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    start = file_start(meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID, ImplicitVRLittleEndian)
+
+    @lru_cache(2048)
+    def converted(item: bytes) -> bytes:
+        parts = []
+        for element in data_element_generator(BytesIO(item), is_implicit_VR=False, is_little_endian=True):
+            value = element.value or b""
+            if element.VR == "SQ" and value:
+                value = b"".join(itemize_fragment(converted(inner)) for inner in generate_fragments(value))
+            parts += [struct.pack("<HHI", element.tag.group, element.tag.element, len(value)), value]
+        return b"".join(parts)
+
+    return start + converted(stream.read())
 
 
 def file_start(sop_class: str, sop_instance: str, syntax: str) -> bytes:

@@ -28,6 +28,14 @@ class RefusedError(Exception):
     """The other node is there, but did not take this object."""
 
 
+class InterruptedStoreError(RefusedError):
+    """The other node aborted, crashed or fell silent over this object. The next one needs a new connection."""
+
+
+class NoRoomError(RefusedError):
+    """The other node says that it is out of resources, which may be no fault of this object."""
+
+
 class UnsendableError(RefusedError):
     """Another try would end the same way."""
 

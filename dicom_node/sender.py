@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
 
-from pydicom import Dataset, dcmread
+from pydicom import dcmread
 from pynetdicom import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
-from dicom_node.errors import PeerError, RefusedError
-from dicom_node.header import INHERITED_TEXT
-from dicom_node.peers import Peer
+from dicom_node import deadlines
+from dicom_node.encoding import as_implicit_vr
+from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError
+from dicom_node.peers import Peer, limited
+
+DUPLICATE_INSTANCE = 0x0111
+"""PS3.7 annex C: the peer has the object already."""
+OUT_OF_RESOURCES = range(0xA700, 0xA800)
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Channel:
 
 
 def echo(peer: Peer, calling_ae: str) -> None:
-    with peer.associated(calling_ae, [Verification]) as association:
+    with peer.associated(calling_ae, [Verification]) as association, limited(association, deadlines.ANSWER_SECONDS):
         if not association.is_established or association.send_c_echo().get("Status") != 0:
             raise PeerError(f"{peer} did not answer C-ECHO with success")
 
@@ -40,20 +45,19 @@ def storing(peer: Peer, calling_ae: str, sop_classes: Collection[str]) -> Iterat
 
 
 def _store(association: Association, peer: Peer, content: bytes) -> str:
+    if not association.is_established:
+        raise PeerError(f"{peer} broke off the association")
+    dataset = dcmread(BytesIO(content))
+    context = next(one for one in association.accepted_contexts if one.abstract_syntax == dataset.SOPClassUID)
+    if context.transfer_syntax[0].is_implicit_VR:
+        dataset = dcmread(BytesIO(as_implicit_vr(content)))
+    association.dimse_timeout = association.network_timeout = seconds = deadlines.seconds_to_send(len(content))
     try:
-        status = association.send_c_store(_with_its_bytes(dcmread(BytesIO(content)))).Status
+        with limited(association, seconds):
+            status = association.send_c_store(dataset).Status
     except (RuntimeError, AttributeError) as error:  # Aborted before the request; no answer to it.
-        raise PeerError(f"{peer} broke off the association") from error
-    if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
-        raise RefusedError(f"{peer} answered with status 0x{status:04X}")
+        raise InterruptedStoreError(f"{peer} broke off the association, or did not answer in time") from error
+    if status != DUPLICATE_INSTANCE and code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
+        refusal = NoRoomError if status in OUT_OF_RESOURCES else RefusedError
+        raise refusal(f"{peer} answered with status 0x{status:04X}")
     return f"0x{status:04X}"
-
-
-def _with_its_bytes(dataset: Dataset) -> Dataset:
-    """For another transfer syntax pydicom would decode the patient's ID and name, which spoils a misdeclared one."""
-    for holder in (dataset, *dataset.get("IssuerOfPatientIDQualifiersSequence", ())):
-        for keyword in INHERITED_TEXT:
-            if keyword in holder:
-                stored = holder.get_item(keyword)
-                holder.add_new(keyword, stored.VR, stored.value)
-    return dataset

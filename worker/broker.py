@@ -1,6 +1,7 @@
 """Redis only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
 
 from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -25,7 +26,7 @@ def celery_app(settings: Settings) -> Celery:
     assert settings.broker_url is not None
     app = Celery("wetread")
     app.conf.update(
-        broker_url=settings.broker_url.get_secret_value(),
+        broker_url=_verifying(settings.broker_url.get_secret_value()),
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={
@@ -40,6 +41,15 @@ def celery_app(settings: Settings) -> Celery:
         task_ignore_result=True,
     )
     return app
+
+
+def _verifying(url: str) -> str:
+    """The URL, with the options by which TLS checks the server's certificate and name. kombu's default is not to."""
+    if not url.startswith("rediss://"):
+        return url
+    address, _, query = url.partition("?")
+    options = dict(parse_qsl(query)) | {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    return f"{address}?{urlencode(options)}"
 
 
 def check(settings: Settings) -> str:

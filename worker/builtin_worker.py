@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from worker.loops import repeat, stop_on_signal, time_limit
+from worker.loops import STOP_SECONDS, repeat, stop_on_signal, time_limit
 from worker.runner import Runner
 from worker.settings import Settings
 
@@ -10,7 +10,7 @@ from worker.settings import Settings
 def work(
     settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None], live: bool = True
 ) -> None:
-    stop = stop_on_signal()
+    stop = stop_on_signal(STOP_SECONDS)
     runner = Runner(settings, models, live, time_limit)
     runner.load(bundles)
     on_ready()

@@ -1,6 +1,5 @@
 """From a destination's settings to the way there: C-STORE, STOW-RS or a folder."""
 
-from base64 import b64encode
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -13,7 +12,7 @@ from dicom_node.peers import Peer
 from dicom_node.sender import Channel, storing
 from dicom_node.web import WebPeer
 from worker import durable
-from worker.settings.sections import Destination
+from worker.settings.sections import Destination, Tls
 
 
 def open_channel(
@@ -35,11 +34,8 @@ def peer_of(destination: Destination) -> Peer:
 
 def web_peer_of(destination: Destination) -> WebPeer:
     assert destination.url
-    authorization = f"Bearer {destination.token.get_secret_value()}" if destination.token else None
-    if destination.password:
-        pair = f"{destination.username}:{destination.password.get_secret_value()}"
-        authorization = f"Basic {b64encode(pair.encode()).decode()}"
-    return WebPeer(destination.url, authorization, _tls(destination))
+    tls = (destination.tls or Tls()).client() if destination.url.startswith("https://") else None
+    return WebPeer(destination.url, destination.authorization(), tls)
 
 
 def _tls(destination: Destination) -> SSLContext | None:

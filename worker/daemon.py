@@ -1,11 +1,13 @@
 """Everything but the models, in one process: listener, scheduler and a courier for each destination."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
+from dicom_node import deadlines
 from dicom_node.listener import Listener, Terms
 from worker import VERSION, durable
 from worker.custody import Custody
@@ -13,10 +15,10 @@ from worker.data_folder import DataFolder
 from worker.delivery import Courier
 from worker.errors import ServiceError
 from worker.intake import Intake
-from worker.ledger import audit
+from worker.ledger import audit, destinations
 from worker.ledger.database import Ledger
 from worker.logs import describe
-from worker.loops import repeating
+from worker.loops import repeat, repeating
 from worker.monitoring.endpoints import watching
 from worker.recall import recall_next
 from worker.router import Router
@@ -62,10 +64,10 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         loops.enter_context(repeating("sweeping", custody.sweep, _SWEEP_SECONDS))
         loops.enter_context(repeating("recall", lambda: recall_next(custody, settings), _RECALL_SECONDS))
-        for outlet in settings.outlets:
-            courier = Courier(ledger, folder, outlet, settings.listener.ae_title, 2 * settings.worker.lease_seconds)
-            loops.callback(_flush, courier)
-            loops.enter_context(repeating(f"delivery to {outlet.name}", courier.deliver))
+        title, claim_seconds = settings.listener.ae_title, 2 * settings.worker.lease_seconds
+        loops.enter_context(
+            _delivering([Courier(ledger, folder, one, title, claim_seconds) for one in settings.outlets])
+        )
         if settings.broker_url:
             from worker.broker import Waker, celery_app  # Celery's memory is spent only where it is used.
 
@@ -81,6 +83,7 @@ def _record_start(ledger: Ledger, folder: DataFolder, settings: Settings) -> str
     durable.write(folder.settings(digest), audit.canonical(public).encode())
     with ledger.write() as session:
         audit.record(session, "started", None, version=VERSION, settings_sha256=digest)
+        destinations.register(session, settings.addresses)
     return digest
 
 
@@ -100,11 +103,36 @@ def _terms(settings: Settings) -> Terms:
     )
 
 
-def _flush(courier: Courier) -> None:
-    """Send what the worker finished last. Whatever stays in the outbox goes after the next start."""
-    deadline = time.monotonic() + _DRAIN_SECONDS
+@contextmanager
+def _delivering(couriers: Sequence[Courier]) -> Iterator[None]:
+    """A thread for each courier. At the end they have a short while, side by side, to send what is ready."""
+    stop = threading.Event()
+    threads = [threading.Thread(target=_deliver, args=[courier, stop], daemon=True) for courier in couriers]
+    for thread in threads:
+        thread.start()
     try:
-        while courier.deliver() and time.monotonic() < deadline:
+        yield
+    finally:
+        stop.set()
+        _join(threads, _DRAIN_SECONDS)
+        for courier in couriers:
+            courier.close()
+        deadlines.cut_off_all()
+        _join(threads, 1)
+
+
+def _deliver(courier: Courier, stop: threading.Event) -> None:
+    """Until `stop`, and then what the worker finished last. Whatever stays in the outbox goes after the next start."""
+    name = f"delivery to {courier.destination.name}"
+    repeat(name, courier.deliver, stop)
+    try:
+        while courier.deliver():
             pass
     except Exception as error:
-        log.error("delivery to %s: %s", courier.destination.name, describe(error))
+        log.error("%s: %s", name, describe(error))
+
+
+def _join(threads: Sequence[threading.Thread], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))

@@ -4,12 +4,12 @@ import hashlib
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydicom.uid import UID
 from sqlalchemy.orm import Session, joinedload
 
-from dicom_node.errors import PeerError, RefusedError, UnsendableError
+from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError, UnsendableError
 from dicom_node.results.recasting import possible_classes, recast
 from dicom_node.sender import Channel
 from worker.channels import open_channel
@@ -22,6 +22,8 @@ from worker.settings.sections import Destination
 log = logging.getLogger(__name__)
 
 _BATCH = 50
+_PAUSE_SECONDS = 1
+"""After a kind of object has ended the connection twice running, so that a PACS that is ill gets no flood."""
 
 
 @dataclass
@@ -36,24 +38,26 @@ class Courier:
     """For so long no other courier takes an object that this one has begun to send."""
     _outages: int = 0
     _resume_at: float = 0
+    _closed: bool = False
+    _interrupting: set[str] = field(default_factory=set)
+    """The kinds of object whose last attempt ended the connection. They go last, so that they delay no other."""
     _answered: tuple[Delivery, str] | None = None
     """What was taken last. That is recorded in the transaction that claims the next."""
 
     def deliver(self) -> bool:
         """Send a batch of what is due. True if there may be more."""
-        if time.monotonic() < self._resume_at:
+        if self._closed or time.monotonic() < self._resume_at:
             return False
         with self.ledger.read() as session:
             if not outbox.any_pending(session):
                 return False
-            due = outbox.due(self.destination.name, _BATCH).options(joinedload(Delivery.result))
+            due = outbox.due(self.destination.name, _BATCH, self._interrupting).options(joinedload(Delivery.result))
             if not (batch := list(session.scalars(due))):
                 return False
         try:
             classes = {sop_class for delivery in batch for sop_class in self._classes(delivery)}
             with open_channel(self.destination, self.calling_ae, classes) as channel:
-                while batch:
-                    self._deliver_one(batch[0], channel)
+                while batch and not self._closed and self._deliver_one(batch[0], channel):
                     batch.pop(0)
         except (PeerError, OSError) as error:
             self._outages += 1
@@ -67,23 +71,46 @@ class Courier:
         self._outages = 0
         return True
 
+    def close(self) -> None:
+        """Begin no further object. Any thread may call this."""
+        self._closed = True
+
     def _classes(self, delivery: Delivery) -> list[str]:
         """The one in which it was last tried comes first, so that a retry is the same object."""
         possible = possible_classes(delivery.sop_class_uid, self.destination.sr_class)
         return sorted(possible, key=lambda sop_class: sop_class not in delivery.sent_as[-1:])
 
-    def _deliver_one(self, delivery: Delivery, channel: Channel) -> None:
+    def _deliver_one(self, delivery: Delivery, channel: Channel) -> bool:
+        """False if the batch ends here: a more urgent object has come, or the connection is gone."""
         try:
             if not (sop_class := next((one for one in self._classes(delivery) if one in channel.classes), None)):
                 raise UnsendableError(f"{self.destination.name} does not accept {UID(self._classes(delivery)[0]).name}")
             content = self._stored(delivery, sop_class)
             with self.ledger.write() as session:
                 self._record_answer(session)
+                if outbox.is_overtaken(session, delivery):
+                    return False
                 if not outbox.claim(session, delivery.id, sop_class, self.claim_seconds):
-                    return
+                    return True
             self._answered = delivery, channel.store(content)
+        except InterruptedStoreError as error:
+            self._refused(delivery, error)
+            if delivery.kind in self._interrupting:
+                self._resume_at = time.monotonic() + _PAUSE_SECONDS
+            self._interrupting.add(delivery.kind)
+            return False
         except RefusedError as error:
-            self._fail([delivery], str(error), park=isinstance(error, UnsendableError))
+            self._refused(delivery, error)
+        else:
+            self._interrupting.discard(delivery.kind)
+        return True
+
+    def _refused(self, delivery: Delivery, error: RefusedError) -> None:
+        park = isinstance(error, UnsendableError)
+        if not park:
+            with self.ledger.write() as session:
+                park = outbox.count_refusal(session, delivery.id, no_room=isinstance(error, NoRoomError))
+        self._fail([delivery], str(error), park)
 
     def _record_answer(self, session: Session) -> None:
         if self._answered:

@@ -1,8 +1,10 @@
 """Work that repeats until it is told to stop, and outlives its errors."""
 
 import logging
+import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,7 +14,10 @@ from worker.logs import describe
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.1
+STOP_SECONDS = 60
+"""SIGTERM ends the daemon within this time, whatever it is waiting for."""
 _AFTER_ERROR_SECONDS = 2
+_LAST_STEP_SECONDS = 5
 
 
 def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds: float = TICK_SECONDS) -> None:
@@ -38,7 +43,7 @@ def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds
 def repeating(
     name: str, step: Callable[[], object], seconds: float = TICK_SECONDS, wait_first: bool = False
 ) -> Iterator[None]:
-    """`repeat` in a thread for the length of a `with` block. Leaving waits for the step in progress."""
+    """`repeat` in a thread for the length of a `with` block. Leaving waits a while for the step in progress."""
     stop = threading.Event()
 
     def loop() -> None:
@@ -51,7 +56,7 @@ def repeating(
         yield
     finally:
         stop.set()
-        thread.join()
+        thread.join(_LAST_STEP_SECONDS)
 
 
 @contextmanager
@@ -64,10 +69,20 @@ def time_limit(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, *outer)
 
 
-def stop_on_signal() -> threading.Event:
-    """An event that SIGTERM and Ctrl-C set."""
+def stop_on_signal(within: float | None = None) -> threading.Event:
+    """An event that SIGTERM and Ctrl-C set. If the process is still there `within` seconds later, it is ended."""
     stop = threading.Event()
+
+    def begin_to_stop() -> None:
+        stop.set()
+        if within is not None:
+            time.sleep(within - 1)
+            log.error(
+                "not stopped after %.0f seconds: ending at once. Unfinished work goes on at the next start", within
+            )
+            os._exit(1)
+
     for number in (signal.SIGTERM, signal.SIGINT):
         # From another thread, since the interrupted one may hold the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        signal.signal(number, lambda *_: threading.Thread(target=begin_to_stop, daemon=True).start())
     return stop

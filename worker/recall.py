@@ -13,7 +13,7 @@ from dicom_node.results.key_objects import rejection_note
 from dicom_node.results.kinds import Kind
 from worker import durable
 from worker.custody import Custody, Files
-from worker.ledger import audit, outbox, results
+from worker.ledger import audit, destinations, outbox, results
 from worker.ledger.tables import Result
 from worker.settings import Settings
 
@@ -33,9 +33,11 @@ def recall_next(custody: Custody, settings: Settings) -> bool:
             cause, held = _WITHDRAWN, outbox.possibly_held(session, due)
         else:
             cause, held = _REPLACED, outbox.possibly_held(session, due, without=results.succeeded_kinds(successor))
+        in_use = [name for name in held if destinations.current_name(session, name)]
     try:
         source = Header.read(custody.folder.report(due.documents[0]["sha256"]))
-        takers = [name for name in held if Kind.REJECTION in settings.wanted.get(name, ())]
+        # A destination that has left the settings keeps its note, until an operator says what has become of it.
+        takers = [name for name in in_use if Kind.REJECTION in settings.wanted.get(name, [Kind.REJECTION])]
         notes = {name: rejection_note(source, title, cause, held[name]) for name in takers}
     except (FileNotFoundError, UnreadableError):
         log.error("job %d cannot be recalled, as its stored report is missing or damaged", due.job_id)

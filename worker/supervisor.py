@@ -8,12 +8,15 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS, _RESTART_SECONDS, _MAX_RESTART_SECONDS = 0.25, 1, 30
+_LAST_BATCH_SECONDS = 30
+"""A worker that is told to stop has so long. Then it is killed, and its leases bring its jobs back."""
 
 
 def supervise(
@@ -45,9 +48,10 @@ def supervise(
                     log.info("the worker is ready")
             ready.clear()
             child.terminate()
+            deadline = time.monotonic() + _LAST_BATCH_SECONDS
             if stop.is_set():
                 on_stop()
-            status = child.wait()
+            status = _end(child, deadline)
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)  # Children that a killed Celery worker left behind.
         if not stop.is_set():
@@ -57,6 +61,18 @@ def supervise(
             stop.wait(pause)
             pause = min(2 * pause, _MAX_RESTART_SECONDS)
     return 0
+
+
+def _end(child: subprocess.Popen[bytes], deadline: float) -> int:
+    """The worker's exit status, once it has ended or been killed."""
+    try:
+        return child.wait(max(deadline - time.monotonic(), 0))
+    except subprocess.TimeoutExpired:
+        log.warning("the worker has not finished its batch, and is killed: its jobs will run again")
+        child.kill()
+    with suppress(subprocess.TimeoutExpired):  # A process that waits for a driver or a disk may outlast SIGKILL.
+        child.wait(_RESTART_SECONDS)
+    return -signal.SIGKILL
 
 
 def attach(descriptor: int) -> Callable[[], None]:

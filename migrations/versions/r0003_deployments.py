@@ -1,4 +1,4 @@
-"""Trials of a bundle, former accession numbers, universal issuers, and each image's series."""
+"""Trials of a bundle, former accession numbers, universal issuers, and each image's series, and what stalls are judged by."""
 
 import hashlib
 import json
@@ -47,6 +47,27 @@ def upgrade() -> None:
     if trials := _bundles_on_trial(connection):
         _mark_jobs(connection, trials)
         _mark_orders(connection, trials)
+    _extend_outbox()
+
+
+def _extend_outbox() -> None:
+    op.add_column("outbox", sa.Column("refusals", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("outbox", sa.Column("priority", sa.Integer(), nullable=False, server_default="5"))
+    op.add_column("outbox", sa.Column("queued_at", sa.DateTime()))
+    job = "FROM jobs JOIN results ON results.job_id = jobs.id WHERE results.id = outbox.result_id"
+    op.execute(
+        f"UPDATE outbox SET priority = (SELECT jobs.priority {job}), queued_at = (SELECT jobs.created_at {job}) "
+        "WHERE status IN ('pending', 'parked')"
+    )
+    op.drop_index("ix_outbox_due", "outbox")
+    op.create_index("ix_outbox_due", "outbox", ["status", "destination", "priority", "due_at"])
+    op.create_table(
+        "destinations",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("name", sa.Text(), nullable=False, unique=True),
+        sa.Column("address", sa.Text()),
+        sa.Column("current_name", sa.Text()),
+    )
 
 
 def _mark_universal_issuers(connection: sa.Connection) -> None:

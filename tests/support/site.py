@@ -20,7 +20,7 @@ from worker.custody import Custody
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
 from worker.intake import Intake
-from worker.ledger import audit, pulls, replays
+from worker.ledger import audit, destinations, pulls, replays
 from worker.ledger.database import Ledger
 from worker.ledger.listing import list_jobs
 from worker.ledger.tables import Delivery, Job, Rerun, now
@@ -46,6 +46,8 @@ class Site:
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
         self.ledger = Ledger.create(settings)
+        with self.ledger.write() as session:
+            destinations.register(session, settings.addresses)
         router = Router(settings.routes, settings.wanted)
         for bundle in router.bundles.values():
             self.folder.keep_bundle(bundle)

@@ -3,10 +3,13 @@ from io import BytesIO
 import pytest
 from pydicom import dcmread, uid
 
+from dicom_node.encoding import as_implicit_vr
 from tests.support.films import again, chest, film
 from tests.support.reports import named_by, scores_of
+from tests.support.results import every_kind
 from tests.support.servers import HOST, free_port, scripted_pacs
 from worker.delivery import Courier
+from worker.ledger.outbox import MAX_REFUSALS
 from worker.settings.sections import Destination
 
 
@@ -127,3 +130,64 @@ def test_a_changed_report_file_is_never_sent(site, port):
         site.deliver()
     assert received == []
     assert "has been changed" in waiting(site)[1]
+
+
+def test_an_object_that_the_pacs_has_already_counts_as_delivered(site, port):
+    with scripted_pacs(port, lambda event: 0x0111):
+        site.deliver()
+    assert waiting(site) == (0, None)
+
+
+@pytest.mark.parametrize("refuse", [lambda event: event.assoc.abort(), lambda event: 0xC000], ids=["abort", "status"])
+def test_a_kind_that_the_pacs_cannot_take_holds_up_no_other_and_is_parked_in_the_end(site, port, refuse):
+    for _ in range(2):
+        site.receive(film())
+    site.work()
+
+    def answer(event):
+        return refuse(event) if event.request.AffectedSOPClassUID == uid.BasicTextSRStorage else 0
+
+    with scripted_pacs(port, answer):
+        site.deliver()
+        assert [job["undelivered"] for job in site.jobs()] == [1, 1, 1]
+        for _ in range(3 * MAX_REFUSALS):
+            site.pass_time()
+            site.deliver()
+    assert [job["parked"] for job in site.jobs()] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("taken", "status"), [(0, 0xC000), (1, 0xA700)], ids=["all refused", "filled up"])
+def test_nothing_is_parked_while_the_pacs_is_at_fault(site, port, taken, status):
+    with scripted_pacs(port, lambda event: status if len(received) > taken else 0) as received:
+        for _ in range(MAX_REFUSALS + 2):
+            site.pass_time()
+            site.deliver()
+    assert (waiting(site)[0], site.events("parked")) == (2 - taken, [])
+
+
+def test_an_urgent_result_overtakes_the_outbox_even_in_mid_batch(make_site, port):
+    routes = [{"name": "urgent", "model": "chest", "priority": 0, "called_ae": "ER"}, {"name": "all", "model": "chest"}]
+    site = make_site(destinations=[Destination(name="pacs", ae_title="PACS", host=HOST, port=port)], routes=routes)
+    for _ in range(2):
+        site.receive(film())
+    site.work()
+
+    def answer(event):
+        if len(received) == 1:
+            site.receive(film(PatientID="URGENT"), "ER")
+            site.work()
+        return 0
+
+    with scripted_pacs(port, answer) as received:
+        site.deliver()
+    urgent = [dcmread(BytesIO(content)).PatientID == "URGENT" for content in received]
+    assert urgent == [False, True, True, False, False, False]
+
+
+def test_every_kind_of_object_is_the_same_in_implicit_vr():
+    for document in every_kind():
+        original, converted = (dcmread(BytesIO(one)) for one in (document.content, as_implicit_vr(document.content)))
+        assert converted.file_meta.TransferSyntaxUID == uid.ImplicitVRLittleEndian
+        assert [(one.tag, one.value) for one in converted.iterall() if one.VR != "SQ"] == [
+            (one.tag, one.value) for one in original.iterall() if one.VR != "SQ"
+        ]

@@ -1,5 +1,6 @@
 """Destinations behind TLS, against DCMTK, and STOW-RS, against Orthanc."""
 
+import socket
 import ssl
 import threading
 from contextlib import contextmanager
@@ -11,9 +12,20 @@ from sqlalchemy import select
 
 from dicom_node.files import parse_header
 from tests.support.films import film
-from tests.support.servers import HOST, Orthanc, storescp
+from tests.support.needs import program
+from tests.support.servers import HOST, Orthanc, Server, free_port, storescp
+from worker import broker
 from worker.channels import web_peer_of
+from worker.errors import ServiceError
 from worker.ledger.tables import Delivery
+from worker.settings import Settings
+from worker.settings.sections import Destination
+
+REFUSAL_IN_JSON = '{"00081198": {"vr": "SQ", "Value": [{"00081197": {"vr": "US", "Value": [%d]}}]}}'
+REFUSAL_IN_XML = (
+    '<NativeDicomModel><DicomAttribute tag="00081198"><Item><DicomAttribute tag="00081197">'
+    '<Value number="1">%d</Value></DicomAttribute></Item></DicomAttribute></NativeDicomModel>'
+)
 
 
 def errors(site):
@@ -85,6 +97,9 @@ def web_server(status, body, certificates):
     [
         (202, '{"00081199": {"Value": [{"00081155": "UID", "00081196": 45056}]}}', True),
         (202, '{"00081198": {"Value": [{"00081155": "UID", "00081197": 272}]}}', False),
+        (409, REFUSAL_IN_JSON % 45070, True),
+        (409, REFUSAL_IN_XML % 273, True),
+        (409, REFUSAL_IN_JSON % 43264, False),
         (200, "<h1>Please log in</h1>", False),
         (307, "UID", False),
     ],
@@ -95,3 +110,43 @@ def test_only_an_answer_that_confirms_the_object_counts(make_site, certificates,
         site = make_site(destinations=[{"name": "web", "url": url, "token": "abc", "tls": tls, "objects": "text"}])
         site.process(film())
     assert (tokens, len(site.events("delivered"))) == (["Bearer abc"], delivered)
+
+
+@pytest.mark.parametrize(("status", "said"), [(409, "failure reason 43264 (0xA900)"), (500, "HTTP 500")])
+def test_a_refusal_is_shown_and_does_not_keep_the_next_object_back(make_site, certificates, status, said):
+    with web_server(status, REFUSAL_IN_JSON % 43264, certificates) as (url, requests):
+        site = make_site(destinations=[{"name": "web", "url": url, "tls": {"ca": certificates / "hospital-ca.crt"}}])
+        site.process(film())
+    assert said in errors(site)["web"]
+    assert len(requests) >= 2
+
+
+def test_a_rotated_secret_is_read_again(make_site, certificates, tmp_path):
+    (secret := tmp_path / "secret").write_text("old\n")
+    with web_server(200, "UID", certificates) as (url, sent):
+        web = {"url": url, "tls": {"ca": certificates / "hospital-ca.crt"}, "objects": "text"}
+        logins = [{"name": "token", "token_file": secret}, {"name": "basic", "username": "u", "password_file": secret}]
+        site = make_site(destinations=[web | login for login in logins])
+        secret.write_text("new\n")
+        site.process(film())
+    assert sent == ["Bearer new", "Basic dTpuZXc="]
+
+
+@pytest.mark.parametrize("login", [{"token": "abc"}, {"username": "u", "password": "abc"}])
+def test_a_secret_is_never_sent_to_another_machine_in_the_clear(login):
+    for url in ("https://archive.example.org", "http://localhost:8042", "http://[::1]/web"):
+        assert Destination(name="web", url=url, **login).authorization()
+    with pytest.raises(ValueError, match="in the clear"):
+        Destination(name="web", url="http://archive.example.org", **login)
+
+
+def test_the_certificate_and_name_of_redis_are_checked(certificates):
+    port = free_port()
+    options = f"--port 0 --tls-port {port} --tls-cert-file pacs.crt --tls-key-file pacs.key --tls-auth-clients no"
+    command = [program("redis-server", "redis-server"), "--bind", HOST, "--save", "", *options.split()]
+    trusting = f"?ssl_ca_certs={certificates / 'hospital-ca.crt'}"
+    with Server(command, lambda: socket.create_connection((HOST, port)).close() is None, cwd=certificates):
+        assert str(port) in broker.check(Settings(broker_url=f"rediss://{HOST}:{port}/0{trusting}"))
+        for host, query in ((HOST, ""), (HOST, "?ssl_cert_reqs=none"), ("localhost", trusting)):
+            with pytest.raises(ServiceError, match="certificate verify failed"):
+                broker.check(Settings(broker_url=f"rediss://{host}:{port}/0{query}"))

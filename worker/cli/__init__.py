@@ -6,7 +6,21 @@ import typer
 
 from dicom_node.errors import PeerError, RefusedError
 from models.errors import ModelError
-from worker.cli import audit, bundles, daemon, init, jobs, learning, pull, read, replay, retention, routes, status
+from worker.cli import (
+    audit,
+    bundles,
+    daemon,
+    destinations,
+    init,
+    jobs,
+    learning,
+    pull,
+    read,
+    replay,
+    retention,
+    routes,
+    status,
+)
 from worker.errors import ServiceError, SettingsError
 
 _EXTRAS = {
@@ -24,7 +38,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (init, daemon, status, read, routes, pull, jobs, audit, replay, retention, bundles, learning):
+_GROUPS = (init, daemon, status, read, routes, pull, jobs, destinations, audit, replay, retention, bundles, learning)
+for commands in _GROUPS:
     app.add_typer(commands.app)
 
 

@@ -11,7 +11,7 @@ from models.errors import ModelError
 from worker.cli.common import Config, Device, Json, print_json, start, work_arguments
 from worker.errors import SettingsError, as_usage_error
 from worker.logs import describe
-from worker.loops import stop_on_signal
+from worker.loops import STOP_SECONDS, stop_on_signal
 from worker.monitoring.server import ready_while, serving
 from worker.supervisor import attach, supervise
 
@@ -23,7 +23,7 @@ def serve(config: Config = None) -> None:
     """Run the listener, scheduler, sender and one worker together."""
     from worker.daemon import running
 
-    settings, stop = start(config), stop_on_signal()
+    settings, stop = start(config), stop_on_signal(STOP_SECONDS)
     with running(settings) as close_door:
         status = supervise(work_arguments(config), stop, on_stop=close_door)
     raise typer.Exit(status)
@@ -34,7 +34,7 @@ def listen(config: Config = None) -> None:
     """Run everything but the models."""
     from worker.daemon import running
 
-    settings, stop = start(config), stop_on_signal()
+    settings, stop = start(config), stop_on_signal(STOP_SECONDS)
     with running(settings):
         stop.wait()
 
@@ -57,7 +57,9 @@ def work(
         ready = threading.Event()
         pages = {"/readyz": lambda: ready_while(ready)}
         with serving(settings.monitor.host, health_port, pages) if health_port else nullcontext():
-            raise typer.Exit(supervise(work_arguments(config, models, device), stop_on_signal(), ready=ready))
+            raise typer.Exit(
+                supervise(work_arguments(config, models, device), stop_on_signal(STOP_SECONDS), ready=ready)
+            )
     if replays_only:
         from worker import builtin_worker
 

@@ -58,6 +58,7 @@ def resend(
         raise SettingsError(f"job {job_id} was only recorded: say where it should go with --destination")
     for delivery in chosen:
         delivery.status, delivery.due_at, delivery.error = DeliveryStatus.PENDING, now(), None
+        delivery.queued_at, delivery.refusals = now(), 0
     names = sorted({delivery.destination for delivery in chosen})
     audit.record(session, "ordered", job.study, job=job_id, command="resend", operator=operator, destinations=names)
     return f"Job {job_id}: {len(chosen)} object(s) will go to {', '.join(names)}."

@@ -11,23 +11,27 @@ from dicom_node.results.kinds import Kind
 from dicom_node.results.recasting import recast_reference
 from dicom_node.results.report import Reference
 from worker.ledger import audit
+from worker.ledger.destinations import current_name
 from worker.ledger.states import UNDELIVERED, DeliveryStatus
 from worker.ledger.tables import Delivery, Result, now
 
-_MAX_BACK_OFF_SECONDS = 60
+MAX_BACK_OFF_SECONDS = 60
+MAX_REFUSALS = 10
 
 
 def add(session: Session, result: Result, destinations: Mapping[str, Collection[str]]) -> None:
     """The kinds of object that each destination takes. One that already has rows of this result gets no more."""
     served = {delivery.destination for delivery in of_result(session, result)}
-    for destination, kinds in destinations.items():
+    named = {current_name(session, ordered): kinds for ordered, kinds in destinations.items()}
+    for destination, kinds in named.items():
         for document in result.documents:
-            if destination not in served and document["kind"] in kinds:
+            if destination and destination not in served and document["kind"] in kinds:
                 add_one(session, result, destination, document)
 
 
 def add_one(session: Session, result: Result, destination: str, document: Mapping[str, str]) -> None:
-    session.add(Delivery(result=result, destination=destination, status=DeliveryStatus.PENDING, **document))
+    terms = {"destination": destination, "priority": result.job.priority, "status": DeliveryStatus.PENDING}
+    session.add(Delivery(result=result, **terms, **document))
 
 
 def any_pending(session: Session) -> bool:
@@ -35,9 +39,24 @@ def any_pending(session: Session) -> bool:
     return session.scalar(text("SELECT 1 FROM outbox WHERE status = 'pending' LIMIT 1")) is not None
 
 
-def due(destination: str, limit: int) -> Select[Delivery]:
+def has_rows_for(session: Session, destination: str) -> bool:
+    return session.scalar(select(Delivery.id).where(Delivery.destination == destination).limit(1)) is not None
+
+
+def due(destination: str, limit: int, last_kinds: Collection[str] = ()) -> Select[Delivery]:
+    """What is to be sent next: the most urgent first, and of those, the kinds in `last_kinds` last."""
+    put_last = [Delivery.kind.in_(last_kinds)] if last_kinds else []
+    return _due(destination).order_by(Delivery.priority, *put_last, Delivery.due_at, Delivery.id).limit(limit)
+
+
+def is_overtaken(session: Session, delivery: Delivery) -> bool:
+    """Whether a more urgent object is due at the same destination."""
+    return session.scalar(_due(delivery.destination).where(Delivery.priority < delivery.priority).limit(1)) is not None
+
+
+def _due(destination: str) -> Select[Delivery]:
     pending = select(Delivery).where(Delivery.status == DeliveryStatus.PENDING, Delivery.destination == destination)
-    return pending.where(Delivery.due_at <= now()).order_by(Delivery.due_at, Delivery.id).limit(limit)
+    return pending.where(Delivery.due_at <= now())
 
 
 def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) -> bool:
@@ -68,13 +87,37 @@ def failed(session: Session, delivery_id: int, error: str, park: bool = False) -
         delivery.due_at = now() + timedelta(seconds=back_off(delivery.attempts))
 
 
+def count_refusal(session: Session, delivery_id: int, no_room: bool) -> bool:
+    """Count a failure against the object, if the destination takes others. True once it is time to park it.
+
+    The newest result that was tried there shows whether it does. If that is the object's own result, a destination
+    that says it has `no_room` may just have filled up.
+    """
+    delivery = session.get_one(Delivery, delivery_id)
+    tried = select(Delivery.result_id).where(Delivery.destination == delivery.destination, Delivery.attempts > 0)
+    newest = session.scalar(tried.order_by(Delivery.result_id.desc()).limit(1))
+    taken = session.scalar(tried.where(Delivery.result_id == newest, Delivery.status == DeliveryStatus.DELIVERED))
+    if taken and not (no_room and newest == delivery.result_id):
+        delivery.refusals += 1
+    return delivery.refusals >= MAX_REFUSALS
+
+
 def back_off(failures: int) -> float:
-    return float(min(2 ** min(failures - 1, 10), _MAX_BACK_OFF_SECONDS))
+    return float(min(2 ** min(failures - 1, 10), MAX_BACK_OFF_SECONDS))
 
 
 def cancel(session: Session, result: Result, reason: str, notes_too: bool = False) -> int:
     rows = (delivery for delivery in of_result(session, result) if notes_too or delivery.kind != Kind.REJECTION)
     unsent = [delivery for delivery in rows if delivery.status in UNDELIVERED]
+    return _cancel(session, unsent, reason)
+
+
+def cancel_for(session: Session, destination: str, reason: str) -> int:
+    unsent = select(Delivery).where(Delivery.status.in_(UNDELIVERED), Delivery.destination == destination)
+    return _cancel(session, session.scalars(unsent).all(), reason)
+
+
+def _cancel(session: Session, unsent: Collection[Delivery], reason: str) -> int:
     for delivery in unsent:
         delivery.status = DeliveryStatus.CANCELLED
         _record(session, "cancelled", delivery, reason=reason)

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from dicom_node.header import INDEX_FILE, Header, may_be_one_patient
 from worker.deployments import Deployment
 from worker.ledger import audit, jobs
+from worker.ledger.destinations import current_name
 from worker.ledger.states import OUTCOMES, JobStatus
 from worker.ledger.tables import Delivery, FormerAccession, Instance, Job, Result, Study, now
 from worker.router import Order, plan
@@ -119,12 +120,13 @@ def _orders_of(instance: Instance) -> dict[Deployment, Order]:
     return {Deployment.from_key(key): Order(**order) for key, order in instance.orders.items()}
 
 
-def _earlier_destinations(session: Session, study: Study, deployment: Deployment) -> set[str]:
+def _earlier_destinations(session: Session, study: Study, deployment: Deployment) -> set[str | None]:
     if study.revision == 1:
         return set()
     ordered = session.scalars(select(Job.destinations).where(Job.of(study.id, deployment)))
     served = select(Delivery.destination).join(Result).join(Job).where(Job.of(study.id, deployment))
-    return {name for destinations in ordered for name in destinations} | set(session.scalars(served))
+    names = {name for destinations in ordered for name in destinations} | set(session.scalars(served))
+    return {current_name(session, name) for name in names}
 
 
 def _reading_job(deployment: Deployment, order: Order, inputs: list[str]) -> Job:

@@ -14,6 +14,10 @@ from worker.router import BACKGROUND_PRIORITY
 from worker.settings import Settings
 
 _LONG_WAIT_SECONDS = 900
+_GONE = (
+    "the settings have no such destination. Put it back, or run `wetread destinations rename {0} NEW` "
+    "or `wetread destinations drop {0}`"
+)
 
 
 @dataclass
@@ -76,7 +80,7 @@ def standing(session: Session, settings: Settings, routed: set[str]) -> Standing
     waiting = select(Delivery.destination, Delivery.status, func.count(), func.max(Delivery.error))
     waiting = waiting.where(Delivery.status.in_(UNDELIVERED)).group_by(Delivery.destination, Delivery.status)
     for name, status, count, error in session.execute(waiting):
-        outbox = outboxes.setdefault(name, Outbox(error="the settings have no such destination"))
+        outbox = outboxes.setdefault(name, Outbox(error=_GONE.format(name)))
         setattr(outbox, DeliveryStatus(status), count)
         outbox.error = outbox.error or error
     return Standing(models, outboxes, shutil.disk_usage(settings.data_dir).free, settings.listener.reserve_bytes)

@@ -53,6 +53,11 @@ class Settings(BaseSettings):
         return {outlet.name: [kind.value for kind in outlet.objects] for outlet in self.outlets}
 
     @property
+    def addresses(self) -> dict[str, str]:
+        """Each outlet's address, by its name."""
+        return {outlet.name: outlet.address for outlet in self.outlets}
+
+    @property
     def data_folder(self) -> DataFolder:
         return DataFolder(self.data_dir, self.backbones_dir)
 

@@ -2,10 +2,12 @@
 
 import re
 import ssl
+from base64 import b64encode
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, SecretStr, model_validator
 
@@ -15,6 +17,17 @@ from worker.routes import AeTitle, AeTitles, Listed, Name
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Positive = Annotated[float, Field(gt=0, le=10**6)]
+_TOKEN = re.compile(r"[!-~]+")
+
+
+def _read_secret(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
 
 
 def with_secrets(values: Any, *names: str) -> Any:
@@ -24,7 +37,7 @@ def with_secrets(values: Any, *names: str) -> Any:
             if values.get(name):
                 raise ValueError(f"give {name} or {name}_file, not both")
             try:
-                values = values | {name: Path(path).read_text(encoding="utf-8-sig", errors="replace").strip()}
+                values = values | {name: _read_secret(Path(path))}
             except OSError as error:
                 raise ValueError(f"cannot read {name}_file {path}: {error.strerror}") from error
     return values
@@ -41,7 +54,10 @@ class Tls(Section):
 
     def client(self) -> ssl.SSLContext:
         """It checks the server's name, against `ca` or else the system's authorities."""
-        return self._with_certificate(ssl.create_default_context(cafile=self.ca))
+        context = ssl.create_default_context(cafile=self.ca)
+        # From 3.13 on, Python would refuse an authority that lacks a key usage, as many hospitals' own do.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        return self._with_certificate(context)
 
     def server(self) -> ssl.SSLContext:
         """With `ca`, a client needs a certificate that it signed."""
@@ -86,10 +102,7 @@ class ListenerSettings(Section):
 
     @model_validator(mode="after")
     def _callers_named(self) -> Self:
-        loopback = self.host == "localhost"
-        with suppress(ValueError):
-            loopback = ip_address(self.host).is_loopback
-        if not loopback and not self.allowed_callers:
+        if not _is_loopback(self.host) and not self.allowed_callers:
             raise ValueError("allowed_callers is required when host is not a loopback address")
         if self.tls and not self.tls.certificate:
             raise ValueError("tls needs a certificate")
@@ -130,6 +143,26 @@ class Destination(Section):
     objects: Annotated[tuple[Kind, ...], Listed] = tuple(Kind)
     sr_class: Literal["enhanced", "comprehensive", "comprehensive-3d"] | None = None
 
+    @property
+    def address(self) -> str:
+        """What tells one destination from another, whatever its name."""
+        if self.folder:
+            return str(self.folder.absolute())
+        return self.url.rstrip("/") if self.url else f"{self.ae_title} at {self.host}:{self.port}".lower()
+
+    def authorization(self) -> str | None:
+        """The value of the HTTP header. A secret's file is read each time, since it may have been rotated."""
+        if self.password:
+            password = _read_secret(self.password_file) if self.password_file else self.password.get_secret_value()
+            pair = f"{self.username}:{password}"
+            return f"Basic {b64encode(pair.encode()).decode()}"
+        if self.token:
+            token = _read_secret(self.token_file) if self.token_file else self.token.get_secret_value()
+            if not _TOKEN.fullmatch(token):
+                raise OSError(f"{self.token_file} holds no token")
+            return f"Bearer {token}"
+        return None
+
     @model_validator(mode="before")
     @classmethod
     def _secrets(cls, values: Any) -> Any:
@@ -148,6 +181,10 @@ class Destination(Section):
             raise ValueError("tls is for a DICOM node or an https:// url")
         if bool(self.username) != bool(self.password) or ((self.password or self.token) and not self.url):
             raise ValueError("username and password go together, and like token they are for a url")
-        if self.token and not re.fullmatch(r"[!-~]+", self.token.get_secret_value()):
+        if self.url and (self.password or self.token):
+            url = urlsplit(self.url)
+            if url.scheme == "http" and not _is_loopback(url.hostname or ""):
+                raise ValueError("a password or token would cross the network in the clear: use an https:// url")
+        if self.token and not _TOKEN.fullmatch(self.token.get_secret_value()):
             raise ValueError("a token is one word of ASCII")
         return self
