@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from dicom_node.errors import UnreadableError
 from models.errors import ModelError
@@ -28,11 +29,13 @@ class Attempts:
     settings: WorkerSettings
 
     def attempt(self, claimed: Job) -> None:
-        stages.start(queued=(now() - claimed.created_at).total_seconds())
+        stages.start(queued=max((now() - claimed.created_at).total_seconds(), 0))
         try:
             self._read(claimed)
         except Exception as error:  # One job's trouble must not end its batch.
-            machine_at_fault = isinstance(error, OSError | ModelError | DeviceError | OperationalError)
+            machine_at_fault = isinstance(
+                error, OSError | ModelError | DeviceError | OperationalError | PoolTimeoutError
+            )
             with self.custody.ledger.write() as session:
                 if job := leases.still_held(session, claimed):
                     (jobs.postpone if machine_at_fault else jobs.take_back)(session, job, describe(error))

@@ -3,7 +3,6 @@
 import errno
 import shutil
 import socket
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,22 +11,25 @@ from dicom_node.errors import PeerError
 from dicom_node.peers import Peer
 from dicom_node.sender import echo
 from models.bundles import Bundle
-from worker import broker
+from worker import broker, durable
 from worker.channels import peer_of, web_peer_of
 from worker.errors import ServiceError
+from worker.ledger import pairing
 from worker.ledger.database import Ledger
-from worker.router import Router
+from worker.router import Router, missing_bundles
 from worker.settings import Settings
 from worker.settings.sections import Destination, ListenerSettings
 
 
 def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
     """Each check's name, and a function that says what it found or raises."""
-    router = Router(settings.routes)
+    router = Router(settings.routes, find=settings.data_folder.routed_bundle)
     yield "settings", lambda: f"{len(settings.routes)} routes, results to {', '.join(o.name for o in settings.outlets)}"
     yield "data folder", partial(_data_folder, settings)
-    yield "database", lambda: str(Ledger.create(settings))
+    yield "database", partial(_database, settings)
     yield "broker", lambda: broker.check(settings) if settings.broker_url else "none set: the built-in worker is used"
+    for route, cause in missing_bundles(settings.routes).items():
+        yield f"route {route}", partial(_fail, cause)
     for bundle in router.bundles.values():
         yield f"model {bundle.manifest.name}", partial(_model, settings, bundle)
     yield "listener", partial(_listener, settings.listener)
@@ -40,13 +42,27 @@ def _data_folder(settings: Settings) -> str:
     free_mb = shutil.disk_usage(settings.data_dir).free >> 20
     if free_mb <= settings.listener.reserve_mb:
         raise ServiceError(f"{free_mb} MB are free, no more than listener.reserve_mb: every object would be refused")
+    with settings.data_folder.incoming():  # That takes a lock.
+        settings.data_folder.try_writing()
     return f"{_writable(settings.data_dir)}, {free_mb >> 10} GB free"
+
+
+def _database(settings: Settings) -> str:
+    """A new ledger is made. An older one is reported, and left for the daemon to upgrade."""
+    ledger = Ledger.existing(settings) if Ledger(settings).revision() else Ledger.create(settings)
+    with ledger.write() as session:
+        pairing.require_match(session, settings.data_folder, str(ledger))
+    return str(ledger)
+
+
+def _fail(cause: str) -> str:
+    raise ServiceError(cause)
 
 
 def _writable(folder: Path) -> str:
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder):
-        return f"{folder} is writable"
+    durable.try_writing(folder)
+    return f"{folder} is writable"
 
 
 def _model(settings: Settings, bundle: Bundle) -> str:

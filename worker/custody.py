@@ -50,7 +50,7 @@ class Custody:
         try:
             with self.ledger.write() as session:
                 for note, upload in zip_longest(notes, uploads):
-                    note.hardlink_to(upload) if upload else note.write_bytes(files.encoded())
+                    _link_or_touch(note, upload) if upload else note.write_bytes(files.encoded())
                 yield session
         except BaseException:
             with suppress(OSError):  # A process that froze may have lost the lock, and with it the notes.
@@ -87,6 +87,14 @@ class Custody:
 
     def _new_note(self, suffix: str = "") -> Path:
         return self.folder.pending / f"{uuid.uuid4().hex}{suffix}"
+
+
+def _link_or_touch(note: Path, upload: Path) -> None:
+    """Only the note's name counts, so an empty file will do on a volume that has no hard links."""
+    try:
+        note.hardlink_to(upload)
+    except OSError:
+        note.touch()
 
 
 def _drop(notes: Sequence[Path]) -> None:

@@ -10,6 +10,7 @@ from datetime import timedelta
 from dicom_node import deadlines
 from dicom_node.listener import Listener, Terms
 from worker import VERSION, durable
+from worker.clock import follow_clock
 from worker.custody import Custody
 from worker.data_folder import DataFolder
 from worker.delivery import Courier
@@ -21,7 +22,7 @@ from worker.logs import describe
 from worker.loops import repeat, repeating
 from worker.monitoring.endpoints import watching
 from worker.recall import recall_next
-from worker.router import Router
+from worker.router import Router, missing_bundles
 from worker.scheduler import Scheduler
 from worker.settings import Settings
 
@@ -31,6 +32,7 @@ _DRAIN_SECONDS = 10
 _EXPIRY_SECONDS = 600
 _SWEEP_SECONDS = 5
 _RECALL_SECONDS = 1
+_CLOCK_SECONDS = 2
 
 
 @contextmanager
@@ -39,12 +41,16 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
 
     Gives the function that stops receiving, for a caller that has more to wait for before it leaves.
     """
-    router = Router(settings.routes, settings.wanted)
     folder = settings.data_folder
+    router = Router(settings.routes, settings.wanted, folder.routed_bundle)
     folder.create()
     ledger = Ledger.create(settings)
     for bundle in router.bundles.values():
         folder.keep_bundle(bundle)
+    for model in {route.model for route in settings.routes}:
+        folder.keep_routed_bundle(model)
+    for route, cause in missing_bundles(settings.routes).items():
+        log.error("the route %r goes on with the data folder's copy of its bundle: %s", route, cause)
     custody = Custody(ledger, folder)
     intake = Intake(custody, router, timedelta(seconds=settings.listener.quiet_seconds))
     terms = _terms(settings)
@@ -61,6 +67,7 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         settings_sha256 = _record_start(ledger, folder, settings)
         scheduler = Scheduler(custody, settings_sha256, unrouted_life, listener.arriving, settings.wanted)
         loops.enter_context(repeating("scheduler", scheduler.tick))
+        loops.enter_context(repeating("clock", lambda: follow_clock(ledger, settings), _CLOCK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         loops.enter_context(repeating("sweeping", custody.sweep, _SWEEP_SECONDS))
         loops.enter_context(repeating("recall", lambda: recall_next(custody, settings), _RECALL_SECONDS))

@@ -1,6 +1,7 @@
 """Files that are whole or absent, even after a power cut."""
 
 import os
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,6 +36,13 @@ def remove(paths: Iterable[Path]) -> None:
         if path.exists():
             path.unlink()
             _sync_folder(path.parent)
+
+
+def try_writing(folder: Path) -> None:
+    """Raises OSError unless a file can be written and synced in the folder. It leaves none."""
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b"?")
+        os.fsync(file.fileno())
 
 
 def _partial(target: Path) -> Path:

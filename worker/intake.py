@@ -21,6 +21,9 @@ from worker.ledger.tables import Study, now
 from worker.router import Order, Router
 from worker.routes import no_route_reason
 
+_TURN_SECONDS = 15
+"""How long an object waits behind others. Then it is refused, and its sender tries again."""
+
 
 @dataclass(frozen=True)
 class _Routed:
@@ -43,16 +46,25 @@ class Intake:
         Objects that arrive during one commit share the next. The first of their threads to get its turn keeps them all.
         """
         self._waiting.append((arrival, kept := Future[int]()))
-        with self._turn:
-            if not kept.done():
-                arrivals, futures = zip(*(self._waiting.popleft() for _ in range(len(self._waiting))), strict=True)
-                try:
-                    for future, study in zip(futures, self._keep_all(arrivals), strict=True):
-                        future.set_result(study)
-                except BaseException as error:
-                    for future in futures:
-                        future.set_exception(error)
-        return kept.result()
+        if self._turn.acquire(timeout=_TURN_SECONDS):
+            try:
+                if not kept.done():
+                    self._keep_waiting()
+            finally:
+                self._turn.release()
+        elif kept.cancel():
+            raise TimeoutError("an earlier object is still being kept")
+        return kept.result(_TURN_SECONDS)
+
+    def _keep_waiting(self) -> None:
+        taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        wanted = {future: arrival for arrival, future in taken if future.set_running_or_notify_cancel()}
+        try:
+            for future, study in zip(wanted, self._keep_all(list(wanted.values())), strict=True):
+                future.set_result(study)
+        except BaseException as error:
+            for future in wanted:
+                future.set_exception(error)
 
     def _keep_all(self, arrivals: Sequence[Arrival]) -> list[int]:
         routed, studies = list(map(self._route, arrivals)), []

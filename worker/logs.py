@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from dicom_node.errors import PeerError, RefusedError
 from dicom_node.privacy import silence_libraries
@@ -52,6 +53,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OperationalError):
         cause = " ".join(str(error.orig).partition("\n")[0].split())
         return f"the database cannot be used: {cause}"
+    if isinstance(error, PoolTimeoutError):
+        return "the database cannot be used: every connection is busy"
     if isinstance(error, DBAPIError):
         return f"the database refused a statement ({type(error.orig).__name__})"
     if isinstance(error, OSError | ModelError | ServiceError | PeerError | RefusedError):

@@ -1,6 +1,7 @@
 """The routes with their bundles resolved: which deployments get an image, and on what terms."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -33,10 +34,15 @@ class Order:
 
 
 class Router:
-    def __init__(self, routes: Iterable[Route], destinations: Mapping[str, list[str]] | None = None) -> None:
+    def __init__(
+        self,
+        routes: Iterable[Route],
+        destinations: Mapping[str, list[str]] | None = None,
+        find: Callable[[str], Bundle] = find_bundle,
+    ) -> None:
         self._destinations = destinations or {}
         with as_usage_error(ModelError):
-            resolved = [(route, find_bundle(route.model)) for route in routes]
+            resolved = [(route, find(route.model)) for route in routes]
         self._routes = [(route, bundle, _deployment(route, bundle, resolved)) for route, bundle in resolved]
         live = [bundle for _, bundle, deployment in self._routes if not deployment.trial]
         self._classifiers: dict[str, Bundle] = {}
@@ -86,6 +92,26 @@ class Router:
             yield route, objection
 
 
+def missing_bundles(routes: Sequence[Route]) -> dict[str, str]:
+    """For each route whose `model` names no sound bundle, the cause."""
+    causes = {}
+    for model in {route.model for route in routes}.difference(registry.TASKS):  # Those are part of the package.
+        try:
+            find_bundle(model)
+        except ModelError as error:
+            causes[model] = str(error)
+    return {route.name: causes[route.model] for route in routes if route.model in causes}
+
+
+def routed_models(routes: Iterable[Route], find: Callable[[str], Bundle]) -> set[str]:
+    """The models of those routes whose bundles can be found."""
+    models = set()
+    for model in {route.model for route in routes}:
+        with suppress(ModelError):
+            models.add(find(model).manifest.task)
+    return models
+
+
 def _deployment(route: Route, bundle: Bundle, routes: Sequence[tuple[Route, Bundle]]) -> Deployment:
     """A route is a trial if it sends nothing, and its `model` is not one that the live service uses.
 
@@ -108,7 +134,7 @@ def plan(images: Mapping[Image, Mapping[Deployment, Order]]) -> dict[Deployment,
         offered = [images[image][deployment] for image in taken]
         planned[deployment] = min(offered, key=lambda order: (not order.destinations, order.priority)), taken
     for deployment, (order, _) in planned.items():
-        classifier = registry.task(deployment.model).classifier
-        if classifier and (beside := planned.get(Deployment(classifier))):
+        task = registry.TASKS.get(deployment.model)  # A stored order may name one that is gone. Its job then waits.
+        if task and (classifier := task.classifier) and (beside := planned.get(Deployment(classifier))):
             planned[deployment] = replace(order, classifier=beside[0].bundle), beside[1]
     return planned

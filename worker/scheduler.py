@@ -1,15 +1,24 @@
 """What time alone brings about: quiet studies close, leases run out, and unrouted objects expire."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
 from worker.custody import Custody, Files
 from worker.ledger import instances, jobs, leases, replays, studies
 from worker.ledger.database import Ledger
-from worker.ledger.tables import Job, Rerun, now
+from worker.ledger.tables import Job, Rerun, Study, now
+from worker.logs import describe
+
+log = logging.getLogger(__name__)
 
 _BATCH = 100
+RETRY = timedelta(seconds=10)
+"""After a study could not be closed."""
 _HOLD = timedelta(seconds=2)
 """Well over a tick, so that another listener on the same ledger never sees a held study as quiet."""
 
@@ -31,8 +40,19 @@ class Scheduler:
             with ledger.write() as session:
                 studies.hold_open(session, self.arriving(), now() + _HOLD)
                 for study in session.scalars(studies.quiet(_BATCH)).all():
-                    studies.close(session, study, self.settings_sha256, self.outlets)
+                    self._close(session, study)
         requeue_lapsed(ledger)
+
+    def _close(self, session: Session, study: Study) -> None:
+        """A study that cannot be closed stays open, where its age shows it, and holds up no other."""
+        try:
+            with session.begin_nested():
+                studies.close(session, study, self.settings_sha256, self.outlets)
+        except OperationalError:
+            raise
+        except Exception as error:
+            log.error("study %s cannot be scheduled: %s", study.study_uid, describe(error))
+            study.quiet_at = now() + RETRY
 
     def expire(self) -> bool:
         """True if there may be more."""

@@ -14,8 +14,8 @@ from worker.settings import Settings
 
 
 def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[], None]) -> None:
-    bundles = Router(settings.routes).needed_for(models)
     folder = settings.data_folder
+    bundles = Router(settings.routes, find=folder.routed_bundle).needed_for(models)
     folder.create()
     ledger = Ledger.create(settings)
     with ExitStack() as stack:

@@ -39,7 +39,7 @@ spec:
             httpGet: { path: /healthz, port: monitor }
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { path: /readyz, port: monitor }
+            httpGet: { path: /intakez, port: monitor }
             timeoutSeconds: 5
           resources:
             requests: { cpu: 500m, memory: 256Mi }

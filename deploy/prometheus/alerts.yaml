@@ -9,35 +9,42 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No listener answers, or none can reach the database."
+      # wetread_problems is what `wetread status` and /readyz report, so these five set no limits of their own.
       - alert: WetreadNoWorker
         expr: >-
-          max by (model) (wetread_workers) == 0
+          max by (subject) (wetread_problems{kind="no_worker"}) > 0
         for: 5m
-        labels: { severity: critical }
+        labels: { severity: critical, model: "{{ $labels.subject }}" }
         annotations:
-          summary: "{{ $labels.model }} has no live worker."
+          summary: "{{ $labels.subject }} has no live worker."
       - alert: WetreadBacklog
         expr: >-
-          max by (model) (wetread_oldest_job_age_seconds) > 900
+          max by (subject) (wetread_problems{kind="jobs"}) > 0
+        for: 5m
+        labels: { severity: warning, model: "{{ $labels.subject }}" }
+        annotations:
+          summary: "A {{ $labels.subject }} job has waited too long."
+      - alert: WetreadNotDelivering
+        expr: >-
+          max by (subject) (wetread_problems{kind="outbox"}) > 0
+        for: 5m
+        labels: { severity: critical, destination: "{{ $labels.subject }}" }
+        annotations:
+          summary: "A result has waited too long for {{ $labels.subject }}."
+      - alert: WetreadRefused
+        expr: >-
+          max by (subject) (wetread_problems{kind="refused"}) > 0
+        for: 1h
+        labels: { severity: warning, destination: "{{ $labels.subject }}" }
+        annotations:
+          summary: "For an hour, objects have been refused or parked for {{ $labels.subject }}."
+      - alert: WetreadNeedsAttention
+        expr: >-
+          max by (kind, subject) (wetread_problems{kind!~"no_worker|jobs|outbox|refused"}) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "A {{ $labels.model }} job has waited for over 15 minutes."
-      - alert: WetreadNotDelivering
-        expr: >-
-          max by (destination) (wetread_undelivered_objects{state="pending"}) > 0
-          unless max by (destination) (increase(wetread_deliveries_total{outcome="delivered"}[5m])) > 0
-        for: 10m
-        labels: { severity: critical }
-        annotations:
-          summary: "Results wait, and nothing reaches {{ $labels.destination }}."
-      - alert: WetreadRefused
-        expr: >-
-          max by (destination) (wetread_undelivered_objects) > 0
-        for: 1h
-        labels: { severity: warning }
-        annotations:
-          summary: "For an hour, objects have waited or been parked for {{ $labels.destination }}."
+          summary: "wetread status reports a problem: {{ $labels.kind }} {{ $labels.subject }}"
       - alert: WetreadFailures
         expr: >-
           max by (model) (increase(wetread_results_total{status="failed"}[1h])) > 2

@@ -1,7 +1,8 @@
-"""Trials of a bundle, former accession numbers, universal issuers, and each image's series, and what stalls are judged by."""
+"""Trials, former accession numbers, universal issuers, series, destinations, and the age of what waits."""
 
 import hashlib
 import json
+import uuid
 from collections import defaultdict
 
 import sqlalchemy as sa
@@ -48,6 +49,30 @@ def upgrade() -> None:
         _mark_jobs(connection, trials)
         _mark_orders(connection, trials)
     _extend_outbox()
+    _add_ages()
+    _add_ledger_state(connection)
+
+
+def _add_ages() -> None:
+    op.add_column("studies", sa.Column("opened_at", sa.DateTime()))
+    op.execute("UPDATE studies SET opened_at = quiet_at WHERE quiet_at IS NOT NULL")
+    op.add_column("results", sa.Column("recall_since", sa.DateTime()))
+    op.execute(
+        "UPDATE results SET recall_since = (SELECT created_at FROM jobs WHERE jobs.id = results.job_id) "
+        "WHERE recall IS NOT NULL"
+    )
+
+
+def _add_ledger_state(connection: sa.Connection) -> None:
+    """The ID comes from the chain's first record, so that a backup from before this revision gets the same one."""
+    state = op.create_table(
+        "ledger_state",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("ledger_id", sa.Text(), nullable=False),
+        sa.Column("unscrubbed", sa.Integer(), nullable=False),
+    )
+    first = connection.scalar(sa.text("SELECT hash FROM audit_events WHERE id = 1"))
+    op.bulk_insert(state, [{"id": 1, "ledger_id": first or uuid.uuid4().hex, "unscrubbed": 0}])
 
 
 def _extend_outbox() -> None:

@@ -6,9 +6,8 @@ tests:
     input_series:
       - { series: 'up{job="wetread", instance="a"}', values: 1x90 }
       - { series: 'up{job="wetread", instance="b"}', values: 0x90 }
-      - { series: 'wetread_workers{model="chest"}', values: 1x90 }
-      - { series: 'wetread_undelivered_objects{destination="pacs", state="pending"}', values: 2x40 0x50 }
-      - { series: 'wetread_deliveries_total{destination="pacs", outcome="delivered"}', values: 0+3x90 }
+      - { series: 'wetread_problems{kind="studies"}', values: 0x90 }
+      - { series: 'wetread_problems{kind="refused", subject="pacs"}', values: 1x40 0x50 }
       - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+9x90 }
       - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x90 }
     promql_expr_test:
@@ -17,10 +16,11 @@ tests:
   - name: a site where everything is wrong
     interval: 1m
     input_series:
-      - { series: 'wetread_workers{model="chest"}', values: 0x2400 }
-      - { series: 'wetread_oldest_job_age_seconds{model="chest"}', values: 0+60x2400 }
-      - { series: 'wetread_undelivered_objects{destination="pacs", state="pending"}', values: 2x2400 }
-      - { series: 'wetread_deliveries_total{destination="pacs", outcome="delivered"}', values: 7x2400 }
+      - { series: 'wetread_problems{kind="no_worker", subject="chest"}', values: 1x2400 }
+      - { series: 'wetread_problems{kind="jobs", subject="chest"}', values: 1x2400 }
+      - { series: 'wetread_problems{kind="outbox", subject="pacs"}', values: 1x2400 }
+      - { series: 'wetread_problems{kind="refused", subject="pacs"}', values: 1x2400 }
+      - { series: 'wetread_problems{kind="studies"}', values: 1x2400 }
       - { series: 'wetread_results_total{model="chest", status="failed"}', values: 0+1x2400 }
       - { series: 'wetread_results_total{model="chest", status="declined"}', values: 0+1x2400 }
       - { series: 'wetread_results_total{model="chest", status="done"}', values: 0+2x2400 }
@@ -30,4 +30,4 @@ tests:
       - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+10x2400 }
       - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x1000 1000+5x1400 }
     promql_expr_test:
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39h, exp_samples: [{ value: 10 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39h, exp_samples: [{ value: 11 }] }

@@ -59,7 +59,9 @@ def no_file_is_stray(site, _):
     folder = DataFolder(site.data)
     wanted = {folder.instance(sha256) for (sha256,) in site.query(select(Instance.sha256))}
     wanted |= {folder.report(one["sha256"]) for *_, result in _results(site) for one in result.files}
-    others = r"ledger\.sqlite(-wal|-shm)?|(backbones|settings|bundles)/[0-9a-f]{64}(\.\w+|/\w+\.\w+)"
+    others = (
+        r"ledger\.sqlite(-wal|-shm)?|ledger-id|locks/\w+|(backbones|settings|bundles)/[0-9a-f]{64}(\.\w+|/\w+\.\w+)"
+    )
     for path in site.data.rglob("*"):
         if path.is_file() and path not in wanted and not re.fullmatch(others, str(path.relative_to(site.data))):
             yield f"{path} is stray"

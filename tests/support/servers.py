@@ -23,6 +23,7 @@ import redis
 from pydicom import dcmread
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification
+from sqlalchemy import make_url
 
 from tests.support.needs import installed, program
 
@@ -129,6 +130,22 @@ class Postgres(Server):
     def __exit__(self, *_):
         self.stop()
         self._folder.cleanup()
+
+
+class PgBouncer(Server):
+    """In front of one database, giving each transaction any server connection."""
+
+    def __init__(self, folder, database_url):
+        behind, port = make_url(database_url), free_port()
+        self.url = behind.set(port=port).render_as_string(hide_password=False)
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={behind.port} user={behind.username}\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        user = ["--user", "nobody"] if os.geteuid() == 0 else []
+        command = [program("pgbouncer", "pgbouncer"), *user, folder / "pgbouncer.ini"]
+        super().__init__(command, lambda: socket.create_connection((HOST, port)).close() is None)
 
 
 class Orthanc(Server):

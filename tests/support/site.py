@@ -48,7 +48,9 @@ class Site:
         self.ledger = Ledger.create(settings)
         with self.ledger.write() as session:
             destinations.register(session, settings.addresses)
-        router = Router(settings.routes, settings.wanted)
+        router = Router(settings.routes, settings.wanted, self.folder.routed_bundle)
+        for model in {route.model for route in settings.routes}:
+            self.folder.keep_routed_bundle(model)
         for bundle in router.bundles.values():
             self.folder.keep_bundle(bundle)
         for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()}:

@@ -1,23 +1,34 @@
 """Migrations, expiry, and files whose transaction did not commit."""
 
+import errno
+import fcntl
+import os
+import stat
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 from unittest import mock
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from pydantic import SecretStr
 
+from tests.support.commands import wetread
 from tests.support.films import again, beside, film
+from tests.support.probes import probing
 from tests.support.servers import wait_for
 from worker import durable
+from worker.checks import checks
 from worker.custody import Custody
-from worker.errors import ServiceError
+from worker.errors import ServiceError, SettingsError
 from worker.intake import Intake
-from worker.ledger import results
+from worker.ledger import database, results
 from worker.ledger.database import Ledger
 from worker.ledger.tables import Base
+from worker.settings import Settings
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(site):
@@ -43,7 +54,13 @@ def test_only_objects_that_no_route_took_expire(site):
     assert site.problems() == []
 
 
-def test_uploads_of_a_dead_listener_are_removed_and_those_of_a_live_one_are_not(make_site):
+def test_uploads_of_a_dead_listener_are_removed_and_those_of_a_live_one_are_not(make_site, monkeypatch):
+    def flock_as_on_nfs(file, operation, flock=fcntl.flock):
+        """Another machine sees no lock on a folder."""
+        if stat.S_ISREG(os.fstat(file if isinstance(file, int) else file.fileno()).st_mode):
+            flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", flock_as_on_nfs)
     folder = make_site().folder
     (dead := folder.root / "incoming" / "dead").mkdir(parents=True)
     (dead / "partial").touch()
@@ -99,6 +116,56 @@ def test_the_wrong_database_costs_no_file(make_site):
     before = stored(site)
     Custody(make_site().ledger, site.folder).sweep()
     assert stored(site) == before != set()
+
+
+@pytest.mark.parametrize("names_its_ledger", [True, False])
+def test_a_data_folder_is_refused_beside_any_ledger_but_its_own(site, make_site, tmp_path, names_its_ledger):
+    other = make_site()
+    for one in (site, other):
+        one.receive(film())
+    if not names_its_ledger:
+        site.folder.ledger_id.unlink()
+    wrong = [
+        {"database_url": SecretStr(f"sqlite:///{other.folder.root}/ledger.sqlite")},
+        {"database_url": SecretStr(f"sqlite:///{tmp_path}/new.sqlite")},
+        {"database_url": SecretStr(site.ledger.engine.url.render_as_string(False)), "data_dir": tmp_path / "unmounted"},
+    ]
+    for change in wrong:
+        with pytest.raises(SettingsError, match="does not belong"):
+            Ledger.create(site.settings.model_copy(update=change))
+    site.restart()
+    with pytest.raises(SettingsError, match="does not belong"):
+        Ledger.existing(site.settings.model_copy(update=wrong[0]))
+    assert not (tmp_path / "new.sqlite").exists()
+
+
+def test_only_the_daemon_or_migrate_upgrades_a_ledger(database_url, tmp_path, monkeypatch):
+    settings, config = Settings(data_dir=tmp_path, database_url=database_url, routes=[]), database._alembic_config()
+    with Ledger(settings).engine.begin() as config.attributes["connection"]:
+        command.upgrade(config, "0002")
+    for name, value in (("WETREAD_DATA_DIR", tmp_path), ("WETREAD_DATABASE_URL", database_url or "")):
+        monkeypatch.setenv(name, str(value))
+    with pytest.raises(ServiceError, match="wetread migrate"):
+        dict(checks(settings))["database"]()
+    assert "wetread migrate" in wetread("jobs").stderr
+    assert Ledger(settings).revision() == "0002"
+    assert (wetread("migrate").returncode, Ledger.existing(settings).revision() > "0002") == (0, True)
+
+
+def test_a_volume_needs_no_hard_links(make_site, monkeypatch):
+    monkeypatch.setattr(Path, "hardlink_to", mock.Mock(side_effect=OSError(errno.EPERM, "not permitted")))
+    (site := make_site()).process(film())
+    assert (site.statuses(), list(site.folder.pending.iterdir())) == (["done"], [])
+
+
+def test_the_probe_and_check_try_a_real_write(make_site, monkeypatch):
+    site = make_site()
+    with probing(site) as probe:
+        assert probe("/readyz")[0] == 200
+        monkeypatch.setattr(os, "fsync", mock.Mock(side_effect=OSError(errno.EDQUOT, "Disk quota exceeded")))
+        assert [probe(path)[0] for path in ("/readyz", "/intakez")] == [503, 503]
+    with pytest.raises(OSError, match="quota"):
+        dict(checks(site.settings))["data folder"]()
 
 
 def test_a_file_that_a_killed_writer_began_is_finished_by_the_next(tmp_path):

@@ -71,6 +71,16 @@ def work(
 
 
 @app.command()
+def migrate(config: Config = None) -> None:
+    """Make or upgrade the ledger's tables, as the daemon does when it starts."""
+    from worker.ledger.database import Ledger
+
+    settings = start(config)
+    settings.data_folder.create()
+    print(f"The ledger at {Ledger.create(settings)} is up to date.")
+
+
+@app.command()
 def demo() -> None:
     """Send a real chest film through the daemon and show what comes back."""
     from worker import logs

@@ -8,7 +8,7 @@ import typer
 
 from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.ledger.states import OUTCOMES
-from worker.router import Router
+from worker.router import routed_models
 
 if TYPE_CHECKING:
     from worker.monitoring.activity import Activity
@@ -26,14 +26,15 @@ def status(
     """Show the backlog, the workers, the outbox and the flag rates. Exits with 1 if something needs attention."""
     from worker.ledger.database import Ledger
     from worker.ledger.tables import now
+    from worker.monitoring import health
     from worker.monitoring.activity import Activity
     from worker.monitoring.standing import standing
 
     settings = start(config)
     with Ledger.existing(settings).read() as session:
-        present = standing(session, settings, Router(settings.routes).models)
+        present = standing(session, settings, routed_models(settings.routes, settings.data_folder.routed_bundle))
         past = Activity.since(session, now() - timedelta(hours=hours))
-    problems = present.problems()
+    problems = [problem.text for problem in health.problems(present, settings)]
     if json:
         counts = {name: _nested(getattr(past, name)) for name in ("results", "deliveries", "assessed", "flagged")}
         print_json({"problems": problems, **asdict(present), **counts, "mean_seconds": _nested(_means(past))})
@@ -59,10 +60,10 @@ def _tables(present: "Standing", past: "Activity") -> None:
     print_table(("model", "workers", "queued", "oldest", "running", *OUTCOMES), models)
     print()
     outboxes = (
-        (name, one.pending, one.parked, past.deliveries[name, "delivered"])
+        (name, one.pending, f"{one.oldest_seconds:.0f} s", one.parked, past.deliveries[name, "delivered"])
         for name, one in present.destinations.items()
     )
-    print_table(("destination", "waiting", "parked", "delivered"), outboxes)
+    print_table(("destination", "waiting", "oldest", "parked", "delivered"), outboxes)
     if past.assessed:
         print()
         rates = ((*key, f"{past.flagged[key] / count:.0%} of {count}") for key, count in sorted(past.assessed.items()))

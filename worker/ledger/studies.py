@@ -65,6 +65,7 @@ def revise(session: Session, study: Study, quiet_at: datetime) -> None:
     """The study has changed. Jobs for what it was lose their leases, so they can commit nothing."""
     if study.quiet_at is None:
         study.revision += 1
+        study.opened_at = now()
         for job in jobs.unfinished(session, study):
             jobs.call_off(session, job, JobStatus.SUPERSEDED, "the study changed")
     study.quiet_at = quiet_at

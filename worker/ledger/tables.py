@@ -18,10 +18,12 @@ from sqlalchemy import (
     select,
     union,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from worker.deployments import LIVE, Deployment
 from worker.ledger.states import MAX_DEATHS, MOVES, JobStatus
+
+MAX_POSTPONE_SECONDS = 256
 
 
 def now() -> datetime:
@@ -47,6 +49,17 @@ class Base(DeclarativeBase):
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
 
 
+class LedgerState(Base):
+    """The one row about the ledger itself."""
+
+    __tablename__ = "ledger_state"
+
+    ledger_id: Mapped[str]
+    """The data folder holds it too."""
+    unscrubbed: Mapped[int]
+    """How many erasures have left old rows in the database's own files."""
+
+
 class Study(Base):
     """One patient's part of one Study Instance UID."""
 
@@ -66,6 +79,8 @@ class Study(Base):
     revision: Mapped[int]
     quiet_at: Mapped[datetime | None] = mapped_column(index=True)
     """When the study closes if nothing more arrives. None once this revision has its jobs."""
+    opened_at: Mapped[datetime | None] = mapped_column(default=now)
+    """When this revision began."""
     erased: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     @property
@@ -137,7 +152,9 @@ class Work(Base):
 
     def postpone(self, reason: str) -> None:
         """Wait, for longer after each attempt. That never counts against the work."""
-        self.move(JobStatus.QUEUED, reason, now() + timedelta(seconds=2 ** min(self.attempts, 8)))
+        self.move(
+            JobStatus.QUEUED, reason, now() + timedelta(seconds=min(2 ** min(self.attempts, 10), MAX_POSTPONE_SECONDS))
+        )
 
     def requeue(self, reason: str) -> None:
         """The attempt did not end. It counts against this work only if no other could have been the cause."""
@@ -197,9 +214,15 @@ class Result(Base):
     documents: Mapped[list[Any]]
     recall: Mapped[str | None] = mapped_column(index=True)
     """The title of the rejection notes that are still to be made for it, since it was withdrawn or replaced."""
+    recall_since: Mapped[datetime | None]
     notes: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
 
     job: Mapped[Job] = relationship()
+
+    @validates("recall")
+    def _note_the_time(self, _key: str, title: str | None) -> str | None:
+        self.recall_since = now() if title else None
+        return title
 
     @property
     def files(self) -> list[Any]:

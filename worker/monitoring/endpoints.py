@@ -1,4 +1,4 @@
-"""The listener's /healthz, /readyz and /metrics."""
+"""The listener's /healthz, /intakez, /readyz and /metrics."""
 
 import logging
 import shutil
@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from prometheus_client import generate_latest
+from sqlalchemy import update
 
 from worker.errors import ServiceError
-from worker.ledger import audit
 from worker.ledger.database import Ledger
+from worker.ledger.tables import LedgerState
+from worker.monitoring.health import STALLS, problems
 from worker.monitoring.metrics import Metrics
 from worker.monitoring.server import ready_while, serving
+from worker.monitoring.standing import standing
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,20 +23,34 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def watching(settings: Settings, ledger: Ledger, routed: set[str]) -> Iterator[threading.Event]:
-    """Gives the event that is set while the listener takes associations. Ready means that an object would be kept."""
+    """Gives the event that is set while the listener takes associations.
+
+    /intakez says that an object would be kept, and /readyz that nothing has stalled either. They are apart so that a
+    load balancer need not turn studies away while results wait for a PACS.
+    """
     listening, metrics, monitor = threading.Event(), Metrics(settings, ledger, routed), settings.monitor
     listening.set()
 
-    def ready() -> str:
-        with ledger.read() as session:
-            audit.head(session)
+    def accepting() -> str:
+        with ledger.write() as session:  # A database that answers may still be locked, or a read-only standby.
+            session.execute(update(LedgerState).values(unscrubbed=LedgerState.unscrubbed))
         if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_bytes:
             raise ServiceError("too little free disk space")
+        settings.data_folder.try_writing()
         return ready_while(listening)
+
+    def ready() -> str:
+        answer = accepting()
+        with ledger.read() as session:
+            found = problems(standing(session, settings, routed), settings)
+        lines = "".join(f"{problem.text}\n" for problem in found)
+        if any(problem.kind in STALLS for problem in found):
+            raise ServiceError(lines.rstrip())
+        return answer + lines
 
     with ExitStack() as stack:
         try:
-            pages = {"/readyz": ready, "/metrics": lambda: generate_latest(metrics).decode()}
+            pages = {"/intakez": accepting, "/readyz": ready, "/metrics": lambda: generate_latest(metrics).decode()}
             stack.enter_context(serving(monitor.host, monitor.port, pages))
         except ServiceError as error:
             if "port" in monitor.model_fields_set:

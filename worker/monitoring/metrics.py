@@ -12,6 +12,7 @@ from worker.ledger import audit
 from worker.ledger.database import Ledger
 from worker.ledger.states import OUTCOMES
 from worker.monitoring.activity import DELIVERY_OUTCOMES, Activity
+from worker.monitoring.health import Problem, Trouble, problems
 from worker.monitoring.standing import Standing, standing
 from worker.settings import Settings
 
@@ -31,7 +32,14 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         with self._turn, self._ledger.read() as session:
             self._activity.catch_up(session)
-            return [*_gauges(standing(session, self._settings, self._routed)), *_counters(self._activity)]
+            present = standing(session, self._settings, self._routed)
+            return [_problems(problems(present, self._settings)), *_gauges(present), *_counters(self._activity)]
+
+
+def _problems(found: Sequence[Problem]) -> Metric:
+    """Each kind is always there, so that a rule on it can be told from a misspelt one."""
+    values = {(kind.value, ""): 0 for kind in Trouble} | {(one.kind.value, one.subject): 1 for one in found}
+    return _family(GaugeMetricFamily, "problems", "What needs attention.", ["kind", "subject"], values)
 
 
 def _gauges(now: Standing) -> Iterator[Metric]:

@@ -1,0 +1,103 @@
+"""What needs attention. `wetread status`, /readyz and the alerts all take it from `problems`.
+
+A stall raises no error, so the test is the age of whatever waits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from models.registry import TASKS
+from worker.monitoring.standing import Standing
+from worker.settings import Settings
+
+_SCHEDULER_SECONDS = 60
+_DELIVERY_SECONDS = 300
+_JOB_SECONDS = 900
+_OPEN_STUDY_SECONDS = 1800
+
+
+class Trouble(StrEnum):
+    """The kinds of problem, as the metrics name them."""
+
+    STUDIES = "studies"
+    JOBS = "jobs"
+    OUTBOX = "outbox"
+    REJECTION_NOTES = "rejection_notes"
+    DISK = "disk"
+    NO_WORKER = "no_worker"
+    SETBACK = "setback"
+    REFUSED = "refused"
+    ROUTE = "route"
+    ERASURE = "erasure"
+
+
+STALLS = {Trouble.STUDIES, Trouble.JOBS, Trouble.OUTBOX, Trouble.REJECTION_NOTES, Trouble.DISK}
+"""Work has stopped. The other kinds warn before that happens, or leave the rest of the work going."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Trouble
+    subject: str
+    """The model, destination or route, if it is about one."""
+    text: str
+
+
+def problems(standing: Standing, settings: Settings) -> list[Problem]:
+    return [*_of_jobs(standing, settings), *_of_deliveries(standing), *_of_the_rest(standing, settings)]
+
+
+def _of_jobs(standing: Standing, settings: Settings) -> Iterator[Problem]:
+    for model, backlog in standing.models.items():
+        if model not in TASKS:
+            yield Problem(Trouble.NO_WORKER, model, f"{model} has jobs, but there is no such model: cancel them")
+        elif not backlog.workers:
+            has = "a route" if backlog.routed else "jobs"
+            yield Problem(Trouble.NO_WORKER, model, f"{model} has {has} but no live worker")
+    for model, backlog in standing.models.items():
+        waited = max(backlog.oldest_seconds, backlog.idle_seconds)
+        time_limit = settings.worker.time_limit(model) if model in TASKS else 0
+        if waited > _JOB_SECONDS:
+            yield Problem(Trouble.JOBS, model, f"a {model} job has waited for {_minutes(waited)}")
+        elif (running := backlog.oldest_running_seconds) > _JOB_SECONDS + time_limit:
+            yield Problem(Trouble.JOBS, model, f"a {model} job is unfinished after {_minutes(running)}")
+        elif backlog.lapsed_seconds > _SCHEDULER_SECONDS:
+            yield Problem(
+                Trouble.JOBS, model, f"a {model} job has lost its worker, and no listener has queued it again"
+            )
+        if backlog.setback:
+            yield Problem(Trouble.SETBACK, model, f"a {model} job was put back: {backlog.setback}")
+
+
+def _of_deliveries(standing: Standing) -> Iterator[Problem]:
+    for name, outbox in standing.destinations.items():
+        if outbox.error:
+            counts = f"{outbox.pending} object(s) waiting and {outbox.parked} parked"
+            yield Problem(Trouble.REFUSED, name, f"{name}: {counts}: {outbox.error}")
+        if outbox.oldest_seconds > _DELIVERY_SECONDS:
+            yield Problem(
+                Trouble.OUTBOX, name, f"an object for {name} has waited for {_minutes(outbox.oldest_seconds)}"
+            )
+    if (waited := standing.oldest_recall_seconds) > _DELIVERY_SECONDS:
+        yield Problem(Trouble.REJECTION_NOTES, "", f"a rejection note has waited for {_minutes(waited)} to be made")
+
+
+def _of_the_rest(standing: Standing, settings: Settings) -> Iterator[Problem]:
+    studies = standing.open_studies
+    if studies.overdue_seconds > _SCHEDULER_SECONDS:
+        text = f"a study has been quiet for {_minutes(studies.overdue_seconds)}, and no listener has queued it"
+        yield Problem(Trouble.STUDIES, "", text)
+    elif studies.oldest_seconds > _OPEN_STUDY_SECONDS + settings.listener.quiet_seconds:
+        text = f"a study has been open for {_minutes(studies.oldest_seconds)}: it is still arriving, or see the log"
+        yield Problem(Trouble.STUDIES, "", text)
+    for route, cause in standing.missing_bundles.items():
+        yield Problem(Trouble.ROUTE, route, f"the route {route!r} has lost its bundle: {cause}")
+    if standing.unscrubbed:
+        yield Problem(Trouble.ERASURE, "", "the database's files still hold an erased patient: repeat `wetread erase`")
+    if standing.free_bytes <= standing.reserve_bytes:
+        yield Problem(Trouble.DISK, "", "the disk is full, so objects are refused")
+
+
+def _minutes(seconds: float) -> str:
+    return f"{seconds / 60:.0f} minutes"
