@@ -5,13 +5,15 @@ ARG TORCH=cpu
 
 FROM python:3.11-slim AS base
 ENV PATH=/opt/wetread/bin:$PATH PIP_NO_CACHE_DIR=1
+# The versions that the tests have run with. Another torch may need a newer driver.
+ENV TORCH_PACKAGES="torch==2.14.1 torchvision==0.29.1"
 
 FROM base AS torch-cpu
-RUN python -m venv /opt/wetread && pip install --index-url https://download.pytorch.org/whl/cpu torch torchvision
+RUN python -m venv /opt/wetread && pip install --index-url https://download.pytorch.org/whl/cpu $TORCH_PACKAGES
 
-# This build brings its own CUDA libraries. The host needs NVIDIA's driver and container toolkit.
+# This build brings its own CUDA 13 libraries. The host needs NVIDIA's container toolkit, and driver 580 or later.
 FROM base AS torch-cuda
-RUN python -m venv /opt/wetread && pip install torch torchvision
+RUN python -m venv /opt/wetread && pip install $TORCH_PACKAGES
 
 FROM torch-${TORCH} AS build
 COPY . /source

@@ -10,6 +10,8 @@ x-wetread: &wetread
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 2m
   environment:
+    # Set TZ to the hospital's time zone, such as Europe/Oslo.
+    TZ: ${TZ:-UTC}
     WETREAD_CONFIG: /etc/wetread/wetread.toml
     WETREAD_DATABASE_URL_FILE: /run/secrets/database_url
     WETREAD_BROKER_URL_FILE: /run/secrets/broker_url

@@ -3,8 +3,9 @@
 import math
 import struct
 
+from dicom_node.errors import CUT_SHORT
+
 END_OF_IMAGE = b"\xff\xd9"
-CUT_SHORT = "the compressed stream is cut short"
 FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
 """How a JPEG or JPEG-LS stream, a JPEG 2000 stream and a JP2 file begin."""
 _START_OF_JPEG_2000 = FRAME_STARTS[1]

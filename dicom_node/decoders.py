@@ -14,7 +14,8 @@ from pydicom.pixels.decoders.base import DecodeRunner
 from pydicom.pixels.utils import _get_jpg_parameters
 
 from dicom_node import codestreams
-from dicom_node.codestreams import CUT_SHORT, END_OF_IMAGE
+from dicom_node.codestreams import END_OF_IMAGE
+from dicom_node.errors import CUT_SHORT, WRONG_SIZE
 
 _PLUGIN = "imagecodecs"
 _SYNTAXES = (
@@ -50,7 +51,7 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
         runner._get_frame_info(mended)  # pydicom cannot read a stream's colours and precision past fill bytes.
     frame = mended
     if _stated_size(frame, runner.transfer_syntax) != (runner.rows, runner.columns, runner.samples_per_pixel):
-        raise ValueError("the compressed image is not of the size that the header states")
+        raise ValueError(WRONG_SIZE)
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         samples = _decode_jpeg_ls(frame)
     elif jpeg_2000:

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+CUT_SHORT = "the compressed stream is cut short"
+WRONG_SIZE = "the compressed image is not of the size that the header states"
+"""What our decoders say. pydicom passes on only the text of their errors."""
+
 
 class UnreadableError(Exception):
     """The object is damaged, or past a limit."""
@@ -50,5 +54,6 @@ def decoding() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        cause = str(error).strip().rpartition("\n")[2].strip()[:200] or type(error).__name__
+        # A library's own words can quote the object, and this message goes into the audit chain.
+        cause = next((known for known in (CUT_SHORT, WRONG_SIZE) if known in str(error)), type(error).__name__)
         raise UnreadableError(f"the pixels cannot be decoded: {cause}") from error

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, select, true, update
 from sqlalchemy.orm import QueryableAttribute
@@ -26,7 +26,7 @@ _LONGEST_LEASE_SECONDS = 600
 class _Wait(NamedTuple):
     """One kind of due time."""
 
-    column: QueryableAttribute[Any]
+    column: QueryableAttribute[datetime | None] | QueryableAttribute[datetime]
     rows: ColumnElement[bool]
     longest: float
     """The furthest ahead that it is ever set, in seconds."""

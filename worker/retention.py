@@ -1,19 +1,19 @@
 """Removing what was kept: old inputs, and all that identifies one patient. The chain records each file that goes."""
 
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Select, delete, exists, select
+from sqlalchemy import Select, exists, select
 from sqlalchemy.orm import Session
 
 from worker.custody import Custody, Files
 from worker.errors import SettingsError
-from worker.ledger import audit, jobs, outbox, results
+from worker.ledger import audit, jobs, outbox, results, scrubbing
 from worker.ledger.states import MOVES, JobStatus
-from worker.ledger.tables import FormerAccession, Instance, Job, Study
+from worker.ledger.studies import forget
+from worker.ledger.tables import Instance, Job, Study
 
 _BATCH = 100
 
@@ -89,13 +89,14 @@ def erase(custody: Custody, session: Session, studies: Sequence[Study], operator
         if operator:
             inputs = [instance.sha256 for instance in instances]
             copies = [document["sop_instance_uid"] for result in made for document in result.files]
-            _forget(session, study)
+            _erase_rows(session, study)
             audit.record(session, "erased", study, inputs=inputs, reports=list(reports), operator=operator)
             custody.discard(Files(inputs, reports, copies))
+            scrubbing.note_erasure(session)
     return removal
 
 
-def _forget(session: Session, study: Study) -> None:
+def _erase_rows(session: Session, study: Study) -> None:
     for job in jobs.unfinished(session, study):
         jobs.call_off(session, job, JobStatus.CANCELLED, "the patient was erased")
     for result in results.of_study(session, study):
@@ -103,11 +104,7 @@ def _forget(session: Session, study: Study) -> None:
         result.recall = None
     for instance in session.scalars(select(Instance).where(Instance.study == study)).all():
         session.delete(instance)
-    session.execute(delete(FormerAccession).where(FormerAccession.study_id == study.id))
-    study.patient_id = study.issuer = study.universal_issuer = study.accession = ""
-    # The key is a hash of the ID, which trying every ID would undo.
-    study.patient_key = uuid.uuid4().hex
-    study.erased, study.quiet_at = True, None
+    forget(session, study)
 
 
 def _old(before: datetime) -> Select[Study]:

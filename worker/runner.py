@@ -59,7 +59,7 @@ class Runner:
             return
         renewing = repeating("lease", lambda: self._renew(batch), self._settings.lease_seconds / 4, wait_first=True)
         with self._limit(self._settings.time_limit(model)), renewing:
-            if not registry.task(model).slow:
+            if not leases.is_long(batch[0]):
                 list(lanes.in_order(attempt, batch))
                 return
             with ThreadPoolExecutor(1) as own:
@@ -71,11 +71,11 @@ class Runner:
                 slow.result()
 
     def _run_beside(self, slow: Work) -> bool:
-        """A film does not wait for a slide or a recording."""
+        """A film does not wait for a slide, a recording or a study of many films."""
         self._shelf.check()
         quick = [model for model in self._live if not registry.task(model).slow]
         with self._ledger.read() as session:
-            model = leases.most_urgent(session, Job, quick, sociable=True)
+            model = leases.most_urgent(session, Job, quick, slow)
         if model:
             self._see_through(self._claim(Job, model, slow), self._attempt)
         return model is not None

@@ -21,6 +21,7 @@ from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_NVIDIA_DRIVER = Path("/proc/driver/nvidia")
 _SPARE = 4
 """Room for models that no route names. A replay may ask for every bundle that there ever was."""
 
@@ -29,6 +30,8 @@ class Shelf:
     def __init__(self, settings: Settings, bundles: Mapping[str, Bundle] | None = None) -> None:
         """Given `bundles`, it takes those, and writes nothing to the data folder."""
         self._folder, self._device = settings.data_folder, choose_device(settings.worker.device)
+        if settings.worker.device == "auto" and self._device.type == "cpu" and _NVIDIA_DRIVER.exists():
+            log.warning("this machine has an NVIDIA driver, but torch can use no GPU: the models run on the CPU")
         self._bundles, self._loading = bundles, threading.Lock()
         self._fault: str | None = None
         self.model = lru_cache(len({route.model for route in settings.routes}) + _SPARE)(self._load)

@@ -26,12 +26,18 @@ spec:
           image: wetread
           args: [listen]
           env:
+            # The hospital's time zone, such as Europe/Oslo.
+            - { name: TZ, value: UTC }
             - { name: WETREAD_CONFIG, value: /etc/wetread/wetread.toml }
             - { name: WETREAD_DATABASE_URL_FILE, value: /run/secrets/wetread/database_url }
             - { name: WETREAD_BROKER_URL_FILE, value: /run/secrets/wetread/broker_url }
           ports:
             - { name: dicom, containerPort: 11112 }
             - { name: monitor, containerPort: 11180 }
+          # Senders are still routed here for a moment after the pod is told to stop.
+          lifecycle:
+            preStop:
+              exec: { command: [sleep, "10"] }
           startupProbe:
             httpGet: { path: /healthz, port: monitor }
             failureThreshold: 30

@@ -4,6 +4,9 @@ metadata:
   name: wetread-worker
 spec:
   replicas: 2
+  # An old pod gives up its GPU before a new one asks for it, so that a rollout needs no spare.
+  strategy:
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels: { app: wetread-worker }
   template:
@@ -28,6 +31,8 @@ spec:
           image: wetread:cuda
           args: [work, --health-port, "11180", --device, cuda]
           env:
+            # The hospital's time zone, such as Europe/Oslo.
+            - { name: TZ, value: UTC }
             - { name: WETREAD_CONFIG, value: /etc/wetread/wetread.toml }
             - { name: WETREAD_DATABASE_URL_FILE, value: /run/secrets/wetread/database_url }
             - { name: WETREAD_BROKER_URL_FILE, value: /run/secrets/wetread/broker_url }

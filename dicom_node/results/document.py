@@ -33,7 +33,7 @@ def assemble(
 ) -> Document:
     """An object in the study of `source`: in a new series, unless `own` names one."""
     reference = Reference(str(sop_class), new_uid(), str(own.get("SeriesInstanceUID") or new_uid()))
-    day, time = datetime.now().strftime("%Y%m%d %H%M%S").split()
+    day, time, offset = _now_for(source).strftime("%Y%m%d %H%M%S %z").split()
     common = {
         "SOPClassUID": sop_class,
         "SOPInstanceUID": reference.sop_instance_uid,
@@ -43,6 +43,7 @@ def assemble(
         "InstanceNumber": 1,
         **dict.fromkeys(("InstanceCreationDate", "SeriesDate", "ContentDate"), day),
         **dict.fromkeys(("InstanceCreationTime", "SeriesTime", "ContentTime"), time),
+        "TimezoneOffsetFromUTC": offset,
         "Manufacturer": MANUFACTURER,
         "ManufacturerModelName": algorithms[0].name if algorithms else None,
         "SoftwareVersions": algorithms[0].software_version if algorithms else None,
@@ -53,6 +54,14 @@ def assemble(
         ours = {keyword: in_ascii(value) for keyword, value in ours.items()}
     start = file_start(sop_class, reference.sop_instance_uid, ExplicitVRLittleEndian)
     return Document(kind, reference, start + encoded(**inherited | ours))
+
+
+def _now_for(source: Header) -> datetime:
+    """In the source's time zone if it states one, since an object's offset also covers the study's date and time."""
+    try:
+        return datetime.now(datetime.strptime(source.text("TimezoneOffsetFromUTC"), "%z").tzinfo)
+    except ValueError:
+        return datetime.now().astimezone()
 
 
 def structured_report(

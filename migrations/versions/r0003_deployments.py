@@ -50,7 +50,33 @@ def upgrade() -> None:
         _mark_orders(connection, trials)
     _extend_outbox()
     _add_ages()
+    _forget_expired_studies(connection)
+    if connection.dialect.name == "postgresql":
+        _keep_identifiers_out_of_statistics()
     _add_ledger_state(connection)
+
+
+def _forget_expired_studies(connection: sa.Connection) -> None:
+    """Studies whose objects have all expired kept their patient's ID and their accession number."""
+    emptied = "SELECT id FROM studies WHERE study_uid IS NOT NULL AND NOT erased AND NOT EXISTS "
+    emptied += "(SELECT 1 FROM instances WHERE instances.study_id = studies.id)"
+    forget = sa.text(
+        "UPDATE studies SET patient_id = '', issuer = '', universal_issuer = '', accession = '', "
+        "patient_key = :key, erased = true, quiet_at = NULL WHERE id = :id"
+    )
+    if rows := [{"id": study, "key": uuid.uuid4().hex} for study in connection.scalars(sa.text(emptied))]:
+        connection.execute(forget, rows)
+
+
+def _keep_identifiers_out_of_statistics() -> None:
+    """The planner's statistics hold sample values, which would outlive an erasure. Setting the type drops them."""
+    identifying = {
+        "studies": ("patient_key", "patient_id", "universal_issuer", "accession"),
+        "former_accessions": ("accession",),
+    }
+    for table, columns in identifying.items():
+        for column in columns:
+            op.execute(f"ALTER TABLE {table} ALTER {column} TYPE text, ALTER {column} SET STATISTICS 0")
 
 
 def _add_ages() -> None:

@@ -46,7 +46,7 @@ def design_of(recipe: Recipe[Options], train: Sequence[Study], counts: dict[str,
         writer=WriterSizes(**options.model_dump(include=set(WriterSizes.model_fields))),
         views=2 if any(study.lateral for study in train) else 1,
         composed=any(study.composed for study in train),
-        words=choose_words((study.report for study in train), (NOTHING, *HEDGED.values())),
+        words=choose_words(((study.group, study.report) for study in train), (NOTHING, *HEDGED.values())),
         sentences=common_sentences(train),
     )
 

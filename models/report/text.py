@@ -25,10 +25,14 @@ def tokens(report: str) -> list[str]:
     return [token for sentence in sentences(report) for token in tokens_of(sentence)]
 
 
-def choose_words(reports: Iterable[str], always: Iterable[str]) -> tuple[str, ...]:
-    """Those that the reports use often enough, and all of the sentences in `always`."""
-    counts = Counter(token for report in reports for token in tokens(report))
-    words = {word for word, count in counts.items() if count >= MIN_COUNT}.union(*map(tokens_of, always))
+def choose_words(reports: Iterable[tuple[str, str]], always: Iterable[str]) -> tuple[str, ...]:
+    """The vocabulary, from pairs of a patient and a report. It has all of the sentences in `always`.
+
+    A word must have been written of several patients, so that it names none of them.
+    """
+    used = {(patient, token) for patient, report in reports for token in tokens(report)}
+    patients = Counter(token for _, token in used)
+    words = {word for word, count in patients.items() if count >= MIN_COUNT}.union(*map(tokens_of, always))
     return (*SPECIAL, *sorted(words - set(SPECIAL)))
 
 

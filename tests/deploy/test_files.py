@@ -10,6 +10,7 @@ import yaml
 
 from tests.support.commands import WETREAD, assert_parses
 from tests.support.needs import ROOT, program
+from worker.loops import STOP_SECONDS
 
 DEPLOY = ROOT / "deploy"
 
@@ -61,3 +62,13 @@ def test_each_alert_fires_when_it_should_and_none_when_all_is_well():
     promtool = program("promtool", "prometheus")
     assert "11 rules found" in succeeds(promtool, "check", "rules", DEPLOY / "prometheus/alerts.yaml")
     succeeds(promtool, "test", "rules", ROOT / "tests/deploy/alerts_test.yaml")
+
+
+def test_every_supervisor_waits_for_as_long_as_a_stop_can_take():
+    unit = (DEPLOY / "systemd/wetread@.service").read_text()
+    assert int(re.search(r"TimeoutStopSec=(\d+)", unit)[1]) > STOP_SECONDS
+    for name in ("listener", "worker"):
+        pod = next(yaml.safe_load_all((DEPLOY / f"kubernetes/{name}.yaml").read_text()))["spec"]["template"]["spec"]
+        hook = pod["containers"][0].get("lifecycle")
+        delay = int(hook["preStop"]["exec"]["command"][1]) if hook else 0
+        assert pod["terminationGracePeriodSeconds"] > delay + STOP_SECONDS

@@ -1,12 +1,15 @@
 """`wetread pull`, against Orthanc."""
 
 import json
-from datetime import timedelta
+from datetime import date, timedelta
 from unittest import mock
 
 import pytest
 
+from dicom_node.errors import RefusedError
 from dicom_node.listener import Listener, Terms
+from dicom_node.peers import Peer
+from dicom_node.retrieval import Archive
 from tests.support.films import beside, chest, film, saved
 from tests.support.servers import HOST, Orthanc, free_port, storescu
 from worker.errors import ServiceError
@@ -69,3 +72,17 @@ def test_studies_are_asked_for_no_faster_than_the_limit():
     with mock.patch("time.monotonic", return_value=100):
         list(Puller.fetch(puller, "abc", 6, stop))
     assert waits == [0, 10, 10]
+
+
+def test_a_day_is_found_whole_in_an_archive_that_limits_its_answers(tmp_path):
+    times = ("0000", "081500", "081501.5", "1159", "120000", "235959.9")
+    films = [film(StudyDate="20200301", StudyTime=time, Modality="CR") for time in times]
+    scans = [film(StudyDate="20200301", StudyTime="081500", Modality="CT") for _ in range(4)]
+    with Orthanc(tmp_path, LimitFindResults=3) as orthanc:
+        assert storescu(orthanc.port, *(saved(one, tmp_path) for one in scans + films), called="PACS").returncode == 0
+        archive = Archive(Peer("PACS", HOST, orthanc.port), "WETREAD")
+        assert sorted(archive.find(date(2020, 3, 1), ["CR", "DX"])) == sorted(one.StudyInstanceUID for one in films)
+        with pytest.raises(
+            RefusedError, match="0xFE00"
+        ):  # No search can tell these apart, and none is left out in silence.
+            archive.find(date(2020, 3, 1), ["CT"])

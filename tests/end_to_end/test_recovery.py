@@ -1,7 +1,10 @@
 """Stops, kills and outages, with real processes."""
 
+import json
 import os
 import signal
+import subprocess
+import sys
 import time
 from urllib.error import HTTPError
 
@@ -13,7 +16,8 @@ from pynetdicom import AE
 from tests.support.commands import CHEST_ONLY, Installation
 from tests.support.films import beside, film, saved
 from tests.support.needs import ROOT
-from tests.support.servers import HOST, Redis, free_port, http_get, wait_for
+from tests.support.relay import Relay
+from tests.support.servers import HOST, Redis, free_port, http_get, storescp, wait_for
 
 
 def test_sigterm_lets_an_open_association_finish_and_the_next_start_reads_it(tmp_path):
@@ -107,3 +111,27 @@ def test_after_a_cuda_error_the_job_waits_and_no_worker_is_ready_until_one_loads
         fault.unlink()
         assert [job["status"] for job in installation.settled(1)] == ["done"]
         assert installation.wait(worker, ready, OSError)
+
+
+def test_sigterm_ends_the_daemon_while_the_pacs_is_stalled_in_mid_object(make_site, tmp_path):
+    with storescp("-od", tmp_path) as port, Relay(port) as relay:
+        pacs = {"name": "pacs", "ae_title": "PACS", "host": HOST, "port": relay.port}
+        site, relay.stall_after = make_site(destinations=[pacs]), 2000
+        site.receive(film())
+        site.work()
+        variables = {"WETREAD_DATA_DIR": str(site.folder.root), "WETREAD_DESTINATIONS": json.dumps([pacs])}
+        with Installation(tmp_path, CHEST_ONLY) as installation:
+            listener = installation.start("listen", env=os.environ | variables)
+            installation.wait(listener, lambda: relay.stalls)
+            listener.terminate()
+            assert listener.wait(180) == 0
+        relay.stall_after = None
+        site.pass_time()
+        site.deliver()
+    assert len(site.events("delivered")) == 2
+
+
+def test_a_process_that_cannot_stop_is_ended():
+    stuck = "from worker.loops import *; stop_on_signal(1.1); os.kill(os.getpid(), signal.SIGTERM); time.sleep(600)"
+    run = subprocess.run([sys.executable, "-c", stuck], capture_output=True, text=True, timeout=180)
+    assert (run.returncode, "ending at once" in run.stderr) == (1, True)

@@ -9,7 +9,7 @@ from tests.support.films import NAME, beside, chest, film
 from tests.support.reports import text_of
 from tests.support.servers import wait_for
 from tests.support.slides import micrograph
-from worker import reading
+from worker import attempt, reading
 from worker.ledger import leases
 from worker.ledger.database import Ledger
 from worker.ledger.states import JobStatus
@@ -161,3 +161,26 @@ def test_a_damaged_spool_file_is_never_read_and_the_job_waits(site):
 def test_a_finished_job_cannot_move():
     with pytest.raises(ValueError, match="cannot go from done to queued"):
         Job(status=JobStatus.DONE).move(JobStatus.QUEUED)
+
+
+@pytest.mark.parametrize("urgent_films", [1, 5])
+def test_an_urgent_study_does_not_wait_for_one_of_many_films(make_site, database_url, monkeypatch, urgent_films):
+    routes = [{"name": "urgent", "model": "chest", "priority": 0, "called_ae": "ER"}, {"name": "all", "model": "chest"}]
+    site, read = make_site(database_url=database_url, routes=routes), attempt.read_images
+
+    def receive(count, title):
+        site.receive(first := film(), title)
+        for number in range(1, count):
+            site.receive(beside(first, chest(1 + number / 50)), title)
+        site.scheduler.tick()
+
+    def read_once_the_urgent_study_is_done(reader, images):
+        if len(site.jobs()) == 1:
+            receive(urgent_films, "ER")
+            wait_for(lambda: site.statuses() == ["running", "done"], seconds=60)
+        return read(reader, images)
+
+    monkeypatch.setattr(attempt, "read_images", read_once_the_urgent_study_is_done)
+    receive(5, "WETREAD")
+    site.work()
+    assert [event["job"] for event in site.events("result")] == [2, 1]

@@ -1,17 +1,20 @@
 """`prune` and `erase`."""
 
 import json
+import subprocess
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select, text, update
 
 from tests.support.films import NAME, PATIENT_ID, again, beside, chest, film
 from tests.support.reports import text_of
 from worker.custody import Custody
 from worker.errors import ServiceError, SettingsError
-from worker.ledger import audit
-from worker.ledger.tables import Base, Instance, now
+from worker.ledger import audit, scrubbing
+from worker.ledger.tables import Base, Instance, Study, now
 
 
 def spooled(site):
@@ -109,3 +112,58 @@ def test_an_erasure_that_was_killed_after_its_commit_is_finished_by_the_daemon(s
     assert spooled(site) == 1
     site.custody.sweep()
     assert list(site.folder.root.rglob("*.dcm")) == []
+
+
+def database_bytes(site):
+    """What the database's files hold, less PostgreSQL's write-ahead log."""
+    if site.ledger.engine.dialect.name == "sqlite":  # By another process: closing the file would drop our locks on it.
+        return subprocess.run(["cat", *site.folder.root.glob("ledger.sqlite*")], capture_output=True, check=True).stdout
+    where = "SELECT current_setting('data_directory'), oid FROM pg_database WHERE datname = current_database()"
+    with site.ledger.read() as session:
+        session.execute(text("CHECKPOINT"))
+        root, number = session.execute(text(where)).one()
+    return b"".join(path.read_bytes() for path in Path(root, "base", str(number)).iterdir())
+
+
+def test_beside_a_long_reader_intake_goes_on_and_a_second_erase_removes_the_bytes(site, monkeypatch):
+    site.receive(first := film(AccessionNumber="ACC-FORMER"))
+    site.receive(again(first, AccessionNumber="ACC-SECRET"))
+    site.receive(film(PatientID="OTHER"))
+    with site.ledger.write() as session:
+        session.execute(text("ANALYZE"))
+    secrets, erase = (PATIENT_ID, "ACC-FORMER", "ACC-SECRET"), ("erase", "--patient-id", PATIENT_ID, "--yes")
+    with site.ledger.read() as reader, monkeypatch.context() as patched:
+        reader.execute(
+            text("BEGIN" if not site.settings.database_url else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        )
+        reader.execute(select(Instance.id)).all()
+        patched.setattr(scrubbing, "PATIENCE_SECONDS", 0)
+        with pytest.raises(ServiceError, match="repeat this command"):
+            site.command(*erase)
+        site.receive(film(PatientID="LATER"))
+    assert all(secret.encode() in database_bytes(site) for secret in secrets)
+    assert "still hold an erased patient" in site.command("status")[1]
+    assert site.command(*erase)[0] == 0
+    assert [secret for secret in secrets if secret.encode() in database_bytes(site)] == []
+    assert "erased patient" not in site.command("status")[1]
+
+
+def test_a_study_whose_objects_have_all_expired_names_no_patient(site):
+    site.process(
+        read := film(PatientID="READ"), beside(read, Modality="CT"), scan := film(Modality="CT", AccessionNumber="A9")
+    )
+    replace(site.scheduler, unrouted_life=timedelta(0)).expire()
+    with site.ledger.read() as session:
+        kept = session.execute(select(Study.patient_id, Study.accession, Study.patient_key).order_by(Study.id)).all()
+    assert (kept[0].patient_id, kept[1].patient_id, kept[1].accession) == ("READ", "", "")
+    assert kept[1].patient_key != audit.digest([PATIENT_ID, "", ""])
+    site.process(again(scan, Modality="CR"))
+    assert (site.statuses()[-1], site.problems()) == ("done", [])
+
+
+def test_the_words_of_a_decoder_stay_out_of_the_chain(make_site):
+    site = make_site()
+    site.process(film(PixelRepresentation=31337))
+    (result,) = site.events("result")
+    assert result["status"] == "failed"
+    assert "31337" not in result["reason"]

@@ -50,6 +50,7 @@ def erase(
 ) -> None:
     """Remove one patient's inputs, results and identifiers."""
     from worker import retention
+    from worker.ledger import scrubbing
 
     if (patient_id is None) == (study is None):
         raise SettingsError("give either --patient-id or --study")
@@ -59,12 +60,16 @@ def erase(
             studies = retention.studies_with_patient_of(session, study or "")
         else:
             studies = retention.studies_of_patient(session, patient_id.strip(), issuer)
-        if not studies:
+        if not studies and not (yes and scrubbing.unscrubbed(session)):
             raise ServiceError("there is no such patient")
         lines = [f"Study {one.study_uid}, accession {one.accession or 'none'}" for one in studies]
         removal = retention.erase(custody, session, studies, identity.operator() if yes else None)
     if yes:
         custody.sweep()
+    if not studies:
+        _scrub(custody)
+        print("There is no such patient. What an earlier erasure had left in the database's files is now gone.")
+        return
     print(*lines, sep="\n")
     print(
         f"{'Erased' if yes else 'This would erase'} {removal.inputs} input(s), {removal.reports} result object(s), "
@@ -75,8 +80,15 @@ def erase(
             print(f"Out of reach, at {destination}: {' '.join(uids)}")
     if not yes:
         print(_NOT_YET)
-    elif not custody.ledger.scrub():
-        raise ServiceError("a long read keeps the old rows in the database's log, until wetread is next stopped")
+    else:
+        _scrub(custody)
+
+
+def _scrub(custody: "Custody") -> None:
+    from worker.ledger import scrubbing
+
+    if not scrubbing.scrub(custody.ledger):
+        raise ServiceError("a long read keeps the old rows in the database's files: repeat this command once it ends")
 
 
 def _custody(settings: Settings) -> "Custody":

@@ -109,14 +109,6 @@ class Ledger:
         finally:
             self._turn.release()
 
-    def scrub(self) -> bool:
-        """Drop the old versions of rows that the database still holds. False if a reader was in the way."""
-        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            if self.engine.dialect.name == "sqlite":
-                return not connection.scalar(text("PRAGMA wal_checkpoint(TRUNCATE)"))
-            connection.execute(text("VACUUM ANALYZE studies"))
-            return True
-
     @property
     def _file(self) -> Path | None:
         return Path(self.engine.url.database or "") if self.engine.dialect.name == "sqlite" else None

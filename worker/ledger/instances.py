@@ -99,11 +99,18 @@ def reject(session: Session, study: Study, note: Note, quiet_at: datetime) -> No
 
 
 def expire(session: Session, before: datetime, limit: int) -> list[str]:
-    """Forget objects that no route has taken since `before`. The caller discards their files."""
+    """Forget objects that no route has taken since `before`, and the patient of a study that has no others.
+
+    The caller discards their files.
+    """
     expired = session.scalars(select(Instance).where(Instance.unrouted_since < before).limit(limit)).all()
+    touched = {instance.study for instance in expired}
     for instance in expired:
         audit.record(session, "expired", instance.study, inputs=[instance.sha256])
         session.delete(instance)
+    for study in touched:
+        if study.study_uid and not session.scalar(select(Instance.id).where(Instance.study == study).limit(1)):
+            studies.forget(session, study)
     return [instance.sha256 for instance in expired]
 
 

@@ -3,27 +3,42 @@
 import uuid
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TypeVar
+from itertools import takewhile
+from typing import TypeVar, cast
 
-from sqlalchemy import Select, exists, select, text, update
+from sqlalchemy import Select, exists, func, select, text, update
 from sqlalchemy.orm import Session, aliased
 
 from models import registry
 from worker import identity
 from worker.deployments import LIVE
 from worker.ledger.states import JobStatus
-from worker.ledger.tables import Job, Work, now
+from worker.ledger.tables import Job, Rerun, Work, now
 
 W = TypeVar("W", bound=Work)
 
 _LOOK_AHEAD = 256
 """So many drafts are searched for one that need not wait, however long the backlog."""
+_FEW_IMAGES = 4
 LAPSED = "its worker died or passed the time limit"
 
 
-def ready(table: type[W], model: str, limit: int, sociable: bool = False) -> Select[W]:
-    """With `sociable`, only what may run beside other work. A draft waits for its study's live classifier."""
-    due = (table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now(), *[~table.alone] * sociable)
+def is_long(work: Work) -> bool:
+    """A slide, a recording or a study of many images is long. It is claimed singly, and others run beside it."""
+    job = work.job if isinstance(work, Rerun) else cast(Job, work)
+    return registry.task(str(work.model)).slow or len(job.inputs) > _FEW_IMAGES
+
+
+def ready(table: type[W], model: str, limit: int, beside: Work | None = None) -> Select[W]:
+    """What can be claimed, the most urgent first. A draft waits for its study's live classifier.
+
+    Beside other work, only a job that need not be alone. Beside a study of many images, it is short or more urgent.
+    """
+    due = [table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now()]
+    if beside:
+        due.append(~Job.alone)
+    if isinstance(beside, Job) and not registry.task(str(beside.model)).slow:
+        due.append((func.json_array_length(Job.inputs) <= _FEW_IMAGES) | (Job.priority < beside.priority))
     queued = select(table).where(*due).order_by(table.priority, table.id)
     if table is Job and (classifier := registry.task(model).classifier):
         other = aliased(Job)
@@ -40,10 +55,10 @@ def any_queued(session: Session, table: type[Work]) -> bool:
     return session.scalar(text(f"SELECT 1 FROM {table.__tablename__} WHERE status = 'queued' LIMIT 1")) is not None
 
 
-def most_urgent(session: Session, table: type[Work], models: Sequence[str], sociable: bool = False) -> str | None:
+def most_urgent(session: Session, table: type[Work], models: Sequence[str], beside: Work | None = None) -> str | None:
     if not any_queued(session, table):
         return None
-    firsts = filter(None, (session.scalar(ready(table, model, 1, sociable)) for model in models))
+    firsts = filter(None, (session.scalar(ready(table, model, 1, beside)) for model in models))
     return min(((first.priority, first.id, first.model) for first in firsts), default=(0, 0, None))[2]
 
 
@@ -55,10 +70,13 @@ def claim(
     session: Session, table: type[W], model: str, batch_size: int, lease_seconds: float, beside: Work | None = None
 ) -> list[W]:
     """The most urgent, under one lease. Work that has seen its worker die comes alone, never `beside` other work."""
-    candidates = session.scalars(ready(table, model, batch_size, beside is not None)).all()
+    candidates = session.scalars(ready(table, model, batch_size, beside)).all()
     if candidates and beside and (host := still_held(session, beside)):
         host.alone = False
-    batch = list(candidates[:1]) if candidates and candidates[0].alone else [one for one in candidates if not one.alone]
+    if candidates and (is_long(candidates[0]) or candidates[0].alone):
+        batch = [candidates[0]]
+    else:
+        batch = [one for one in takewhile(lambda one: not is_long(one), candidates) if not one.alone]
     lease = f"{identity.process()} {uuid.uuid4().hex}"
     for work in batch:
         work.move(JobStatus.RUNNING, work.reason, now() + timedelta(seconds=lease_seconds))

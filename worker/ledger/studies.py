@@ -1,10 +1,11 @@
 """A study's life: it opens, is revised by each change, and closes into jobs after its quiet time."""
 
+import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
-from sqlalchemy import Select, bindparam, select, update
+from sqlalchemy import Select, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from dicom_node.header import INDEX_FILE, Header, may_be_one_patient
@@ -69,6 +70,15 @@ def revise(session: Session, study: Study, quiet_at: datetime) -> None:
         for job in jobs.unfinished(session, study):
             jobs.call_off(session, job, JobStatus.SUPERSEDED, "the study changed")
     study.quiet_at = quiet_at
+
+
+def forget(session: Session, study: Study) -> None:
+    """Remove all that identifies the patient from a study that has no objects left."""
+    session.execute(delete(FormerAccession).where(FormerAccession.study_id == study.id))
+    study.patient_id = study.issuer = study.universal_issuer = study.accession = ""
+    # The key is a hash of the ID, which trying every ID would undo.
+    study.patient_key = uuid.uuid4().hex
+    study.erased, study.quiet_at = True, None
 
 
 def stands_failed(session: Session, study: Study) -> bool:

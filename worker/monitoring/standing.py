@@ -8,9 +8,9 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from worker.ledger import heartbeats
+from worker.ledger import heartbeats, scrubbing
 from worker.ledger.states import MOVES, UNDELIVERED, DeliveryStatus, JobStatus
-from worker.ledger.tables import Delivery, Event, Job, LedgerState, Result, Study, now
+from worker.ledger.tables import Delivery, Event, Job, Result, Study, now
 from worker.router import BACKGROUND_PRIORITY, missing_bundles
 from worker.settings import Settings
 
@@ -80,7 +80,7 @@ def standing(session: Session, settings: Settings, routed: set[str]) -> Standing
         open_studies=OpenStudies(count, _age(opened_at), _age(quiet_at)),
         oldest_recall_seconds=_age(session.scalar(select(func.min(Result.recall_since)).where(Result.recall > ""))),
         missing_bundles=missing_bundles(settings.routes),
-        unscrubbed=bool(session.scalar(select(LedgerState.unscrubbed))),
+        unscrubbed=bool(scrubbing.unscrubbed(session)),
         free_bytes=shutil.disk_usage(settings.data_dir).free,
         reserve_bytes=settings.listener.reserve_bytes,
     )

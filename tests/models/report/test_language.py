@@ -13,7 +13,7 @@ from models.chest.labels import FINDINGS
 from models.report.composed import compose
 from models.report.meaning import Meaning, meaning
 from models.report.scoring import bleu, rouge_l
-from models.report.text import Words, choose_words, tokens
+from models.report.text import SPECIAL, Words, choose_words, tokens
 from tests.support.needs import shared_data
 
 
@@ -32,9 +32,21 @@ def test_the_scorer_gives_the_published_figures(iu):
 
 def test_references_are_prepared_as_the_published_ones_were(iu):
     pairs, annotation = iu
-    words = Words(choose_words((study["report"] for study in annotation["train"]), ()))
+    # The published vocabulary counts every use of a word, as if each were of another patient.
+    uses = (token for study in annotation["train"] for token in tokens(study["report"]))
+    words = Words(choose_words(((str(number), f"the {token}") for number, token in enumerate(uses)), ()))
     ours = {study["id"]: " ".join(words.decode(words.target(study["report"]))) for study in annotation["test"]}
     assert ours == {row["study"]: row["reference"].replace(". .", ".") for row in pairs}  # Four have a doubled stop.
+
+
+def test_a_word_needs_three_patients():
+    reports = [
+        ("A", "Mr Quill has an effusion."),
+        ("A", "Quill again. Quill."),
+        ("B", "Effusion."),
+        ("C", "No effusion."),
+    ]
+    assert choose_words(reports, ()) == (*SPECIAL, "effusion")
 
 
 def test_line_ends_case_and_numbering_make_no_difference():
