@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, select, true, update
+from sqlalchemy import ColumnElement, and_, select, true, update
 from sqlalchemy.orm import QueryableAttribute
 
 from worker import scheduler
@@ -26,7 +26,7 @@ _LONGEST_LEASE_SECONDS = 600
 class _Wait(NamedTuple):
     """One kind of due time."""
 
-    column: QueryableAttribute[datetime | None] | QueryableAttribute[datetime]
+    column: QueryableAttribute[Any]
     rows: ColumnElement[bool]
     longest: float
     """The furthest ahead that it is ever set, in seconds."""
@@ -34,7 +34,7 @@ class _Wait(NamedTuple):
     """How far ahead it is set again."""
 
     def impossible(self, moment: datetime) -> ColumnElement[bool]:
-        return self.rows & (self.column > moment + timedelta(seconds=self.longest + _SKEW_SECONDS))
+        return and_(self.rows, self.column > moment + timedelta(seconds=self.longest + _SKEW_SECONDS))
 
 
 def follow_clock(ledger: Ledger, settings: Settings) -> None:

@@ -10,7 +10,7 @@ import pytest
 from tests.support.needs import ROOT, lacking, program
 
 
-@pytest.mark.parametrize(("options", "kinds"), [([], 10), (["--embedded"], 5)], ids=["celery", "embedded"])
+@pytest.mark.parametrize(("options", "kinds"), [([], 13), (["--embedded"], 7)], ids=["celery", "embedded"])
 def test_no_fault_breaks_a_promise(tmp_path, options, kinds):
     for needed in (("Orthanc", "orthanc"), ("dsrdump", "dcmtk"), ("redis-server",) * 2, ("postgres", "postgresql")):
         program(*needed)

@@ -77,7 +77,7 @@ def run(options, folder):
     megabytes = 250 + 7 * options.studies if os.geteuid() == 0 else None
     report, start = {"broken": [], "faults": Counter()}, time.monotonic()
     with (
-        Deployment(folder, options.embedded, options.lease, hooks, megabytes) as site,
+        Deployment(folder, options.embedded, options.lease, options.threads, hooks, megabytes) as site,
         closing(Modality([listener.port for listener in site.listeners], folder, options.seed)) as modality,
     ):
         try:
@@ -104,6 +104,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=5, help="how often each fault strikes")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lease", type=float, default=6, help="worker.lease_seconds")
+    parser.add_argument("--threads", type=int, default=2, help="on how many threads each worker reads")
     parser.add_argument(
         "--poison", action="store_true", help="begin with an image that kills each worker that reads it"
     )

@@ -7,10 +7,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
-from sqlalchemy import select
+from pydantic import SecretStr
+from sqlalchemy import make_url, select
 from sqlalchemy.exc import OperationalError
 
 from tests.support.commands import WETREAD, wetread
+from tests.support.needs import ROOT
+from tests.support.relay import Relay
 from tests.support.servers import HOST, Orthanc, Postgres, Redis, free_port, wait_for
 from worker.ledger.database import Ledger
 from worker.ledger.states import MOVES
@@ -55,17 +58,22 @@ class Unit:
 
 
 class Deployment(ExitStack):
-    def __init__(self, folder, embedded, lease, hooks, megabytes):
+    def __init__(self, folder, embedded, lease, threads, hooks, megabytes):
         """With `megabytes`, the data folder is a file system of that size, which takes root to mount."""
         super().__init__()
         self.data, self.config, self.log = folder / "data", folder / "wetread.toml", folder / "log"
         self.lease, self.small_disk, self._embedded = lease, megabytes, embedded
-        hooked = {"PYTHONPATH": str(Path(__file__).parent / "hooks"), "FAULT_HOOKS": " ".join(hooks)}
-        self.environment = os.environ | {"OMP_NUM_THREADS": "1"} | (hooked if hooks else {})
+        self.cuda_fault = folder / "cuda fails"
+        self.environment = os.environ | {
+            "OMP_NUM_THREADS": str(threads),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent / "hooks"), str(ROOT)]),
+            "FAULT_HOOKS": " ".join(["cuda-error", *hooks]),
+            "FAULT_CUDA_FILE": str(self.cuda_fault),
+        }
         commands = ["serve"] if embedded else ["listen", "listen", "work", "work"]
         self.units = [Unit(self, command) for command in commands]
         self.listeners = [unit for unit in self.units if unit.port]
-        self.redis = self.postgres = None
+        self.redis = self.postgres = self.database_relay = None
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -75,12 +83,17 @@ class Deployment(ExitStack):
                     ["mount", "-t", "tmpfs", "-o", f"size={self.small_disk}m", "none", self.data], check=True
                 )
                 stack.callback(subprocess.run, ["umount", "--lazy", self.data])
-            self.pacs, urls = stack.enter_context(Orthanc(self.data.parent)), ""
+            self.pacs, urls, direct = stack.enter_context(Orthanc(self.data.parent)), "", None
+            self.pacs_relay = stack.enter_context(Relay(self.pacs.port))
             if not self._embedded:
                 self.redis, self.postgres = stack.enter_context(Redis()), stack.enter_context(Postgres())
-                urls = f'broker_url = "{self.redis.url}"\ndatabase_url = "{self.postgres.new_database()}"'
-            self.config.write_text(urls + _SETTINGS.format(lease=self.lease) + self.pacs.destination)
-            self.ledger = Ledger.create(load_settings(self.config))
+                self.database_relay = stack.enter_context(Relay(self.postgres.port))
+                direct = SecretStr(self.postgres.new_database())
+                relayed = make_url(direct.get_secret_value()).set(port=self.database_relay.port)
+                urls = f'broker_url = "{self.redis.url}"\ndatabase_url = "{relayed.render_as_string(False)}"'
+            destination = self.pacs.destination.replace(str(self.pacs.port), str(self.pacs_relay.port))
+            self.config.write_text(urls + _SETTINGS.format(lease=self.lease) + destination)
+            self.ledger = Ledger.create(load_settings(self.config).model_copy(update={"database_url": direct}))
             stack.callback(self.ledger.engine.dispose)
             stack.callback(lambda: kill([process for unit in self.units for process in unit.family()]))
             self.keep_running()

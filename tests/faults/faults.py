@@ -19,9 +19,10 @@ class Faults:
         """Seconds from each kill of a worker until all its jobs had been started again."""
 
     def possible(self):
-        names = ["kill_listener", "kill_worker", "freeze_worker", "stop_pacs"]
+        names = ["kill_listener", "kill_worker", "freeze_worker", "stop_pacs", "stall_pacs", "raise_cuda_error"]
         if self._site.redis:
             names += ["kill_worker_child", "kill_worker_family", "empty_redis", "restart_redis", "restart_postgresql"]
+            names += ["silence_database"]
         return names + ["fill_disk"] * bool(self._site.small_disk)
 
     def kill_listener(self):
@@ -61,6 +62,22 @@ class Faults:
     def stop_pacs(self):
         self._outage(self._site.pacs, signal.SIGTERM)
 
+    def stall_pacs(self):
+        """It stops reading in mid-object, and that connection never recovers."""
+        self._stall(self._site.pacs_relay, after_bytes=2000)
+
+    def silence_database(self):
+        """Each connection that is used meanwhile stays open, and never answers again."""
+        self._stall(self._site.database_relay, after_bytes=0)
+
+    def raise_cuda_error(self):
+        """Every model call fails until the process is replaced."""
+        before = self._site.log.read_text().count("CUDA error")
+        self._site.cuda_fault.touch()
+        self._modality.release(1)
+        wait_for(lambda: self._site.log.read_text().count("CUDA error") > before, "a CUDA error")
+        self._site.cuda_fault.unlink()
+
     def empty_redis(self):
         self._site.redis.client.flushall()
 
@@ -87,6 +104,13 @@ class Faults:
         self._modality.release(1)
         time.sleep(self._chance.uniform(0.5, 3))
         server.start()
+
+    def _stall(self, relay, after_bytes):
+        before, relay.stall_after = relay.stalls, after_bytes
+        self._modality.release(1)
+        wait_for(lambda: relay.stalls > before, "a connection to stall")
+        time.sleep(self._chance.uniform(0.5, 2))
+        relay.stall_after = None
 
     def _kill(self, victims):
         with self._caught() as (reader, jobs):

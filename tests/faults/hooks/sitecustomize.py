@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 HOOKS = os.environ["FAULT_HOOKS"].split()
 
@@ -27,7 +28,7 @@ if "requeueing" in HOOKS:
 
     jobs.take_back = lambda *_: None
 
-if "cuda-error" in HOOKS:
+if "cuda-error" in HOOKS and not {"listen", "serve", "audit"}.intersection(sys.orig_argv):  # Those load no torch.
     from pathlib import Path
 
     from torch import nn
