@@ -51,10 +51,9 @@ class Peer:
     def _request(self, ae: AE) -> Association:
         link = None
 
-        def prepare(event: evt.Event) -> None:
+        def limit(event: evt.Event) -> None:
             nonlocal link
             if link := _socket_of(event.assoc):
-                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 link.settimeout(deadlines.ANSWER_SECONDS)  # pynetdicom has just cleared it.
 
         try:
@@ -64,7 +63,7 @@ class Peer:
                     self.port,
                     ae_title=self.ae_title,
                     tls_args=(self.tls, self.host) if self.tls else None,
-                    evt_handlers=[(evt.EVT_CONN_OPEN, prepare)],
+                    evt_handlers=[(evt.EVT_CONN_OPEN, limit), (evt.EVT_CONN_OPEN, _send_without_delay)],
                 )
         except OSError as error:
             raise PeerError(f"{self} cannot be reached: {error.strerror}") from error
@@ -84,6 +83,11 @@ class Peer:
 def limited(association: Association, seconds: float) -> AbstractContextManager[None]:
     """Cut the association off if a `with` block lasts longer. pynetdicom's own abort waits for a blocked socket."""
     return deadlines.cut_off_after(seconds, lambda: _socket_of(association))
+
+
+def _send_without_delay(event: evt.Event) -> None:
+    if link := _socket_of(event.assoc):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _socket_of(association: Association) -> socket.socket | None:

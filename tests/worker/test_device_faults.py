@@ -76,3 +76,12 @@ def test_a_model_that_does_not_load_holds_up_only_its_own_jobs(make_site, altere
     waiting, live = site.jobs()
     assert (waiting["status"], live["status"]) == ("queued", "done")
     assert f"the bundle {digest:.12} cannot be loaded: KeyError" in waiting["reason"]
+
+
+def test_a_fall_back_to_the_cpu_beside_a_gpu_driver_is_logged(make_site, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("worker.shelf._NVIDIA_DRIVER", tmp_path)
+    make_site(worker={"device": "cpu"})
+    assert "run on the CPU" not in caplog.text
+    make_site(worker={"device": "auto"})
+    assert "run on the CPU" in caplog.text

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select
 
 from dicom_node.files import parse_header
-from tests.support.films import film
+from tests.support.films import encoded, film
 from tests.support.needs import program
 from tests.support.servers import HOST, Orthanc, Server, free_port, storescp
 from worker import broker
@@ -150,3 +150,16 @@ def test_the_certificate_and_name_of_redis_are_checked(certificates):
         for host, query in ((HOST, ""), (HOST, "?ssl_cert_reqs=none"), ("localhost", trusting)):
             with pytest.raises(ServiceError, match="certificate verify failed"):
                 broker.check(Settings(broker_url=f"rediss://{host}:{port}/0{query}"))
+
+
+def test_an_authority_is_judged_alike_on_every_python(certificates, monkeypatch):
+    """The tests' authority has no key usage, which the default of Python 3.13 refuses."""
+
+    def strict_by_default(create=ssl.create_default_context, **options):
+        (context := create(**options)).verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict_by_default)
+    with web_server(200, "UID", certificates) as (url, _):
+        destination = Destination(name="web", url=url, tls={"ca": certificates / "hospital-ca.crt"})
+        assert web_peer_of(destination).store(encoded(film())) == "HTTP 200"

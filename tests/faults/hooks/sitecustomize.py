@@ -28,7 +28,7 @@ if "requeueing" in HOOKS:
 
     jobs.take_back = lambda *_: None
 
-if "cuda-error" in HOOKS and not {"listen", "serve", "audit"}.intersection(sys.orig_argv):  # Those load no torch.
+if "cuda-error" in HOOKS and not sys.orig_argv[1].endswith("wetread"):  # Only the command's children run models.
     from pathlib import Path
 
     from torch import nn
