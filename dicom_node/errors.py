@@ -6,6 +6,7 @@ from contextlib import contextmanager
 CUT_SHORT = "the compressed stream is cut short"
 WRONG_SIZE = "the compressed image is not of the size that the header states"
 """What our decoders say. pydicom passes on only the text of their errors."""
+_KNOWN_CAUSES = (CUT_SHORT, WRONG_SIZE, "number of bytes of pixel data is less than expected")
 
 
 class UnreadableError(Exception):
@@ -55,5 +56,5 @@ def decoding() -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise
         # A library's own words can quote the object, and this message goes into the audit chain.
-        cause = next((known for known in (CUT_SHORT, WRONG_SIZE) if known in str(error)), type(error).__name__)
+        cause = next((known for known in _KNOWN_CAUSES if known in str(error)), type(error).__name__)
         raise UnreadableError(f"the pixels cannot be decoded: {cause}") from error
