@@ -41,7 +41,7 @@ def recast(content: bytes, sop_class: str) -> bytes:
             old = Reference(earlier.ReferencedSOPClassUID, earlier.ReferencedSOPInstanceUID, "")
             earlier.ReferencedSOPClassUID = sop_class
             earlier.ReferencedSOPInstanceUID = recast_reference(old, sop_class).sop_instance_uid
-    if sop_class != uid.Comprehensive3DSRStorage:
+    if sop_class != uid.Comprehensive3DSRStorage and b"SCOORD3D" in content:  # Parsing a large tree takes seconds.
         for section in (item for item in document.ContentSequence if "ContentSequence" in item):
             section.ContentSequence = [group for group in section.ContentSequence if not _is_region(group)]
     document.save_as(buffer := BytesIO(), enforce_file_format=True)
