@@ -172,12 +172,12 @@ class Training(Record):
 class Aims(Record):
     """What the two levels of a model with many findings are chosen for, on the validation films."""
 
-    normal_flagged: Share = 0.12
+    normal_flagged: Share = 0.17
     """At most this share of the normal films gets any flag."""
-    normal_listed: Share = 0.4
+    normal_listed: Share = 0.42
     """At most this share of the normal films has any finding that is flagged or borderline."""
     flags_right: Share = 0.3
-    """A finding whose flags are right less often than this is only ever borderline."""
+    """At least this share of each finding's flags is right. One that cannot reach it is only ever borderline."""
 
 
 class Thresholds(Record):

@@ -36,6 +36,8 @@ def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.devi
 @torch.inference_mode()
 def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch.device) -> tuple[float, ...]:
     """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
+    # Or CUDA would not compute in float32, here or in the serving that follows, and no processor would agree.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
     pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
     logits, *_ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
@@ -63,7 +65,6 @@ def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
 
 
 def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.Module:
-    torch.backends.cudnn.allow_tf32 = False  # Or convolutions on CUDA would not be float32.
     network, manifest = load_network(bundle, backbone), bundle.manifest
     merge(network)
     network.requires_grad_(False)

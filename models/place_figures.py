@@ -7,7 +7,7 @@ from models.manifest import Label, PlaceFigures
 from models.places import centre_of, side_at
 from models.reader import Verdict
 
-MIN_BOXES = 5
+MIN_BOXES = 4
 _REGION_RIGHT = 0.6
 _SIDE_RIGHT = 0.9
 _MIDLINE_FINDINGS = ("cardiomegaly", "hernia")

@@ -11,7 +11,9 @@ from models.metrics import Scores, Truth, aucs, estimates
 
 MIN_IMAGES = 10
 """With a finding, and with none."""
-_MIN_FLAGS = 4
+_CUTS = 401
+"""How many chances are tried for each level."""
+_MIN_FLAGS = 8
 """Fewer say nothing of how often a finding's flags are right."""
 
 Levels = tuple[float | None, float | None]
@@ -37,31 +39,35 @@ def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth
     """Two levels for all findings together, since a reader meets the false flags of all of them on one worklist.
 
     Each level is one chance of being right, the same for every finding: no other way of spending a budget of false
-    flags gets more flags right. The finding whose flags are least often right is taken out until the rest are precise.
+    flags gets more flags right. A finding whose flags would too often be wrong there gets a higher threshold, or none.
     """
     if not assessed.any():
         return [(None, None)] * len(assessed)
     slope, offsets = _log_odds(truth, scores, assessed)
     odds = slope * _logits(scores) + offsets
+    cuts = np.quantile(odds[normal][:, assessed].max(axis=1), np.linspace(1, 0, _CUTS), method="higher")
+    levels = np.where(assessed, (expit((cuts[:, None] - offsets) / slope) + STEP).round(4).clip(max=NEVER), NEVER)
+    precise = np.column_stack(
+        [_raised(*columns, aims.flags_right) for columns in zip(levels.T, truth.T, scores.T, strict=True)]
+    )
 
-    def thresholds(chosen: Truth, share_of_normals: float) -> Scores:
-        """The lowest at which no more than that share of the normal films has any of the chosen findings."""
-        cut = np.quantile(odds[normal][:, chosen].max(axis=1), 1 - share_of_normals, method="higher")
-        return np.where(chosen, (expit((cut - offsets) / slope) + STEP).round(4).clip(max=NEVER), NEVER)
+    def lowest(candidates: Scores, share: float) -> Scores:
+        """The last row of thresholds that no more than that share of the normal films reaches."""
+        kept = [row for row in candidates if ((scores[normal] >= row) & assessed).any(axis=1).mean() <= share]
+        return np.asarray(kept[-1] if kept else candidates[0])
 
-    precise, upper = assessed.copy(), np.full(len(assessed), NEVER)
-    while precise.any():
-        upper = thresholds(precise, aims.normal_flagged)
-        flags = (scores >= upper) & precise
-        right = (flags & truth).sum(axis=0) / np.maximum(flags.sum(axis=0), _MIN_FLAGS)
-        right[flags.sum(axis=0) < _MIN_FLAGS] = 0
-        if right[precise].min() >= aims.flags_right:
-            break
-        precise[np.where(precise, right, np.inf).argmin()] = False
-        upper[~precise] = NEVER
-    lower = np.minimum(thresholds(assessed, aims.normal_listed), np.minimum(upper, NEVER - STEP))
+    upper = lowest(precise, aims.normal_flagged)
+    lower = lowest(np.minimum(levels, upper), aims.normal_listed).clip(max=NEVER - STEP)
     pairs = zip(upper.tolist(), lower.tolist(), assessed, strict=True)
     return [(high, low) if wanted else (None, None) for high, low, wanted in pairs]
+
+
+def _raised(thresholds: Scores, truth: Truth, scores: Scores, share_right: float) -> Scores:
+    """Each of one finding's thresholds, raised to the first at which enough of its flags are right."""
+    candidates = np.unique(np.concatenate([thresholds, scores[truth]]))
+    flags, right = (len(some) - np.searchsorted(np.sort(some), candidates) for some in (scores, scores[truth]))
+    good = np.append(candidates[(flags >= _MIN_FLAGS) & (right >= share_right * flags)], NEVER)
+    return np.asarray(good[np.searchsorted(good, thresholds)])
 
 
 def _logits(scores: Scores) -> Scores:

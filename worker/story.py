@@ -20,6 +20,8 @@ _SENTENCES = {
     "ordered": "{command}, by {operator}",
     "replayed": "in replay {replay}: {verdict}",
     "expired": "an object that no route took",
+    "renamed": "the destinations {destinations}, by {operator}",
+    "dropped": "the destinations {destinations}, by {operator}",
     "pruned": "by {operator}",
     "erased": "by {operator}",
 }

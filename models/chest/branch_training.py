@@ -1,4 +1,4 @@
-"""From the options to trained branches: the teachers, if there are any, and then the network that is served."""
+"""From the options to trained branches: a coarse phase on all films, and then one at full resolution."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 import torch
 
 from models import backbones
-from models.adapters import merge
 from models.chest.film_cache import FilmCache
 from models.chest.labels import NODES
 from models.chest.network import Architecture, ChestNetwork
@@ -39,29 +38,14 @@ def architecture(options: Options) -> Architecture:
     return Architecture(detail=detail, shape=shape if options.network == "two_vits" else None)
 
 
-def teacher_recipe(recipe: Recipe[Options], number: int) -> Recipe[Options]:
-    """One ViT with finer patches, which sees more than the served network can afford to."""
-    options = recipe.options
-    changes = {"network": "one_vit", "detail_patch": options.teacher_patch, "epochs": options.teacher_epochs}
-    plain = {"teachers": 0, "consistency": 0, "coarse_epochs": 0, "averaged_epochs": 0}
-    return replace(recipe, options=options.model_copy(update=changes | plain), seed=recipe.seed + number)
-
-
 def fit_branches(
     recipe: Recipe[Options], backbone: Backbone, cache: FilmCache, train: Sequence[Example], val: Sequence[Example]
 ) -> StageOne:
     options = recipe.options
     history = f"{backbone} {options.model_dump(exclude=_SET_LATER)}"
-    teachers = []
-    for number in range(1, options.teachers + 1):
-        teacher = fit_branches(
-            teacher_recipe(recipe, number), backbones.describe(options.teacher_backbone), cache, train, val
-        ).network
-        merge(teacher)
-        teachers.append(teacher)
     torch.manual_seed(recipe.seed)
     network = ChestNetwork(backbone.name, backbones.verified(backbone), options.side, architecture(options), len(NODES))
-    stage = StageOne(network.to(choose_device(recipe.device)), cache, options, teachers)
+    stage = StageOne(network.to(choose_device(recipe.device)), cache, options)
     with torch.no_grad():
         network.head.bias.copy_(stage.prior(train))
     fitter = Fitter(network, recipe.seed, recipe.checkpoint_dir, history)
@@ -70,8 +54,7 @@ def fit_branches(
     )
     coarse = replace(schedule, epochs=options.coarse_epochs, learning_rate=1.25 * options.learning_rate, averaged=0)
     coarse_side = max(_COARSE_SIDE // options.detail_patch, 1) * options.detail_patch
-    name = f"stage 1, patch {options.detail_patch}, seed {recipe.seed}"
-    stage.fit(fitter, f"{name}, coarse", coarse, train, val, coarse_side)
+    stage.fit(fitter, "stage 1, coarse", coarse, train, val, coarse_side)
     sharp = list(filter(cache.is_sharp, train)) if options.coarse_epochs else []
-    stage.fit(fitter, name, schedule, sharp or train, val)
+    stage.fit(fitter, "stage 1, sharp", schedule, sharp or train, val)
     return stage

@@ -26,23 +26,16 @@ class Options(Record):
     rank: PositiveInt = 32
     """Of the detail branch's adapters."""
     pooling: Literal["attention", "maximum"] = "attention"
-    coarse_epochs: NonNegativeInt = 0
-    epochs: PositiveInt = 20
+    coarse_epochs: NonNegativeInt = 3
+    epochs: PositiveInt = 4
     averaged_epochs: NonNegativeInt = 0
-    learning_rate: PositiveFloat = 3e-4
-    batch: Annotated[int, Field(ge=4)] = 48
+    learning_rate: PositiveFloat = 2e-4
+    batch: Annotated[int, Field(ge=4)] = 24
     annealed: bool = True
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    consistency: NonNegativeFloat = 0.2
+    consistency: NonNegativeFloat = 0
     """The weight of the loss between two views of a film. With 0, a batch holds one view."""
     box_weight: NonNegativeFloat = 0.2
-    teachers: NonNegativeInt = 0
-    """So many networks with finer patches are trained first, and their scores are mixed into the labels."""
-    teacher_backbone: Literal["vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"] = (
-        "vit_small_patch14_dinov2.lvd142m"
-    )
-    teacher_patch: PositiveInt = 16
-    teacher_epochs: PositiveInt = 12
     radiographs: DirectoryPath | None = None
     """Images of other anatomy, views and ages, which the suitability head learns to decline."""
     graph_epochs: NonNegativeInt = 30
@@ -53,8 +46,7 @@ class Options(Record):
     @model_validator(mode="after")
     def _whole_patches(self) -> Self:
         patches = {"two_vits": (self.detail_patch, self.shape_patch), "one_vit": (self.detail_patch,)}
-        used = [*patches.get(self.network, ()), *([self.teacher_patch] if self.teachers else [])]
-        if any(self.side % patch for patch in used):
+        if any(self.side % patch for patch in patches.get(self.network, ())):
             raise ValueError(f"a patch size must divide the side, which is {self.side}")
         return self
 
@@ -65,9 +57,7 @@ PRESETS = {
         adapters=False,
         pooling="maximum",
         drop_path=0,
-        consistency=0,
-        teachers=0,
-        averaged_epochs=0,
+        coarse_epochs=0,
         epochs=100,
         learning_rate=1e-3,
         batch=64,

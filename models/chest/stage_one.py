@@ -21,8 +21,6 @@ from models.fitting import Fitter, Schedule
 from models.precision import mixed_precision
 
 _BATCH = 8
-_TEACHERS_SHARE = 0.7
-"""Of each target. The rest is the film's label."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,6 @@ class StageOne:
     network: ChestNetwork
     cache: FilmCache
     options: Options
-    teachers: Sequence[ChestNetwork] = ()
 
     @property
     def device(self) -> torch.device:
@@ -54,11 +51,12 @@ class StageOne:
                 films, origins = varied(self.cache.films(views, self.device, rng.integers(COPIES, size=len(views))))
                 films = standardised(films)
             small = torch.tensor([not self.cache.is_sharp(example) for example in views], device=self.device)
-            shifts = small[:, None] * shift
             seen = self.network.features(films, detail_side)
             with torch.autocast(self.device.type, enabled=False):
                 logits = self.network.classify(seen.branches.float())
-            total = functional.binary_cross_entropy_with_logits(logits + shifts, self._targets(views, films, shifts))
+            total = functional.binary_cross_entropy_with_logits(
+                logits + small[:, None] * shift, torch.tensor(truth(views, NODES)).to(logits)
+            )
             if self.options.consistency:
                 total = total + self.options.consistency * disagreement(logits)
             if seen.attention is not None:
@@ -89,13 +87,3 @@ class StageOne:
         sharp = [example for example in train if self.cache.is_sharp(example)]
         small = [example for example in train if not self.cache.is_sharp(example)]
         return self.prior(small) - self.prior(sharp) if sharp and small else torch.zeros(1, device=self.device)
-
-    @torch.no_grad()
-    def _targets(self, views: Sequence[Example], films: Tensor, shifts: Tensor) -> Tensor:
-        """The labels, mixed with what the teachers make of each film's first view. NIH's labels are often wrong."""
-        labels = torch.tensor(truth(views, NODES)).to(films)
-        if not self.teachers:
-            return labels
-        repeats = 2 if self.options.consistency else 1
-        opinions = torch.stack([teacher(films.chunk(repeats)[0]).float() for teacher in self.teachers])
-        return labels.lerp((opinions.mean(dim=0).repeat(repeats, 1) + shifts).sigmoid(), _TEACHERS_SHARE)

@@ -36,7 +36,7 @@ def load(folder, device="cpu"):
 
 
 def test_the_shipped_bundles_are_small():
-    for task, megabytes in {"chest": 9, "chest-report": 10, "colon": 5, "capsule": 6, "skin": 6}.items():
+    for task, megabytes in {"chest": 8, "chest-report": 10, "colon": 5, "capsule": 6, "skin": 6}.items():
         assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(f"{task}.*/*")) < megabytes * 1e6
 
 
@@ -49,7 +49,7 @@ def test_the_default_bundles_are_as_good_through_dicom_as_they_state(readers, na
     measured = Evaluation(
         test, [reader.read(through_dicom(one, manifest.preprocessing.colour)) for one in test]
     ).figures(manifest.labels)
-    assert stated.mean_auc.value >= {"chest": 0.79, "colon": 0.97, "capsule": 0.98, "skin": 0.82}[name]
+    assert stated.mean_auc.value >= {"chest": 0.815, "colon": 0.97, "capsule": 0.98, "skin": 0.82}[name]
     assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.002 if name == "capsule" else 0.08)
     assert measured.declined <= 0.04 * measured.images
 

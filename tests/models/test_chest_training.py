@@ -30,7 +30,7 @@ from models.transformer import DINOV2
 from tests.support.commands import json_lines, wetread
 from tests.support.films import LEG, chest, film, saved
 
-SMALL = ["side=128", "detail_patch=32", "shape_patch=64", "teachers=0", f"teacher_backbone={DINOV2}"]
+SMALL = ["side=128", "detail_patch=32", "shape_patch=64"]
 
 
 @pytest.fixture
@@ -168,9 +168,9 @@ def cached(examples, folder, side=128):
     return FilmCache(folder, examples, side, lambda example: Film.of(example, load_image, how))
 
 
-def test_a_stopped_run_with_a_teacher_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     examples = read_examples([data], VOCABULARY)[:4]
-    changes = ["epochs=2", "averaged_epochs=2", "teachers=1", "teacher_epochs=1", "teacher_patch=32"]
+    changes = ["epochs=2", "averaged_epochs=2", "coarse_epochs=1", "consistency=0.2"]
     options = choose_options(PRESETS, "shipped", [*SMALL, *changes])
 
     def run(folder):

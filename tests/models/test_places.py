@@ -54,8 +54,8 @@ def test_a_side_is_the_patients_and_is_named_only_if_there_is_one(spots, side):
     [
         ("mass", (10, 6, 10, 9), (True, True)),
         ("mass", (10, 5, 10, 8), (False, False)),
-        ("mass", (4, 4, 4, 4), (False, False)),
-        ("mass", (10, 9, 4, 4), (True, False)),
+        ("mass", (3, 3, 3, 3), (False, False)),
+        ("mass", (10, 9, 3, 3), (True, False)),
         ("cardiomegaly", (10, 10, 10, 10), (True, False)),
     ],
 )

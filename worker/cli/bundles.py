@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from models import backbones
-from models.bundles import shipped_bundles
+from models.bundles import Bundle, shipped_bundles
 from models.data.tables import word
 from models.manifest import Manifest
 from models.report.manifest import DraftManifest
@@ -16,6 +16,7 @@ from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.cli.making import Model, Out, Tag, check_new, load_reader
 from worker.errors import SettingsError
 from worker.router import Router
+from worker.settings import Settings
 
 app = typer.Typer()
 models_app = typer.Typer(help="List the bundles, fetch their backbones, or teach one a class.", no_args_is_help=True)
@@ -25,7 +26,7 @@ app.add_typer(models_app, name="models")
 @models_app.command("list")
 def list_bundles(config: Config = None, json: Json = False) -> None:
     """List the shipped bundles, and any other that a route names."""
-    bundles = {bundle.digest: bundle for bundle in shipped_bundles()} | Router(start(config).routes).bundles
+    bundles = {bundle.digest: bundle for bundle in shipped_bundles()} | _routed(start(config))
     rows = []
     for digest, bundle in bundles.items():
         manifest = bundle.manifest
@@ -44,13 +45,17 @@ def pull(
 ) -> None:
     """Fetch the backbones of the shipped and the routed bundles, for a machine with no internet."""
     settings = start(config)
-    bundles = [*shipped_bundles(), *Router(settings.routes).bundles.values()]
+    bundles = [*shipped_bundles(), *_routed(settings).values()]
     for backbone in dict.fromkeys(bundle.manifest.backbone for bundle in bundles):
         durable.write(
             folder / settings.data_folder.backbone(backbone.sha256).name, backbones.verified(backbone).read_bytes()
         )
         print(f"Fetched {backbone.name}.")
     print(f"Copy {folder} to that machine, and name it there as the setting backbones_dir.")
+
+
+def _routed(settings: Settings) -> dict[str, Bundle]:
+    return Router(settings.routes, find=settings.data_folder.routed_bundle).bundles
 
 
 def _summary(manifest: Manifest | DraftManifest) -> tuple[str, str, str]:

@@ -117,7 +117,7 @@ def calibrate(
     ] = None,
     normal_flagged: Annotated[Share, _share("For chest: the most of the normal films that may get a flag.")] = None,
     normal_listed: Annotated[Share, _share("For chest: the same, for a flag or a borderline finding.")] = None,
-    flags_right: Annotated[Share, _share("For chest: a finding that is right less often is only borderline.")] = None,
+    flags_right: Annotated[Share, _share("For chest: the share of each finding's flags that must be right.")] = None,
     device: Device = None,
 ) -> None:
     """Make a bundle with the same weights, and with thresholds and figures from your own images."""

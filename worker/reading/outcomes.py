@@ -96,8 +96,10 @@ def _performance(manifest: Manifest, label: Label, small: bool) -> str:
 
 
 def _precision(manifest: Manifest, label: Label) -> str | None:
-    """Over all the bundle's test sets, since one alone has few flags of a finding."""
-    tests = [figures for figures in manifest.figures if figures.split == manifest.figures[0].split]
+    """Over the test splits of all the sources that set the thresholds, since one alone has few flags of a finding."""
+    quoted, *others = manifest.figures
+    sources = manifest.thresholds.data.split(" and ")
+    tests = [quoted, *(figures for figures in others if figures.split == quoted.split and figures.data in sources)]
     measured = [figures.labels[label.name] for figures in tests if label.name in figures.labels]
     if not (flags := sum(one.flags for one in measured)):
         return None
