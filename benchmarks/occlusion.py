@@ -1,6 +1,6 @@
 """Does a heat map point at what raised the score?
 
-python -m benchmarks.occlusion chest ../shared/data/chestxray14-384.zip
+python -m benchmarks.occlusion chest ORIGINALS/chestxray14
 
 For each flag on the test split, a square a quarter as wide as the image is filled with its own mean: once where the map
 is hottest, and once at a random place that does not overlap that one. The drops are those of the score.
@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from models import registry
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.preprocessing import resize
+from models.preprocessing import frame_of, resize
 from worker.cli.common import print_table
 from worker.cli.making import load_reader
 
@@ -35,7 +35,8 @@ def trial(reader, examples):
     manifest, drops, rng = reader.manifest, defaultdict(list), np.random.default_rng(0)
     reader.heat_maps = True
     for example in examples:
-        picture = resize(load_image(example.file, manifest.preprocessing.colour), manifest.preprocessing.side)
+        whole = load_image(example.file, manifest.preprocessing.colour)
+        picture = resize(whole[frame_of(whole, manifest.preprocessing)], manifest.preprocessing.side)
         verdict = reader.read(picture)
         for column, heat in verdict.heat.items():
             sums = sliding_window_view(resize(heat, GRID), (SQUARE, SQUARE)).sum(axis=(2, 3))

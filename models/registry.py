@@ -17,7 +17,7 @@ class Task:
     wobble: float = 0
     """The most that a narrow precision is taken to move a logit. A score that it would move too far is computed again.
 
-    `chest` has none: most films have some middling score, and on validation none moved too far.
+    `chest` has none: most films have some middling score, and none was seen to move too far.
     """
     colour: bool = False
     restores: bool = False

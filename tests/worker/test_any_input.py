@@ -28,10 +28,9 @@ from worker.shelf import Shelf
 OWN = Path(pydicom.data.__file__).parent
 UNDECODABLE = {
     "JPEG2000-embedded-sequence-delimiter.dcm": "not of the size that the header states",
-    "MR_small_padded.dcm": "longer than the header's rows and columns allow",
     "MR_truncated.dcm": "less than expected",
 }
-"""The first has a delimiter written over its width. The second has a whole row too many."""
+"""The first has a delimiter written over its width."""
 
 
 def collection():

@@ -170,4 +170,4 @@ def test_the_daemon_records_its_choices_and_replays_them(make_site):
 def test_each_flag_says_how_often_such_flags_were_right(read):
     flagged = [finding for finding in read(film(CHEST)).findings if finding.flagged]
     assert flagged
-    assert all("of such flags were right" in finding.performance for finding in flagged)
+    assert all("of its flags were right" in finding.performance for finding in flagged)

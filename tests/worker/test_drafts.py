@@ -67,7 +67,9 @@ def test_with_nothing_flagged_the_draft_rules_nothing_out(make_site, altered):
 
 def test_if_the_classifier_declines_so_does_the_draft(make_site):
     site = make_site(routes=DRAFT_ONLY)
-    site.process(LEG.read_bytes())
+    leg = dcmread(LEG)
+    del leg.AcquisitionDate  # By which it is a child's.
+    site.process(leg)
     assert site.statuses() == ["declined"]
     assert "NOT READ (declined): it does not look like a frontal chest film" in text_of(*site.delivered())
 

@@ -132,7 +132,7 @@ def test_three_deaths_alone_park_a_job_and_its_batch_succeeds(site):
 
 
 def test_an_unforeseen_error_fails_its_job_without_quoting_the_patient(site, monkeypatch, caplog):
-    def explode(reader, header, path):
+    def explode(reader, header, path, alone):
         raise ValueError(header.text("PatientName"))
 
     monkeypatch.setattr(reading, "read_still", explode)

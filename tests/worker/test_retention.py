@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+import psycopg
 import pytest
 from sqlalchemy import select, text, update
 
@@ -119,9 +120,10 @@ def database_bytes(site):
     if site.ledger.engine.dialect.name == "sqlite":  # By another process: closing the file would drop our locks on it.
         return subprocess.run(["cat", *site.folder.root.glob("ledger.sqlite*")], capture_output=True, check=True).stdout
     where = "SELECT current_setting('data_directory'), oid FROM pg_database WHERE datname = current_database()"
-    with site.ledger.read() as session:
-        session.execute(text("CHECKPOINT"))
-        root, number = session.execute(text(where)).one()
+    # Not through the ledger: on a busy disk, a checkpoint of the whole server outlasts its deadline.
+    with psycopg.connect(site.ledger.engine.url.set(drivername="postgresql").render_as_string(False)) as connection:
+        connection.execute("CHECKPOINT")
+        root, number = connection.execute(where).fetchone()
     return b"".join(path.read_bytes() for path in Path(root, "base", str(number)).iterdir())
 
 

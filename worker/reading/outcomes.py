@@ -104,7 +104,7 @@ def _precision(manifest: Manifest, label: Label) -> str | None:
     if not (flags := sum(one.flags for one in measured)):
         return None
     right = sum(one.right_flags for one in measured)
-    return f"{right / flags:.0%} of such flags were right, {right} of {flags}"
+    return f"{right / flags:.0%} of its flags were right in testing, {right} of {flags}"
 
 
 def _sensitivity(manifest: Manifest, label: Label, small: bool) -> str:
