@@ -7,9 +7,8 @@ from io import BytesIO
 
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.files import is_dicom, parse_header
-from dicom_node.films.restoring import restore
+from dicom_node.films.restoring import picture_of
 from dicom_node.header import Header
-from dicom_node.pixels import decode
 from models.data.images import load_image
 from models.errors import ModelError
 from models.preprocessing import Picture
@@ -18,9 +17,7 @@ from models.preprocessing import Picture
 def load_picture(file: Traversable, colour: bool, restored: bool = False) -> Picture:
     """`restored` is for a model whose preprocessing puts radiographs upright."""
     with _opened(file) as stream:
-        if not is_dicom(stream):
-            return load_image(file, colour)
-        return (next(restore(stream)) if restored else decode(stream, colour)).picture
+        return picture_of(stream, restored, colour) if is_dicom(stream) else load_image(file, colour)
 
 
 def patient_of(file: Traversable) -> str | None:

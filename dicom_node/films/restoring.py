@@ -18,7 +18,7 @@ from dicom_node.films.orientation import Placement, Rectangle, Turn, pixel_aspec
 from dicom_node.films.tones import choose_tones
 from dicom_node.greyscale import is_inverted, shaded
 from dicom_node.header import Header
-from dicom_node.pixels import Decoded, drop_excess_padding, require_grey, samples_of
+from dicom_node.pixels import Decoded, decode, drop_excess_padding, require_grey, samples_of
 
 _GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
 _MACROS = (
@@ -81,6 +81,11 @@ def restore(stream: BinaryIO) -> Iterator[Restored]:
         }
         taken = (*steps, *(step for step, was_done in done.items() if was_done))
         yield Restored(turn.apply(square), tones.window, Placement(rows, columns, turn), taken, contradiction)
+
+
+def picture_of(stream: BinaryIO, restored: bool, colour: bool = False) -> NDArray[np.float32]:
+    """The picture as its header describes it, restored or plain, for a caller that tries no other."""
+    return (next(restore(stream)) if restored else decode(stream, colour)).picture
 
 
 def _with_functional_groups(dataset: Dataset) -> Dataset:

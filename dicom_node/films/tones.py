@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dicom_node.films.bits import Samples
 from dicom_node.greyscale import Values, look_up, modality_values, windowed, windows
 from dicom_node.header import Header
-
-Samples = NDArray[np.integer]
 
 _MOST_LOST = 0.05
 """A hint may flatten this share of the middle of the film. The air around the patient does not count."""

@@ -9,9 +9,8 @@ from pathlib import Path
 from torch import Tensor
 
 from dicom_node.errors import UnreadableError, UnsupportedError
-from dicom_node.films.restoring import restore
+from dicom_node.films.restoring import picture_of
 from dicom_node.header import Header
-from dicom_node.pixels import decode
 from dicom_node.results.report import Algorithm, Concept, ImageResult, Report
 from models.preprocessing import Picture, prepare
 from models.report.drafter import Drafter, NoDraftError
@@ -70,7 +69,7 @@ def _lateral(images: Sequence[tuple[Header, Path]], restored: bool) -> Picture |
 
 def _picture(path: Path, restored: bool) -> Picture:
     with path.open("rb") as stream:
-        return (next(restore(stream)) if restored else decode(stream)).picture
+        return picture_of(stream, restored)
 
 
 def _algorithm(drafter: Drafter) -> Algorithm:
