@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from models.chest.film_cache import through_codec
-from models.chest.labels import FINDINGS, VOCABULARY
-from models.data.boxes import read_boxes
-from models.data.tables import rows, word
-from models.metrics import mean_auc
-from models.places import centre_of
+from models.data.layouts.boxes import read_boxes
+from models.data.layouts.tables import rows, word
+from models.evaluation.metrics import mean_auc
+from models.inference.pictures.places import centre_of
+from models.tasks.chest.labels import FINDINGS, VOCABULARY
+from models.training.chest.film_cache import through_codec
 from tests.support.commands import WETREAD
 from tests.support.films import encoded, film
 from worker.cli.common import print_table

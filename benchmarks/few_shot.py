@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from models import backbones, registry
-from models.bundles import find_bundle
+from models.bundle import backbones, registry
+from models.bundle.folders import find_bundle
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.networks import as_batch, load_network
+from models.inference.runtime.networks import as_batch, load_network
 from worker.cli.common import print_table
 
 DRAWS, QUERIES = 400, 10

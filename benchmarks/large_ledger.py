@@ -18,15 +18,16 @@ from types import SimpleNamespace
 from sqlalchemy import insert
 
 from benchmarks.peak_memory import run_measured
-from models.bundles import find_bundle
+from models.bundle.folders import find_bundle
 from tests.support.servers import Postgres
-from worker import durable
+from worker.audit import chain
 from worker.cli.common import print_table
-from worker.data_folder import DataFolder
-from worker.ledger import audit, leases
-from worker.ledger.database import Ledger
-from worker.ledger.tables import Event, Job, Result, Study, now
+from worker.db.database import Database
+from worker.db.tables import AuditRecord, Job, Result, Study, now
+from worker.jobs.queue import leases
 from worker.settings.loading import load_settings
+from worker.storage import atomic
+from worker.storage.local import DataFolder
 
 CONTENT, BUNDLE = b"an input, and a result", find_bundle("chest")
 FILE = hashlib.sha256(CONTENT).hexdigest()
@@ -35,17 +36,23 @@ TRIALS = 300
 
 
 def story(number):
-    proof = {"bundle": {"sha256": BUNDLE.digest}, "backbone": BUNDLE.manifest.backbone.model_dump()}
-    result = {"job": number, "result": number, "findings_sha256": audit.digest([]), "documents": DOCUMENTS, **proof}
+    provenance = {"bundle": {"sha256": BUNDLE.digest}, "backbone": BUNDLE.manifest.backbone.model_dump()}
+    result = {
+        "job": number,
+        "result": number,
+        "findings_sha256": chain.digest([]),
+        "documents": DOCUMENTS,
+        **provenance,
+    }
     received, delivered = ("received", {"sha256": FILE, "duplicate": False}), ("delivered", {"sha256": FILE})
     return [*[received] * 4, ("queued", {"inputs": [FILE] * 4}), ("result", result), *[delivered] * 4]
 
 
-def fill(ledger, studies):
+def fill(database, studies):
     """The last hundredth of the jobs is still queued."""
-    last = SimpleNamespace(id=0, hash=audit.GENESIS)
+    last = SimpleNamespace(id=0, hash=chain.GENESIS)
     for start in range(1, studies + 1, 1000):
-        rows = {Study: [], Job: [], Result: [], Event: []}
+        rows = {Study: [], Job: [], Result: [], AuditRecord: []}
         for n in range(start, min(start + 1000, studies + 1)):
             patient = dict.fromkeys(("patient_key", "patient_id", "issuer", "accession"), str(n))
             rows[Study].append({"id": n, "study_uid": f"1.2.{n}", "revision": 1, **patient})
@@ -53,25 +60,25 @@ def fill(ledger, studies):
             rows[Job].append({"id": n, "study_id": n, "revision": 1, "model": "chest", **state})
             rows[Result].append({"id": n, "job_id": n, "fingerprint": FILE, "findings": [], "documents": DOCUMENTS})
             for kind, body in story(n):
-                told = {"at": now().isoformat(), "kind": kind, "study_id": n, "body": audit.canonical(body)}
+                told = {"at": now().isoformat(), "kind": kind, "study_id": n, "body": chain.canonical(body)}
                 last = SimpleNamespace(id=last.id + 1, previous=last.hash, **told)
-                last.hash = audit.hash_of(last)
-                rows[Event].append(vars(last))
-        with ledger.write() as session:
+                last.hash = chain.hash_of(last)
+                rows[AuditRecord].append(vars(last))
+        with database.write() as session:
             for table, values in rows.items():
                 session.execute(insert(table), values)
 
 
-def claim(ledger, _):
-    with ledger.write() as session:
+def claim(database, _):
+    with database.write() as session:
         (job,) = leases.claim(session, Job, "chest", 1, 30)
-    with ledger.write() as session:
+    with database.write() as session:
         session.get_one(Job, job.id).move("queued", None, now())
 
 
-def show(ledger, studies):
-    with ledger.read() as session:
-        assert len(list(map(audit.as_json, audit.of_study(session, f"1.2.{random.randint(1, studies)}")))) == 10
+def show(database, studies):
+    with database.read() as session:
+        assert len(list(map(chain.as_json, chain.of_study(session, f"1.2.{random.randint(1, studies)}")))) == 10
 
 
 def build(folder, url, studies):
@@ -81,9 +88,9 @@ def build(folder, url, studies):
     data.keep_bundle(BUNDLE)
     data.keep_backbone(BUNDLE.manifest.backbone)
     for path in (data.instance(FILE), data.report(FILE)):
-        durable.write(path, CONTENT)
-    fill(ledger := Ledger.create(settings), studies)
-    return SimpleNamespace(config=config, ledger=ledger, studies=studies, times={claim: [], show: []})
+        atomic.write(path, CONTENT)
+    fill(database := Database.create(settings), studies)
+    return SimpleNamespace(config=config, database=database, studies=studies, times={claim: [], show: []})
 
 
 def main(database="sqlite", studies=100_000):
@@ -96,7 +103,7 @@ def main(database="sqlite", studies=100_000):
         for site in sites * TRIALS:
             for step, times in site.times.items():
                 start = time.perf_counter()
-                step(site.ledger, site.studies)
+                step(site.database, site.studies)
                 times.append(1000 * (time.perf_counter() - start))
         rows = []
         for site in sites:

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from models import registry
+from models.bundle import registry
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.preprocessing import frame_of, resize
+from models.inference.pictures.preprocessing import frame_of, resize
 from worker.cli.common import print_table
 from worker.cli.making import load_reader
 

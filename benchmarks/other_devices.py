@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from models import backbones, registry
-from models.bundles import find_bundle
+from models.bundle import backbones, registry
+from models.bundle.folders import find_bundle
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.evaluation import Evaluation
-from models.networks import choose_device
-from models.preprocessing import resize
-from models.reader import Reader
+from models.evaluation.classifiers import Evaluation
+from models.inference.classifier import Classifier
+from models.inference.pictures.preprocessing import resize
+from models.inference.runtime.networks import choose_device
 from worker.cli.common import print_table
 
 CHANGES = {
@@ -31,7 +31,7 @@ def main(model, source, split, *changes):
     bundle = find_bundle(model)
     manifest, reader = (
         bundle.manifest,
-        Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device("auto")),
+        Classifier(bundle, backbones.verified(bundle.manifest.backbone), choose_device("auto")),
     )
     examples = read_examples([Path(source)], registry.task(manifest.task).module("labels").VOCABULARY)
     rows = []

@@ -7,14 +7,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from models import backbones
-from models.bundles import find_bundle
-from models.colon.labels import VOCABULARY
+from models.bundle import backbones
+from models.bundle.folders import find_bundle
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.evaluation import Evaluation
-from models.networks import choose_device
-from models.reader import Reader
+from models.evaluation.classifiers import Evaluation
+from models.inference.classifier import Classifier
+from models.inference.runtime.networks import choose_device
+from models.tasks.colon.labels import VOCABULARY
 from worker.cli.common import print_table
 
 TISSUES = {
@@ -29,7 +29,7 @@ TISSUES = {
 
 def main(model: str, source: str) -> None:
     bundle = find_bundle(model)
-    reader = Reader(bundle, backbones.verified(bundle.manifest.backbone), choose_device("auto"))
+    reader = Classifier(bundle, backbones.verified(bundle.manifest.backbone), choose_device("auto"))
     examples, labels = read_examples([Path(source)], VOCABULARY), bundle.manifest.labels
     load = partial(load_image, colour=True)
     parts = {

@@ -8,14 +8,15 @@ import torch
 from hypothesis import settings as hypothesis_settings
 
 from dicom_node.privacy import silence_libraries
-from models import backbones, lanes
-from models.bundles import MANIFEST, find_bundle
-from models.loading import load
-from models.networks import choose_device
+from models.bundle import backbones
+from models.bundle.folders import MANIFEST, find_bundle
+from models.inference import threads
+from models.inference.runtime.loading import load
+from models.inference.runtime.networks import choose_device
 from tests.support import servers
 from tests.support.needs import program
 from tests.support.site import Site
-from worker.default_routes import DEFAULT_ROUTES
+from worker.routing.defaults import DEFAULT_ROUTES
 from worker.settings import Settings
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -26,7 +27,7 @@ for name in [name for name in os.environ if name.startswith("WETREAD_")]:
 # Tests run side by side, and torch's threads slow each other down when they share cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
-lanes.COUNT = 1
+threads.COUNT = 1
 
 
 @pytest.fixture(scope="session")

@@ -8,17 +8,18 @@ from pynetdicom import AllStoragePresentationContexts
 from pynetdicom.sop_class import Verification
 from typer.main import get_command
 
-from dicom_node import IMPLEMENTATION_UID, retrieval
-from dicom_node.listener import TRANSFER_SYNTAXES, is_supported
-from dicom_node.peers import PROPOSED_SYNTAXES
+from dicom_node import IMPLEMENTATION_UID
+from dicom_node.net import query_retrieve
+from dicom_node.net.peers import PROPOSED_SYNTAXES
+from dicom_node.net.storage_scp import TRANSFER_SYNTAXES, is_supported
 from dicom_node.results.recasting import SR_CLASSES
-from models.registry import TASKS
+from models.bundle.registry import TASKS
 from tests.support.commands import assert_parses
 from tests.support.films import film, saved
 from tests.support.needs import ROOT
 from tests.support.results import every_kind
 from worker.cli import app
-from worker.ledger import heartbeats
+from worker.jobs.queue import heartbeats
 from worker.loops import repeating
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}
@@ -42,7 +43,7 @@ def test_the_commands_that_it_shows_run(make_site, tmp_path, monkeypatch):
     for name in ("film.dcm", "exported/IM1", "a.png", "b.png", "c.dcm"):
         saved(film(), tmp_path).rename(name)
     (tmp_path / "checkpoints.txt").write_text(site.command("audit", "head")[1])
-    with site.ledger.write() as session:
+    with site.database.write() as session:
         heartbeats.beat(session, "another", list(TASKS), 600)
     commands = sorted(shown_commands(), key=lambda command: command[0] != "init")
     assert len(commands) > 20
@@ -93,7 +94,7 @@ def test_the_conformance_statement_lists_what_the_code_does():
     assert set(table("Classes that it sends")) == {one.reference.sop_class_uid for one in every_kind()} | {
         *SR_CLASSES.values()
     }
-    assert table("Query and retrieve") == [retrieval.FIND, retrieval.MOVE]
+    assert table("Query and retrieve") == [query_retrieve.FIND, query_retrieve.MOVE]
     refused = {one.abstract_syntax for one in AllStoragePresentationContexts if not is_supported(one.abstract_syntax)}
     assert (table("Classes that it accepts"), refused) == ([Verification], set())
     assert IMPLEMENTATION_UID in text

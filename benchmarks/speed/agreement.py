@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from models import lanes
 from models.data.examples import truth
+from models.inference import threads
 from tests.support.data import SOURCES, examples, through_dicom
 from worker.cli.common import print_table
 from worker.cli.making import load_reader
@@ -17,7 +17,7 @@ def measured(task, source):
         [through_dicom(one, task != "chest") for one in test[start : start + size]]
         for start in range(0, len(test), size)
     )
-    both = lanes.in_order(lambda batch: zip(exact.read_batch(batch), tuned.read_batch(batch), strict=True), batches)
+    both = threads.in_order(lambda batch: zip(exact.read_batch(batch), tuned.read_batch(batch), strict=True), batches)
     pairs = [pair for batch in both for pair in batch]
     scores = np.array([[one.scores for one in pair] for pair in pairs]).swapaxes(0, 1)
     actual, flags = truth(test, [one.name for one in labels]), scores >= [one.threshold or np.inf for one in labels]

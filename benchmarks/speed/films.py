@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from models.data.images import load_image
-from models.preprocessing import resize
+from models.inference.pictures.preprocessing import resize
 from tests.support.data import examples
 from tests.support.films import encoded, film
 

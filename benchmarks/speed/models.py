@@ -6,9 +6,9 @@ from functools import partial
 import torch
 
 from benchmarks.speed.turns import compare
-from models import lanes
 from models.data.images import load_image
-from models.preprocessing import from_pixels
+from models.inference import threads
+from models.inference.pictures.preprocessing import from_pixels
 from tests.support.data import SOURCES, examples, pixels
 from worker.cli.making import load_model
 
@@ -39,7 +39,7 @@ def contenders(task):
         )
     else:
         items = [load_image(one.file, task == "skin") for one in split[:: len(split) // 30]]
-        slow, fast = partial(map, partial(one_by_one, eager)), partial(lanes.in_order, partial(one_by_one, tuned))
+        slow, fast = partial(map, partial(one_by_one, eager)), partial(threads.in_order, partial(one_by_one, tuned))
     for read in (slow, fast):
         rate(read, items[:4])
     return {

@@ -6,8 +6,8 @@ import sys
 import time
 from contextlib import contextmanager
 
-from dicom_node.header import Header
-from dicom_node.listener import Listener, Terms
+from dicom_node.dataset.header import Header
+from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.commands import WETREAD
 from tests.support.servers import HOST, Server, free_port, storescu
 
@@ -15,7 +15,7 @@ from tests.support.servers import HOST, Server, free_port, storescu
 class Pacs:
     def __init__(self, folder):
         self._arrived = queue.Queue()
-        self.port = Listener(Terms(HOST, 0, ["PACS"], [], 8, 60, 2**30, 0), folder, self._note).port
+        self.port = Listener(ListenerConfig(HOST, 0, ["PACS"], [], 8, 60, 2**30, 0), folder, self._note).port
 
     def _note(self, arrival):
         header = Header.read(arrival.path)

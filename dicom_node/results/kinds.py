@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class ObjectKind(StrEnum):
     TEXT = "text"
     CODED = "coded"
     DRAFT = "draft"
@@ -12,6 +12,6 @@ class Kind(StrEnum):
     REJECTION = "rejection"
 
 
-SERIES_NUMBERS = {kind: number for number, kind in enumerate(Kind, start=9001)}
-REPORTS = (Kind.TEXT, Kind.CODED, Kind.DRAFT)
+SERIES_NUMBERS = {kind: number for number, kind in enumerate(ObjectKind, start=9001)}
+REPORTS = (ObjectKind.TEXT, ObjectKind.CODED, ObjectKind.DRAFT)
 """The Structured Reports, which can name the documents that they replace."""

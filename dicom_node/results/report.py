@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from dicom_node.header import Header, may_be_one_patient
-from dicom_node.results.kinds import Kind
+from dicom_node.dataset.header import Header, may_be_one_patient
+from dicom_node.results.kinds import ObjectKind
 
 Status = Literal["done", "declined", "failed"]
 
 
 @dataclass(frozen=True)
-class Concept:
+class CodedTerm:
     code: str
     meaning: str
     scheme: str = "SCT"
@@ -29,9 +29,11 @@ class Algorithm:
     title: str
     digest: str
     software_version: str
-    site: Concept
+    site: CodedTerm
     performance: str
     caveat: str | None = None
+    reads_recordings: bool = False
+    """Its results point at key frames."""
 
     @property
     def task(self) -> str:
@@ -46,28 +48,21 @@ class Algorithm:
 @dataclass(frozen=True)
 class Finding:
     label: str
-    concept: Concept
+    concept: CodedTerm
     score: float
     threshold: float | None
     """None when the bundle does not assess this finding."""
+    flagged: bool | None
+    """Whether the score is at or over the threshold. None when the finding is not assessed."""
     performance: str
     unvalidated: bool = False
     borderline_threshold: float | None = None
+    borderline: bool = False
+    """Under the threshold, and at or over a second, sensitive one. It is listed, and raises no flag."""
     regions: Sequence[tuple[int, ...]] = ()
     """Left, top, right and bottom in pixels of the stored image, strongest first."""
     side: str | None = None
     """The patient's left or right."""
-
-    @property
-    def flagged(self) -> bool | None:
-        return None if self.threshold is None else self.score >= self.threshold
-
-    @property
-    def borderline(self) -> bool:
-        """Under the threshold, and at or over a second, sensitive one. It is listed, and raises no flag."""
-        return (
-            self.flagged is False and self.borderline_threshold is not None and self.score >= self.borderline_threshold
-        )
 
 
 @dataclass(frozen=True)
@@ -103,7 +98,7 @@ class Slide:
 
 
 @dataclass(frozen=True)
-class Event:
+class FrameEvent:
     """Flagged frames that are near each other. Frames count from 1."""
 
     first_frame: int
@@ -122,7 +117,7 @@ class Track:
     label: str
     flagged_frames: int
     flagged_events: int
-    events: Sequence[Event]
+    events: Sequence[FrameEvent]
     """The strongest few."""
 
 
@@ -144,6 +139,8 @@ class HeatMap:
     values: NDArray[np.floating]
     """A grid over the picture, from 0 to 1. Of a slide, each field's score: -1 if it was not read, NaN for glass."""
     frame: int | None = None
+    flagged: NDArray[np.bool_] | None = None
+    """Of a slide: which fields are flagged."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +174,7 @@ class Report:
     algorithm: Algorithm
     images: Sequence[ImageResult]
     """In the order of their arrival."""
-    replaces: Mapping[Kind, Sequence[Reference]] = field(default_factory=dict)
+    replaces: Mapping[ObjectKind, Sequence[Reference]] = field(default_factory=dict)
     classifier: Algorithm | None = None
     """Set where `algorithm` writes drafts. The images' results are then this one's."""
     draft: str | None = None

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from models.preprocessing import Picture
+from models.inference.pictures.preprocessing import Picture
 
 NO_FINDING = "no_finding"
 OTHER = "other"

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from models.errors import ModelError
-from models.preprocessing import Picture
+from models.inference.pictures.preprocessing import Picture
 
 
 def load_image(file: Traversable, colour: bool = False) -> Picture:

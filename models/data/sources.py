@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-from models.data.boxes import read_boxes
-from models.data.entries import NOT_TEST, Entry
 from models.data.examples import NO_FINDING, Example, Vocabulary
-from models.data.layouts import entries
+from models.data.layouts.boxes import read_boxes
+from models.data.layouts.entries import NOT_TEST, Entry
+from models.data.layouts.folders import entries
 from models.errors import ModelError
 
 log = logging.getLogger(__name__)

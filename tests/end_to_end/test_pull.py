@@ -7,14 +7,14 @@ from unittest import mock
 import pytest
 
 from dicom_node.errors import RefusedError
-from dicom_node.listener import Listener, Terms
-from dicom_node.peers import Peer
-from dicom_node.retrieval import Archive
+from dicom_node.net.peers import Peer
+from dicom_node.net.query_retrieve import Archive
+from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.films import beside, chest, film, saved
 from tests.support.servers import HOST, Orthanc, free_port, storescu
 from worker.errors import ServiceError
-from worker.ledger import pulls
-from worker.pulling import Puller
+from worker.intake.backfill import Puller
+from worker.intake.records import pulls
 
 
 def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_site, tmp_path):
@@ -36,7 +36,9 @@ def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_s
         with pytest.raises(ServiceError, match=r"1 failed\. Is the listener running"):
             pull("--accession", "A1")
         with site.folder.incoming() as incoming:
-            listener = Listener(Terms(HOST, port, ["WETREAD"], ["PACS"], 4, 60, 2**30, 0), incoming, site.intake.keep)
+            listener = Listener(
+                ListenerConfig(HOST, port, ["WETREAD"], ["PACS"], 4, 60, 2**30, 0), incoming, site.intake.keep
+            )
             dates = ("--since", "2020-02-29", "--until", "2020-03-02", "--modality", "cr")
             assert (len(pull(*dates, "--dry-run")[1]), site.events("received")) == (2, [])
             assert pull(*dates) == (0, [(old[0].StudyInstanceUID, 2), (old[1].StudyInstanceUID, 1)])
@@ -60,7 +62,7 @@ def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_s
 def test_a_pull_takes_nothing_from_a_live_job_of_the_same_study(make_site):
     site, image = make_site(), film()
     site.receive(image)
-    with site.ledger.write() as session:
+    with site.database.write() as session:
         pulls.expect(session, image.StudyInstanceUID, False, timedelta(hours=1))
     site.process(image)
     assert len(site.delivered()) == 2

@@ -11,7 +11,7 @@ from selenium.webdriver.common.by import By
 from tests.support.films import film, saved
 from tests.support.servers import HOST, Orthanc, storescu, wait_for
 from tests.support.viewer import chromium, ohif
-from worker.default_routes import DEFAULT_ROUTES
+from worker.routing.defaults import DEFAULT_ROUTES
 
 _VIEWPORT = '[data-cy="viewport-pane"]'
 

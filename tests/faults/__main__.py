@@ -23,8 +23,8 @@ from tests.faults.modality import Modality
 from tests.faults.promises import PROMISES, pacs_holds
 from tests.support.commands import json_lines
 from tests.support.servers import wait_for
-from worker.ledger.states import UNDELIVERED
-from worker.ledger.tables import Delivery, Event, Job, Study
+from worker.db.states import UNDELIVERED
+from worker.db.tables import AuditRecord, Delivery, Job, Study
 
 
 def strike(site, modality, options, report):
@@ -91,7 +91,7 @@ def run(options, folder):
             "images": len(modality.acknowledged),
             "sends_that_failed": modality.tries.count(False),
             "jobs": dict(site.query(select(Job.status, func.count()).group_by(Job.status))),
-            "records": dict(site.query(select(Event.kind, func.count()).group_by(Event.kind))),
+            "records": dict(site.query(select(AuditRecord.kind, func.count()).group_by(AuditRecord.kind))),
             "results_of_lapsed_leases_dropped": site.log.read_text().count("its result is dropped"),
             "seconds": round(time.monotonic() - start),
         }

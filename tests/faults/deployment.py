@@ -15,9 +15,9 @@ from tests.support.commands import WETREAD, wetread
 from tests.support.needs import ROOT
 from tests.support.relay import Relay
 from tests.support.servers import HOST, Orthanc, Postgres, Redis, free_port, wait_for
-from worker.ledger.database import Ledger
-from worker.ledger.states import MOVES
-from worker.ledger.tables import Job
+from worker.db.database import Database
+from worker.db.states import MOVES
+from worker.db.tables import Job
 from worker.loops import repeating
 from worker.settings.loading import load_settings
 
@@ -93,8 +93,8 @@ class Deployment(ExitStack):
                 urls = f'broker_url = "{self.redis.url}"\ndatabase_url = "{relayed.render_as_string(False)}"'
             destination = self.pacs.destination.replace(str(self.pacs.port), str(self.pacs_relay.port))
             self.config.write_text(urls + _SETTINGS.format(lease=self.lease) + destination)
-            self.ledger = Ledger.create(load_settings(self.config).model_copy(update={"database_url": direct}))
-            stack.callback(self.ledger.engine.dispose)
+            self.database = Database.create(load_settings(self.config).model_copy(update={"database_url": direct}))
+            stack.callback(self.database.engine.dispose)
             stack.callback(lambda: kill([process for unit in self.units for process in unit.family()]))
             self.keep_running()
             stack.enter_context(repeating("keeper", self.keep_running))
@@ -112,7 +112,7 @@ class Deployment(ExitStack):
 
     def query(self, statement):
         def attempt():
-            with self.ledger.read() as session:
+            with self.database.read() as session:
                 return [session.execute(statement).all()]
 
         return wait_for(attempt, "the database", [OperationalError])[0]

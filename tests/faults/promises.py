@@ -8,8 +8,8 @@ from collections import Counter
 from pydicom import dcmread
 from sqlalchemy import select
 
-from worker.data_folder import DataFolder
-from worker.ledger.tables import Event, Instance, Job, Result, Study
+from worker.db.tables import AuditRecord, Instance, Job, Result, Study
+from worker.storage.local import DataFolder
 
 
 def no_image_is_lost(site, acknowledged):
@@ -27,7 +27,7 @@ def no_image_is_lost(site, acknowledged):
 
 
 def each_job_has_one_result(site, _):
-    records = [json.loads(body) for (body,) in site.query(select(Event.body).where(Event.kind == "result"))]
+    records = [json.loads(body) for (body,) in site.query(select(AuditRecord.body).where(AuditRecord.kind == "result"))]
     jobs = {job.id: job for (job,) in site.query(select(Job))}
     counts = Counter(record["job"] for record in records)
     for job in jobs.values():

@@ -11,9 +11,9 @@ from pathlib import Path
 from typer.main import get_command
 
 from tests.support.servers import HOST, free_port, storescu, wait_for
+from worker.admin.job_list import list_jobs
 from worker.cli import app
-from worker.ledger.database import Ledger
-from worker.ledger.listing import list_jobs
+from worker.db.database import Database
 from worker.settings.loading import load_settings
 
 WETREAD = Path(sys.executable).with_name("wetread")
@@ -75,10 +75,10 @@ class Installation(ExitStack):
         assert run.returncode == 0, run.stderr
 
     def jobs(self):
-        ledger = Ledger(load_settings(self.config))
-        with ledger.read() as session:
+        database = Database(load_settings(self.config))
+        with database.read() as session:
             rows = list(list_jobs(session))
-        ledger.engine.dispose()
+        database.engine.dispose()
         return rows
 
     def settled(self, count):

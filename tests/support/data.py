@@ -5,8 +5,8 @@ from io import BytesIO
 
 import numpy as np
 
-from dicom_node.pixels import decode
-from models import registry
+from dicom_node.imaging.pixels import decode
+from models.bundle import registry
 from models.data.images import load_image
 from models.data.sources import read_examples
 from tests.support.films import encoded, film

@@ -12,8 +12,8 @@ from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.encaps import encapsulate
 from pydicom.sr.coding import Code
 
-from dicom_node.files import parse_header
-from dicom_node.header import Header
+from dicom_node.dataset.files import parse_header
+from dicom_node.dataset.header import Header
 
 SAMPLES = Path(str(files("data_store"))) / "data"
 RG1 = SAMPLES / "RG1_UNCR.dcm"

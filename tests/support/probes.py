@@ -7,7 +7,7 @@ from urllib.error import HTTPError
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.servers import HOST, free_port, http_get
-from worker.monitoring.endpoints import watching
+from worker.monitoring.http.endpoints import watching
 from worker.settings.sections import MonitorSettings
 
 
@@ -22,7 +22,7 @@ def probing(site):
         except HTTPError as error:
             return error.code, error.read().decode()
 
-    with watching(site.settings.model_copy(update={"monitor": MonitorSettings(port=port)}), site.ledger, {"chest"}):
+    with watching(site.settings.model_copy(update={"monitor": MonitorSettings(port=port)}), site.database, {"chest"}):
         yield probe
 
 

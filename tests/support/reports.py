@@ -4,17 +4,17 @@ import subprocess
 
 from pydicom import dcmread
 
-from dicom_node.results.report import Algorithm, Concept, Finding
+from dicom_node.results.report import Algorithm, CodedTerm, Finding
 from tests.support.needs import program
 
-ALGORITHM = Algorithm("chest.test", "Chest", "ab" * 32, "1.0", Concept("51185008", "Chest"), "Mean AUC 0.5.")
+ALGORITHM = Algorithm("chest.test", "Chest", "ab" * 32, "1.0", CodedTerm("51185008", "Chest"), "Mean AUC 0.5.")
 
 
 def findings(mass=0.8312):
     return [
-        Finding("effusion", Concept("60046008", "Pleural effusion"), 0.1, 0.41, "sensitivity 60%"),
-        Finding("mass", Concept("4147007", "Mass"), mass, 0.2, "sensitivity 50%"),
-        Finding("hernia", Concept("39839004", "Diaphragmatic hernia"), 0.9, None, "not assessed"),
+        Finding("effusion", CodedTerm("60046008", "Pleural effusion"), 0.1, 0.41, False, "sensitivity 60%"),
+        Finding("mass", CodedTerm("4147007", "Mass"), mass, 0.2, mass >= 0.2, "sensitivity 50%"),
+        Finding("hernia", CodedTerm("39839004", "Diaphragmatic hernia"), 0.9, None, None, "not assessed"),
     ]
 
 

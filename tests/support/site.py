@@ -10,26 +10,29 @@ from pydicom import dcmread
 from sqlalchemy import text, update
 from typer.testing import CliRunner
 
-from dicom_node.listener import Arrival
-from models import backbones
-from models.registry import TASKS
+from dicom_node.net.storage_scp import Arrival
+from models.bundle import backbones
+from models.bundle.registry import TASKS
 from tests.support.films import encoded
-from worker import retention
+from worker.admin import retention
+from worker.admin.job_list import list_jobs
+from worker.audit import chain
+from worker.audit.verify import Verification
 from worker.cli import app
-from worker.custody import Custody
-from worker.data_folder import DataFolder
-from worker.delivery import Courier
-from worker.intake import Intake
-from worker.ledger import audit, destinations, pulls, replays
-from worker.ledger.database import Ledger
-from worker.ledger.listing import list_jobs
-from worker.ledger.tables import Delivery, Job, Rerun, now
-from worker.recall import recall_next
-from worker.router import Router
-from worker.runner import Runner
-from worker.scheduler import Scheduler
+from worker.db.database import Database
+from worker.db.tables import Delivery, Job, Rerun, now
+from worker.delivery import destinations
+from worker.delivery.retraction import retract_next
+from worker.delivery.sender import Sender
+from worker.intake.ingest import Intake
+from worker.intake.records import pulls
+from worker.intake.scheduler import Scheduler
+from worker.jobs.runner import Runner
+from worker.replay import records
+from worker.routing.router import Router
 from worker.settings import Settings
-from worker.verification import Verification
+from worker.storage.journal import Journal
+from worker.storage.local import DataFolder
 
 
 class Site:
@@ -45,8 +48,8 @@ class Site:
     def _start(self, settings):
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
-        self.ledger = Ledger.create(settings)
-        with self.ledger.write() as session:
+        self.database = Database.create(settings)
+        with self.database.write() as session:
             destinations.register(session, settings.addresses)
         router = Router(settings.routes, settings.wanted, self.folder.routed_bundle)
         for model in {route.model for route in settings.routes}:
@@ -57,16 +60,16 @@ class Site:
             if not (kept := self.folder.backbone(backbone.sha256)).exists():
                 kept.parent.mkdir(exist_ok=True)
                 kept.symlink_to(backbones.download(backbone.name))
-        self.custody = Custody(self.ledger, self.folder)
-        self.intake = Intake(self.custody, router, timedelta(0))
+        self.journal = Journal(self.database, self.folder)
+        self.intake = Intake(self.journal, router, timedelta(0))
         self.arriving = set()
-        self.scheduler = Scheduler(self.custody, "settings", timedelta(days=7), lambda: self.arriving, settings.wanted)
+        self.scheduler = Scheduler(self.journal, "settings", timedelta(days=7), lambda: self.arriving, settings.wanted)
         self.runner = Runner(settings, list(TASKS))
-        self.runner._shelf.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
+        self.runner._cache.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
 
     def close(self):
-        self.ledger.engine.dispose()
-        self.runner._ledger.engine.dispose()
+        self.database.engine.dispose()
+        self.runner._database.engine.dispose()
 
     def receive(self, item, called_ae="WETREAD"):
         return self.intake.keep(self.arrival(item, called_ae))
@@ -84,11 +87,11 @@ class Site:
             pass
 
     def deliver(self):
-        while recall_next(self.custody, self.settings):
+        while retract_next(self.journal, self.settings):
             pass
         for outlet in self.settings.outlets:
-            courier = Courier(self.ledger, self.folder, outlet, "WETREAD")
-            while courier.deliver():
+            sender = Sender(self.database, self.folder, outlet, "WETREAD")
+            while sender.deliver():
                 pass
 
     def process(self, *items, called_ae="WETREAD"):
@@ -100,21 +103,21 @@ class Site:
     def pull(self, *items, send=False):
         """They arrive as `wetread pull` has them do, and then the pull is over."""
         for period, arriving in ((timedelta(hours=1), items), (timedelta(0), ())):
-            with self.ledger.write() as session:
+            with self.database.write() as session:
                 pulls.expect(session, items[0].StudyInstanceUID, send, period)
             for item in arriving:
                 self.receive(item)
 
     def prune(self):
-        retention.prune(self.custody, now(), "tester")
+        retention.prune(self.journal, now(), "tester")
 
     def start_replay(self, candidate=None, **selection):
-        with self.ledger.write() as session:
-            return replays.start(session, replays.Selection(**selection), candidate, "tester").id
+        with self.database.write() as session:
+            return records.start(session, records.Selection(**selection), candidate, "tester").id
 
     def replayed(self, number):
-        with self.ledger.read() as session:
-            return list(replays.rows(session, number))
+        with self.database.read() as session:
+            return list(records.rows(session, number))
 
     def replay(self, candidate=None, **selection):
         number = self.start_replay(candidate, **selection)
@@ -135,8 +138,8 @@ class Site:
 
     def tamper(self, *statements):
         """As someone who owns the database could."""
-        with self.ledger.write() as session:
-            if self.ledger.engine.dialect.name == "sqlite":
+        with self.database.write() as session:
+            if self.database.engine.dialect.name == "sqlite":
                 for verb in ("update", "delete", "replace"):
                     session.execute(text(f"DROP TRIGGER IF EXISTS audit_no_{verb}"))
             else:
@@ -146,20 +149,20 @@ class Site:
 
     def pass_time(self):
         """Every lease runs out, and every retry falls due."""
-        with self.ledger.write() as session:
+        with self.database.write() as session:
             for table in (Job, Rerun, Delivery):
                 session.execute(update(table).where(table.due_at.is_not(None)).values(due_at=now()))
 
     def jobs(self):
-        with self.ledger.read() as session:
+        with self.database.read() as session:
             return list(list_jobs(session))
 
     def statuses(self):
         return [job["status"] for job in self.jobs()]
 
     def events(self, kind=None):
-        with self.ledger.read() as session:
-            return [audit.as_json(event) for event in audit.events(session) if kind in (None, event.kind)]
+        with self.database.read() as session:
+            return [chain.as_json(event) for event in chain.events(session) if kind in (None, event.kind)]
 
     def delivered(self, modality="SR"):
         """What has reached the default folder, in order."""
@@ -167,4 +170,4 @@ class Site:
         return [document for document in sent if document.Modality == modality]
 
     def problems(self, *checkpoints):
-        return list(Verification(self.ledger, self.folder, checkpoints).problems())
+        return list(Verification(self.database, self.folder, checkpoints).problems())

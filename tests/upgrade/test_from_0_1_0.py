@@ -20,9 +20,9 @@ from tests.support.needs import ROOT, lacking, program
 from tests.support.recordings import frames, recording
 from tests.support.reports import named_by, predecessors, text_of
 from tests.support.slides import level
-from worker.default_routes import DEFAULT_ROUTES
+from worker.db.tables import Base, Instance, Study
 from worker.errors import SettingsError
-from worker.ledger.tables import Base, Instance, Study
+from worker.routing.defaults import DEFAULT_ROUTES
 
 RELEASE = "3cb5ab6"
 
@@ -51,7 +51,7 @@ def upgraded(make_site, database_url, tmp_path):
 
 def first_film(site, accession):
     query = select(Instance.sha256).join(Study).where(Study.accession == accession).order_by(Instance.id)
-    with site.ledger.read() as session:
+    with site.database.read() as session:
         return site.folder.instance(session.scalars(query).first())
 
 
@@ -67,7 +67,7 @@ def sent_since(site, count):
 
 def test_its_data_migrates_verifies_replays_and_carries_on(upgraded):
     """One test, since the old release takes a while to write its data."""
-    with upgraded.ledger.engine.connect() as connection:
+    with upgraded.database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
     assert upgraded.command("audit", "verify")[0] == 0
     check_that_it_replays(upgraded)

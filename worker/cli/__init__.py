@@ -6,21 +6,10 @@ import typer
 
 from dicom_node.errors import PeerError, RefusedError
 from models.errors import ModelError
-from worker.cli import (
-    audit,
-    bundles,
-    daemon,
-    destinations,
-    init,
-    jobs,
-    learning,
-    pull,
-    read,
-    replay,
-    retention,
-    routes,
-    status,
-)
+from worker.cli import models, train
+from worker.cli.auditing import audit, replay
+from worker.cli.operations import destinations, jobs, pull, retention, status
+from worker.cli.setup import daemon, init, read, routes
 from worker.errors import ServiceError, SettingsError
 
 _EXTRAS = {
@@ -38,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_GROUPS = (init, daemon, status, read, routes, pull, jobs, destinations, audit, replay, retention, bundles, learning)
+_GROUPS = (init, daemon, status, read, routes, pull, jobs, destinations, audit, replay, retention, models, train)
 for commands in _GROUPS:
     app.add_typer(commands.app)
 

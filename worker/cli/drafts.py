@@ -4,28 +4,32 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from models.report.manifest import DraftFigures, TextFigures
+from models.bundle import registry
+from models.bundle.draft_manifest import DraftFigures, TextFigures
 from worker.cli.common import print_json, print_table
 from worker.errors import SettingsError
 
 if TYPE_CHECKING:
-    from models.reader import Reader
-    from models.report.drafter import Drafter
+    from models.inference.classifier import Classifier
+    from models.inference.runtime.drafter import Drafter
 
 
 def evaluate_drafts(
-    drafter: "Drafter", reader: "Reader", data: list[Path], splits: tuple[str, ...], meteor: bool, json: bool
+    drafter: "Drafter", reader: "Classifier", data: list[Path], splits: tuple[str, ...], meteor: bool, json: bool
 ) -> None:
     from models.data.examples import by_source
-    from models.report.studies import read_studies
-    from models.report.trial import run_trial
-    from worker.pictures import load_picture, patient_of
+    from worker.admin.bundles.pictures import load_picture, patient_of
 
+    task = registry.task(drafter.manifest.task)
+    read_studies, evaluate_drafter = (
+        task.module("studies").read_studies,
+        task.evaluation_module("evaluate").evaluate_drafter,
+    )
     if not (parts := by_source(read_studies(data, patient_of), *splits)):
         raise SettingsError(f"no study is in the {splits[0]} split")
     load = partial(load_picture, colour=False, restored=reader.manifest.preprocessing.restores)
     for part in parts:
-        trial = run_trial(drafter, reader, part, load, meteor)
+        trial = evaluate_drafter(drafter, reader, part, load, meteor)
         if json:
             print_json(trial.model_dump())
             continue

@@ -1,6 +1,6 @@
 """A classifier's figures, as tables for the terminal."""
 
-from models.manifest import Figures, FilmFigures, Label, Manifest
+from models.bundle.manifest import Figures, FilmFigures, Label, Manifest
 from worker.cli.common import print_table
 
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from models.bundles import find_bundle
+from models.bundle.folders import find_bundle
+from models.bundle.manifest import WORD
 from models.errors import ModelError
-from models.manifest import WORD
 from worker.cli.common import start
 from worker.errors import SettingsError, as_usage_error
 
 if TYPE_CHECKING:
-    from models.loading import Loaded
-    from models.reader import Reader
+    from models.inference.classifier import Classifier
+    from models.inference.runtime.loading import Loaded
 
 Model = Annotated[str, typer.Argument(help="A model, a bundle's name or its folder.")]
 Out = Annotated[Path, typer.Option(help="The folder to create for the bundle.")]
@@ -33,17 +33,17 @@ def load_model(model: str, device: str | None) -> "Loaded":
     with as_usage_error(ModelError):
         bundle = find_bundle(model)
 
-    from models.loading import load
-    from models.networks import choose_device
+    from models.inference.runtime.loading import load
+    from models.inference.runtime.networks import choose_device
 
     return load(
         bundle, settings.data_folder.find_backbone(bundle.manifest.backbone), choose_device(settings.worker.device)
     )
 
 
-def load_reader(model: str, device: str | None) -> "Reader":
-    from models.reader import Reader
+def load_reader(model: str, device: str | None) -> "Classifier":
+    from models.inference.classifier import Classifier
 
-    if not isinstance(loaded := load_model(model, device), Reader):
+    if not isinstance(loaded := load_model(model, device), Classifier):
         raise SettingsError(f"{loaded.manifest.name} writes text, and this needs a classifier")
     return loaded

@@ -10,8 +10,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from worker.ledger import audit
-from worker.ledger.tables import Event
+from worker.audit import chain
+from worker.db.tables import AuditRecord
 
 DELIVERY_OUTCOMES = ("delivered", "undelivered", "parked")
 
@@ -36,14 +36,14 @@ class Activity:
     @classmethod
     def since(cls, session: Session, moment: datetime) -> "Activity":
         def at(record: int) -> str:
-            return session.scalar(select(Event.at).where(Event.id == record + 1)) or ""
+            return session.scalar(select(AuditRecord.at).where(AuditRecord.id == record + 1)) or ""
 
-        activity = cls(bisect_left(range(audit.head(session).record), moment.isoformat(), key=at))
+        activity = cls(bisect_left(range(chain.head(session).record), moment.isoformat(), key=at))
         activity.catch_up(session)
         return activity
 
     def catch_up(self, session: Session) -> None:
-        for event in audit.events(session, Event.id > self.after):
+        for event in chain.events(session, AuditRecord.id > self.after):
             self.after = event.id
             self.records[event.kind] += 1
             if event.kind == "result":

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from models.registry import TASKS
-from worker.monitoring.standing import Standing
+from models.bundle.registry import TASKS
+from worker.monitoring.snapshot import Snapshot
 from worker.settings import Settings
 
 _SCHEDULER_SECONDS = 60
@@ -44,11 +44,11 @@ class Problem:
     text: str
 
 
-def problems(standing: Standing, settings: Settings) -> list[Problem]:
+def problems(standing: Snapshot, settings: Settings) -> list[Problem]:
     return [*_of_jobs(standing, settings), *_of_deliveries(standing), *_of_the_rest(standing, settings)]
 
 
-def _of_jobs(standing: Standing, settings: Settings) -> Iterator[Problem]:
+def _of_jobs(standing: Snapshot, settings: Settings) -> Iterator[Problem]:
     for model, backlog in standing.models.items():
         if model not in TASKS:
             yield Problem(Trouble.NO_WORKER, model, f"{model} has jobs, but there is no such model: cancel them")
@@ -70,7 +70,7 @@ def _of_jobs(standing: Standing, settings: Settings) -> Iterator[Problem]:
             yield Problem(Trouble.SETBACK, model, f"a {model} job was put back: {backlog.setback}")
 
 
-def _of_deliveries(standing: Standing) -> Iterator[Problem]:
+def _of_deliveries(standing: Snapshot) -> Iterator[Problem]:
     for name, outbox in standing.destinations.items():
         if outbox.error:
             counts = f"{outbox.pending} object(s) waiting and {outbox.parked} parked"
@@ -83,7 +83,7 @@ def _of_deliveries(standing: Standing) -> Iterator[Problem]:
         yield Problem(Trouble.REJECTION_NOTES, "", f"a rejection note has waited for {_minutes(waited)} to be made")
 
 
-def _of_the_rest(standing: Standing, settings: Settings) -> Iterator[Problem]:
+def _of_the_rest(standing: Snapshot, settings: Settings) -> Iterator[Problem]:
     studies = standing.open_studies
     if studies.overdue_seconds > _SCHEDULER_SECONDS:
         text = f"a study has been quiet for {_minutes(studies.overdue_seconds)}, and no listener has queued it"

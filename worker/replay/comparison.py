@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from models.registry import NARROW_TOLERANCE
-from worker.ledger.replays import Verdict
+from models.bundle.registry import NARROW_TOLERANCE
+from worker.replay.records import Verdict
 
 _FLOAT32_TOLERANCE = 0.002
 

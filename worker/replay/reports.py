@@ -11,8 +11,9 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from sqlalchemy.orm import Session
 
-from worker.ledger import audit, replays
-from worker.ledger.tables import Replay
+from worker.audit import chain
+from worker.db.tables import Replay
+from worker.replay import records
 
 Row = dict[str, Any]
 
@@ -28,14 +29,14 @@ def flips(row: Row) -> list[str]:
 
 
 def notes(row: Row) -> list[str]:
-    if row["verdict"] == replays.Verdict.NOT_REPLAYABLE:
+    if row["verdict"] == records.Verdict.NOT_REPLAYABLE:
         return [row["reason"]]
     moved = f"a score moved by {row['largest_change']:.4f}, and the tolerance is {row['tolerance']}"
     return [moved] * bool(row["largest_change"]) + list(row["differences"])
 
 
 def noteworthy(row: Row) -> bool:
-    return bool(row["flips"]) or row["verdict"] in (replays.Verdict.DIFFERENT, replays.Verdict.NOT_REPLAYABLE)
+    return bool(row["flips"]) or row["verdict"] in (records.Verdict.DIFFERENT, records.Verdict.NOT_REPLAYABLE)
 
 
 def flips_by_label(rows: Iterable[Row]) -> dict[tuple[str, str], Counter[bool]]:
@@ -51,19 +52,19 @@ def write_csv(session: Session, replay: Replay, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as stream:
         table = csv.writer(stream)
         table.writerow([*_COLUMNS, "largest_change", "tolerance", "flipped_flags", "notes"])
-        for row in replays.rows(session, replay.id):
+        for row in records.rows(session, replay.id):
             cells = [row[name] for name in (*_COLUMNS, "largest_change", "tolerance")]
             table.writerow(map(_as_text, [*cells, "; ".join(flips(row)), "; ".join(notes(row))]))
 
 
 def write_html(session: Session, replay: Replay, path: Path) -> None:
-    rows = partial(replays.rows, session, replay.id)
+    rows = partial(records.rows, session, replay.id)
     runs = Counter(_run(row) for row in rows() if "bundle" in row)
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(source)
-    facts = {"verdicts": replays.verdicts(session, replay.id), "by_label": flips_by_label(rows()), "runs": runs}
+    facts = {"verdicts": records.verdicts(session, replay.id), "by_label": flips_by_label(rows()), "runs": runs}
     helpers = {"rows": rows, "flips": flips, "notes": notes, "noteworthy": noteworthy}
-    page.stream(replay=replay, head=audit.head(session), **facts, **helpers).dump(str(path), "utf-8")
+    page.stream(replay=replay, head=chain.head(session), **facts, **helpers).dump(str(path), "utf-8")
 
 
 def _run(row: Row) -> tuple[str, ...]:

@@ -6,9 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import DirectoryPath, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from worker.data_folder import DataFolder
-from worker.default_routes import DEFAULT_ROUTES
-from worker.routes import Route
+from worker.routing.defaults import DEFAULT_ROUTES
+from worker.routing.rules import Route
 from worker.settings.sections import (
     Destination,
     ListenerSettings,
@@ -17,6 +16,7 @@ from worker.settings.sections import (
     WorkerSettings,
     with_secrets,
 )
+from worker.storage.local import DataFolder
 
 PREFIX = "WETREAD_"
 DATA_DIR = "wetread-data"

@@ -9,7 +9,7 @@ import pydantic_settings
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from models.bundles import is_folder
+from models.bundle.folders import is_folder
 from worker.errors import SettingsError
 from worker.settings import DATA_DIR, PREFIX, Settings
 from worker.settings.sections import WorkerSettings

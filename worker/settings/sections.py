@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, SecretStr, model_validator
 
-from dicom_node.results.kinds import Kind
-from models import registry
-from worker.routes import AeTitle, AeTitles, Listed, Name
+from dicom_node.results.kinds import ObjectKind
+from models.bundle import registry
+from worker.routing.rules import AeTitle, AeTitles, Listed, Name
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Positive = Annotated[float, Field(gt=0, le=10**6)]
@@ -140,7 +140,7 @@ class Destination(Section):
     token_file: Path | None = None
     folder: Path | None = None
     tls: Tls | None = None
-    objects: Annotated[tuple[Kind, ...], Listed] = tuple(Kind)
+    objects: Annotated[tuple[ObjectKind, ...], Listed] = tuple(ObjectKind)
     sr_class: Literal["enhanced", "comprehensive", "comprehensive-3d"] | None = None
 
     @property

@@ -7,7 +7,7 @@ import sys
 HOOKS = os.environ["FAULT_HOOKS"].split()
 
 if "poison" in HOOKS:
-    from dicom_node import pixels
+    from dicom_node.imaging import pixels
 
     check = pixels._check
 
@@ -19,14 +19,14 @@ if "poison" in HOOKS:
     pixels._check = crash_like_a_decoder
 
 if "lease-check" in HOOKS:
-    from worker.ledger import leases
+    from worker.jobs.queue import leases
 
     leases.still_held = lambda session, claimed: session.get(type(claimed), claimed.id)
 
 if "requeueing" in HOOKS:
-    from worker.ledger import jobs
+    from worker.jobs.queue import transitions
 
-    jobs.take_back = lambda *_: None
+    transitions.take_back = lambda *_: None
 
 if "cuda-error" in HOOKS and not sys.orig_argv[1].endswith("wetread"):  # Only the command's children run models.
     from pathlib import Path

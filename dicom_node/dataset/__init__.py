@@ -1,0 +1,1 @@
+"""DICOM data sets: parsing files, reading headers leniently, and cleaning what is copied into results."""

@@ -1,0 +1,1 @@
+"""Decoders for compressed pixel data and for video."""

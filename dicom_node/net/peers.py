@@ -1,0 +1,96 @@
+"""Another DICOM node, and an association that we ask it for."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from ssl import SSLContext
+
+from pydicom import uid
+from pynetdicom import AE, Association, evt
+
+from dicom_node import IMPLEMENTATION_UID
+from dicom_node.errors import PeerError
+from dicom_node.net import deadlines
+
+PROPOSED_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+_CONNECT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Peer:
+    ae_title: str
+    host: str
+    port: int
+    tls: SSLContext | None = None
+
+    def __str__(self) -> str:
+        return f"{self.ae_title} at {self.host}:{self.port}"
+
+    @contextmanager
+    def associated(
+        self, calling_ae: str, sop_classes: Iterable[str], seconds: float | None = None
+    ) -> Iterator[Association]:
+        """`seconds` replaces the usual wait for an answer. A peer that takes no class leaves it not established."""
+        ae = AE(calling_ae)
+        ae.implementation_class_uid, ae.implementation_version_name = uid.UID(IMPLEMENTATION_UID), None
+        ae.connection_timeout, ae.acse_timeout = _CONNECT_SECONDS, deadlines.ANSWER_SECONDS
+        ae.dimse_timeout = ae.network_timeout = seconds or deadlines.ANSWER_SECONDS
+        for sop_class in sop_classes:
+            ae.add_requested_context(sop_class, list(PROPOSED_SYNTAXES))
+        association = self._request(ae)
+        if association.is_rejected:
+            raise PeerError(f"{self} rejected the association from {calling_ae}")
+        if not association.is_established and not association.rejected_contexts:
+            raise PeerError(f"{self} cannot be reached{self._why_not()}")
+        try:
+            yield association
+        finally:
+            with limited(association, deadlines.ANSWER_SECONDS):
+                association.release()
+
+    def _request(self, ae: AE) -> Association:
+        link = None
+
+        def limit(event: evt.Event) -> None:
+            nonlocal link
+            if link := _socket_of(event.assoc):
+                link.settimeout(deadlines.ANSWER_SECONDS)  # pynetdicom has just cleared it.
+
+        try:
+            with deadlines.cut_off_after(_CONNECT_SECONDS + deadlines.ANSWER_SECONDS, lambda: link):
+                return ae.associate(
+                    self.host,
+                    self.port,
+                    ae_title=self.ae_title,
+                    tls_args=(self.tls, self.host) if self.tls else None,
+                    evt_handlers=[(evt.EVT_CONN_OPEN, limit), (evt.EVT_CONN_OPEN, _send_without_delay)],
+                )
+        except OSError as error:
+            raise PeerError(f"{self} cannot be reached: {error.strerror}") from error
+
+    def _why_not(self) -> str:
+        """pynetdicom keeps the cause to its log, and a wrong certificate is hard to guess."""
+        if not self.tls:
+            return ""
+        try:
+            with socket.create_connection((self.host, self.port), _CONNECT_SECONDS) as link:
+                self.tls.wrap_socket(link, server_hostname=self.host).close()
+        except OSError as error:
+            return f": {error.strerror or error}"
+        return ": it may not accept our certificate"
+
+
+def limited(association: Association, seconds: float) -> AbstractContextManager[None]:
+    """Cut the association off if a `with` block lasts longer. pynetdicom's own abort waits for a blocked socket."""
+    return deadlines.cut_off_after(seconds, lambda: _socket_of(association))
+
+
+def _send_without_delay(event: evt.Event) -> None:
+    if link := _socket_of(event.assoc):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _socket_of(association: Association) -> socket.socket | None:
+    transport = association.dul.socket
+    return transport.socket if transport else None

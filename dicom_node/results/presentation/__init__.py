@@ -1,0 +1,1 @@
+"""A result for people: its sentences and its pictures."""

@@ -1,0 +1,1 @@
+"""Bundles: a manifest and trained weights in one folder. Reading one needs no torch."""

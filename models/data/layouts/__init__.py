@@ -1,0 +1,1 @@
+"""Reading the tables and folder names that label images."""

@@ -1,0 +1,1 @@
+"""Measuring draft reports against reference reports."""

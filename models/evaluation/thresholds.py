@@ -1,0 +1,87 @@
+"""Thresholds, from images that are not in the test split."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+
+from models.bundle.manifest import NEVER, STEP, Aims
+from models.evaluation.metrics import Scores, Truth, aucs, estimates
+
+MIN_IMAGES = 10
+"""With a finding, and with none."""
+_CUTS = 401
+"""How many chances are tried for each level."""
+_MIN_FLAGS = 8
+"""Fewer say nothing of how often a finding's flags are right."""
+
+Levels = tuple[float | None, float | None]
+"""The thresholds for flagged and for borderline."""
+
+
+def assessable(truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str]) -> Truth:
+    """Which findings have enough images, and an AUC that can be told from chance."""
+    enough = np.minimum(truth.sum(axis=0), normal.sum()) >= MIN_IMAGES
+    better = [auc is not None and auc.low > 0.5 for auc in estimates(aucs, truth, scores, groups)]
+    return np.asarray(enough & better)
+
+
+def for_sensitivity(truth: Truth, scores: Scores, assessed: Truth, sensitivity: float) -> list[Levels]:
+    """For each finding by itself, the highest threshold that reaches the sensitivity."""
+    return [
+        (-float(np.quantile(-own[actual], sensitivity, method="inverted_cdf")) if wanted else None, None)
+        for actual, own, wanted in zip(truth.T, scores.T, assessed, strict=True)
+    ]
+
+
+def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth, aims: Aims) -> list[Levels]:
+    """Two levels for all findings together, since a reader meets the false flags of all of them on one worklist.
+
+    Each level is one chance of being right, the same for every finding: no other way of spending a budget of false
+    flags gets more flags right. A finding whose flags would too often be wrong there gets a higher threshold, or none.
+    """
+    if not assessed.any():
+        return [(None, None)] * len(assessed)
+    slope, offsets = _log_odds(truth, scores, assessed)
+    odds = slope * _logits(scores) + offsets
+    cuts = np.quantile(odds[normal][:, assessed].max(axis=1), np.linspace(1, 0, _CUTS), method="higher")
+    levels = np.where(assessed, (expit((cuts[:, None] - offsets) / slope) + STEP).round(4).clip(max=NEVER), NEVER)
+    precise = np.column_stack(
+        [_raised(*columns, aims.flags_right) for columns in zip(levels.T, truth.T, scores.T, strict=True)]
+    )
+
+    def lowest(candidates: Scores, share: float) -> Scores:
+        """The last row of thresholds that no more than that share of the normal films reaches."""
+        kept = [row for row in candidates if ((scores[normal] >= row) & assessed).any(axis=1).mean() <= share]
+        return np.asarray(kept[-1] if kept else candidates[0])
+
+    upper = lowest(precise, aims.normal_flagged)
+    lower = lowest(np.minimum(levels, upper), aims.normal_listed).clip(max=NEVER - STEP)
+    pairs = zip(upper.tolist(), lower.tolist(), assessed, strict=True)
+    return [(high, low) if wanted else (None, None) for high, low, wanted in pairs]
+
+
+def _raised(thresholds: Scores, truth: Truth, scores: Scores, share_right: float) -> Scores:
+    """Each of one finding's thresholds, raised to the first at which enough of its flags are right."""
+    candidates = np.unique(np.concatenate([thresholds, scores[truth]]))
+    flags, right = (len(some) - np.searchsorted(np.sort(some), candidates) for some in (scores, scores[truth]))
+    good = np.append(candidates[(flags >= _MIN_FLAGS) & (right >= share_right * flags)], NEVER)
+    return np.asarray(good[np.searchsorted(good, thresholds)])
+
+
+def _logits(scores: Scores) -> Scores:
+    return np.asarray(logit(scores.clip(STEP / 2, 1 - STEP / 2)))
+
+
+def _log_odds(truth: Truth, scores: Scores, assessed: Truth) -> tuple[float, Scores]:
+    """One slope, and an offset for each finding, that turn logits into the log odds of being right.
+
+    The offsets are held near each other, since a rare finding has too few films to set its own.
+    """
+    findings = np.tile(np.eye(assessed.sum()), (len(scores), 1))
+    features = np.column_stack([_logits(scores[:, assessed]).ravel(), findings])
+    fitted = LogisticRegression(C=0.3).fit(features, truth[:, assessed].ravel())
+    offsets = np.zeros(len(assessed))
+    offsets[assessed] = fitted.coef_[0, 1:] + fitted.intercept_
+    return max(float(fitted.coef_[0, 0]), STEP), offsets

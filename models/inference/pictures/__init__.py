@@ -1,0 +1,1 @@
+"""Preparing a picture for a network, and finding places in it."""

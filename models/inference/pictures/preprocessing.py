@@ -1,0 +1,43 @@
+"""From a picture to a network's input. Training, evaluation and serving all pass through here."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from models.bundle.manifest import Preprocessing
+from models.inference.pictures.borders import Frame, inside_borders
+
+Picture = NDArray[np.float32]
+"""Rows x columns, or rows x columns x RGB, as a person would see them, from 0 (black) to 1 (white)."""
+Pixels = NDArray[np.uint8]
+"""Rows x columns x RGB."""
+
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
+_IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
+
+
+def resize(picture: Picture, side: int) -> Picture:
+    """Stretch to a square, as the publishers of the training images did."""
+    channels = torch.from_numpy(np.require(np.atleast_3d(picture), np.float32, ["C", "W"])).permute(2, 0, 1)
+    square = functional.interpolate(channels[None], (side, side), mode="bicubic", antialias=True)[0].permute(1, 2, 0)
+    return square.reshape(side, side, *picture.shape[2:]).numpy()
+
+
+def from_pixels(pixels: Pixels, side: int) -> Picture:
+    return resize(np.divide(pixels, 255, dtype=np.float32), side)
+
+
+def frame_of(picture: Picture, how: Preprocessing) -> Frame:
+    """The part of the picture that the network is shown."""
+    return inside_borders(picture) if how.restores else (slice(0, picture.shape[0]), slice(0, picture.shape[1]))
+
+
+def prepare(picture: Picture, how: Preprocessing, frame: Frame | None = None) -> NDArray[np.float32]:
+    """Channels x side x side. Audit records name the method, so a change to its output needs a new name."""
+    picture = picture[frame or frame_of(picture, how)]
+    sized = picture if picture.shape[:2] == (how.side, how.side) else resize(picture, how.side)
+    squares = np.ascontiguousarray(np.moveaxis(np.atleast_3d(sized), 2, 0), np.float32)
+    if how.method == "square-bicubic-imagenet":
+        return np.asarray((squares - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
+    return np.stack([(square - square.mean()) / np.maximum(square.std(), np.float32(1e-6)) for square in squares])

@@ -1,0 +1,1 @@
+"""Loading a bundle's network onto a device."""

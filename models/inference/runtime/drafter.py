@@ -1,0 +1,38 @@
+"""The interface of a model that writes a draft report. Generic code knows such a model only through this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from models.bundle.draft_manifest import DraftManifest
+from models.bundle.folders import Bundle
+from models.inference.pictures.preprocessing import Picture
+from models.inference.runtime.networks import Runnable
+
+
+class NoDraftError(Exception):
+    """No draft agrees with the classifier."""
+
+
+class Drafter(Runnable, ABC):
+    """A loaded bundle that writes text about images."""
+
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+        assert isinstance(bundle.manifest, DraftManifest)
+        super().__init__(bundle, backbone, device)
+        self.manifest = bundle.manifest
+
+    @abstractmethod
+    def see(self, frontal: Picture, lateral: Picture | None) -> Tensor:
+        """The grid of visual features of one study."""
+
+    @abstractmethod
+    def draft(self, grid: Tensor, flags: Mapping[str, bool | None]) -> str:
+        """A text that agrees with the classifier's flags. Raises NoDraftError if there is none."""
+
+    @abstractmethod
+    def score(self, grid: Tensor, text: str) -> float:
+        """How likely the model finds a text, from 0 to 1. A replay compares this."""

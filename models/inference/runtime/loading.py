@@ -1,0 +1,21 @@
+"""Any bundle, loaded as what it is."""
+
+from pathlib import Path
+
+import torch
+
+from models.bundle import registry
+from models.bundle.folders import Bundle
+from models.bundle.manifest import Manifest
+from models.inference.classifier import Classifier
+from models.inference.runtime.drafter import Drafter
+
+Loaded = Classifier | Drafter
+
+
+def load(bundle: Bundle, backbone: Path, device: torch.device) -> Loaded:
+    """A classifier, or the drafter of the bundle's task."""
+    if isinstance(bundle.manifest, Manifest):
+        return Classifier(bundle, backbone, device)
+    drafter: type[Drafter] = registry.task(bundle.manifest.task).module("drafter").DRAFTER
+    return drafter(bundle, backbone, device)

@@ -1,0 +1,96 @@
+"""A bundle's network: saved, loaded, checked against its known answer, and put on a device."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from models.bundle import registry
+from models.bundle.digests import file_sha256
+from models.bundle.folders import WEIGHTS, Bundle
+from models.bundle.manifest import Preprocessing
+from models.errors import ModelError
+from models.inference.pictures.preprocessing import Picture, prepare
+from models.nn.lora import merge, trained_tensors
+from models.nn.precision import granted, narrowed
+
+_KNOWN_ANSWER_TOLERANCE = 0.005
+
+
+def choose_device(name: str) -> torch.device:
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA devices")
+    return device
+
+
+def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.device | str = "cpu") -> Tensor:
+    return torch.from_numpy(np.stack([prepare(picture, how) for picture in pictures])).to(device)
+
+
+@torch.inference_mode()
+def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch.device) -> tuple[float, ...]:
+    """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
+    # Or CUDA would not compute in float32, here or in the serving that follows, and no processor would agree.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
+    pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
+    logits, *_ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
+    return tuple(round(logit, 5) for logit in logits[0].tolist())
+
+
+def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path) -> dict[str, Any]:
+    """Returns what the manifest says of them. The network is left rounded, as it will be served."""
+    tensors = {name: tensor.half().cpu() for name, tensor in trained_tensors(network).items()}
+    network.load_state_dict(tensors, strict=False)
+    (folder / WEIGHTS).write_bytes(save(tensors))
+    answer = known_answer(network, preprocessing, next(network.parameters()).device)
+    return {"weights_sha256": file_sha256(folder / WEIGHTS), "known_answer": answer}
+
+
+def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
+    manifest = bundle.manifest
+    tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
+    network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
+    needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
+    if needed != {name: tensor.shape for name, tensor in tensors.items()}:
+        raise ModelError(f"the weights of {manifest.name} do not fit its architecture")
+    network.load_state_dict(tensors, strict=False)
+    return network.eval()
+
+
+def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.Module:
+    network, manifest = load_network(bundle, backbone), bundle.manifest
+    merge(network)
+    network.requires_grad_(False)
+    answer = known_answer(network.to(device), manifest.preprocessing, device)
+    if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
+        raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
+    return network
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+class Runnable:
+    """A bundle's network on a device, in float32 and in whichever narrow precisions are asked for."""
+
+    precision = "float32"
+
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+        self.bundle, self.device, self.device_name = bundle, device, device_name(device)
+        self._networks = {self.precision: checked_network(bundle, backbone, device)}
+
+    def at(self, precision: str) -> Self:
+        """The same model in that precision or, where the device lacks it, in float32."""
+        other = copy.copy(self)
+        other.precision = granted(self.device, precision)
+        if other.precision not in self._networks:
+            self._networks[other.precision] = narrowed(self._networks["float32"], other.precision)
+        return other

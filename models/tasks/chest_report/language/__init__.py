@@ -1,0 +1,1 @@
+"""Report text: its tokens, what it says about findings, and what a draft may say."""

@@ -1,0 +1,12 @@
+"""The one finding, and what ISIC and sites call it."""
+
+from models.bundle.manifest import Label
+from models.data.examples import NO_FINDING, Vocabulary
+
+FINDING = Label(name="melanoma", code="1162635006", meaning="Malignant melanoma")
+
+VOCABULARY: Vocabulary = {
+    FINDING.name: FINDING.name,
+    **dict.fromkeys((NO_FINDING, "benign", "nevus", "naevus"), NO_FINDING),
+}
+"""Without "malignant", which at a site may as well be a carcinoma."""

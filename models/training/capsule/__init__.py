@@ -1,0 +1,1 @@
+"""Training the capsule model, and enrolling a class from a few examples."""

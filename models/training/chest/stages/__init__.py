@@ -1,0 +1,1 @@
+"""The two stages of the paper: the image branches, then the label graph."""

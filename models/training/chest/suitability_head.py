@@ -1,0 +1,126 @@
+"""Fitting the suitability check: the distance from the training films, and a head that names what else an image is.
+
+The head is linear, on features from the middle of the trained network. One that could learn more would learn which
+collection an image came from, and that says nothing in another hospital.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from models.bundle.manifest import Preprocessing
+from models.data.examples import Example, Loader, by_source
+from models.inference import threads
+from models.inference.pictures.preprocessing import Picture, frame_of
+from models.inference.runtime.networks import as_batch
+from models.nn.precision import mixed_precision
+from models.tasks.chest.augmentation import standardised, varied
+from models.tasks.chest.serving import Served
+from models.training.chest.radiographs import KINDS, SPOILS, SUITABLE
+
+_FRONTALS = 1000
+_OF_A_KIND = (200, 1000)
+"""A kind with fewer images than the first is varied until it has so many. Of more than the second, a sample counts."""
+_BATCH = 8
+_INVERSE_PENALTY = 0.01
+
+
+@dataclass(frozen=True)
+class _Sample:
+    example: Example
+    kind: str
+    varied: bool = False
+    mirrored: bool = False
+    spoil: Callable[[Picture, np.random.Generator], Picture] | None = None
+
+
+def taught_kinds(radiographs: Sequence[Example]) -> list[str]:
+    """The kinds that there is something to learn from, in the order of the head's outputs."""
+    present = {kind for kind, _, _ in SPOILS} | {_kind(one) for one in radiographs if one.split == "train"}
+    return [kind for kind in KINDS if kind in present]
+
+
+@torch.no_grad()
+def fit_check(
+    served: Served,
+    train: Sequence[Example],
+    radiographs: Sequence[Example],
+    load: Loader,
+    how: Preprocessing,
+    seed: int,
+) -> None:
+    rng, device = np.random.default_rng(seed), served.distance.means.device
+    torch.manual_seed(seed)
+    samples = list(_samples(train, [one for one in radiographs if one.split == "train"], rng))
+
+    @torch.no_grad()
+    def layouts_of(films: Tensor) -> Tensor:
+        with mixed_precision(device):
+            return served.network.layouts(films.to(device)).float()
+
+    # The random changes are made here and not in the lanes, so that they come in the order of the seed.
+    films = (_film(sample, load, how, rng) for sample in samples)
+    batches = (torch.cat([film for _, film in zip(range(_BATCH), films, strict=False)]) for _ in samples[::_BATCH])
+    layouts = torch.cat(list(threads.in_order(layouts_of, batches)))
+    suitable = np.array([sample.kind == SUITABLE for sample in samples])
+    served.distance.fit(layouts[suitable & ~np.array([sample.varied for sample in samples])])
+
+    features = served.centred(layouts).cpu().numpy()
+    kinds = _regress(features, np.array([sample.kind for sample in samples]))
+    mirror = _regress(features[suitable], np.array([sample.mirrored for sample in samples])[suitable])
+    rows = [*(kinds[kind] - kinds[SUITABLE] for kind in taught_kinds(radiographs)), mirror["True"]]
+    assert served.suitability is not None
+    served.suitability.weight.copy_(torch.tensor(np.array(rows)[:, :-1]))
+    served.suitability.bias.copy_(torch.tensor(np.array(rows)[:, -1]))
+
+
+def _kind(radiograph: Example) -> str:
+    (kind,) = radiograph.labels
+    return kind
+
+
+def _samples(train: Sequence[Example], radiographs: Sequence[Example], rng: np.random.Generator) -> Iterator[_Sample]:
+    def some(examples: Sequence[Example], count: int) -> list[Example]:
+        return [examples[index] for index in rng.permutation(len(examples))[:count]]
+
+    def by_chance() -> bool:
+        return bool(rng.integers(2))
+
+    sources = by_source(train, "train")
+    frontals = [example for source in sources for example in some(source, _FRONTALS // len(sources))]
+    fewest, most = _OF_A_KIND
+    for example in frontals + some([one for one in radiographs if _kind(one) == SUITABLE], most):
+        yield _Sample(example, SUITABLE)
+        yield _Sample(example, SUITABLE, mirrored=True)
+        yield _Sample(example, SUITABLE, varied=True, mirrored=by_chance())
+    for kind, count in Counter(_kind(one) for one in radiographs if _kind(one) != SUITABLE).items():
+        for example in some([one for one in radiographs if _kind(one) == kind], most):
+            yield _Sample(example, kind, mirrored=by_chance())
+            yield from (_Sample(example, kind, True, by_chance()) for _ in range(max(min(fewest // count, 8), 1)))
+    for kind, spoil, count in SPOILS:
+        yield from (_Sample(example, kind, by_chance(), by_chance(), spoil) for example in some(frontals, count))
+
+
+def _film(sample: _Sample, load: Loader, how: Preprocessing, rng: np.random.Generator) -> Tensor:
+    picture = load(sample.example.file)
+    if sample.spoil:
+        picture = sample.spoil(picture[frame_of(picture, how)], rng)
+    film = as_batch([picture], how)
+    if sample.varied:
+        film = standardised(varied(film, mirror=False)[0])
+    return film.flip(3) if sample.mirrored else film
+
+
+def _regress(features: NDArray[np.float32], classes: NDArray[np.generic]) -> dict[str, NDArray[np.float64]]:
+    """Logistic regression in which every class counts the same. For each, its weights and then its bias."""
+    spread = features.std(axis=0) + 1e-6
+    fitted = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=500)
+    fitted.fit(features / spread, classes)
+    rows = np.column_stack([fitted.coef_ / spread, fitted.intercept_])
+    return dict(zip(map(str, fitted.classes_[-len(rows) :]), rows, strict=True))

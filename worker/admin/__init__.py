@@ -1,0 +1,1 @@
+"""Services for administrators and operators. The commands are thin over them."""

@@ -1,0 +1,1 @@
+"""Services that list, train, evaluate and calibrate bundles."""

@@ -1,0 +1,1 @@
+"""The audit chain: its records, how they are read, and how they are verified."""

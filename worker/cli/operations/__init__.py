@@ -1,0 +1,1 @@
+"""Commands for the daily work of an operator."""

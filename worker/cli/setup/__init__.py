@@ -1,0 +1,1 @@
+"""Commands that set wetread up, try it and run it."""

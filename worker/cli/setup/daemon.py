@@ -1,0 +1,111 @@
+"""The commands that keep running, and their test."""
+
+import threading
+from contextlib import nullcontext
+from typing import Annotated
+
+import typer
+
+from models.bundle import registry
+from models.errors import ModelError
+from worker.cli.common import Config, Device, Json, print_json, start, work_arguments
+from worker.errors import SettingsError, as_usage_error
+from worker.logs import describe
+from worker.loops import STOP_SECONDS, stop_on_signal
+from worker.monitoring.http.server import ready_while, serving
+from worker.processes.supervisor import attach, supervise
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(config: Config = None) -> None:
+    """Run the listener, scheduler, sender and one worker together."""
+    from worker.processes.daemon import running
+
+    settings, stop = start(config), stop_on_signal(STOP_SECONDS)
+    with running(settings) as close_door:
+        status = supervise(work_arguments(config), stop, on_stop=close_door)
+    raise typer.Exit(status)
+
+
+@app.command()
+def listen(config: Config = None) -> None:
+    """Run everything but the models."""
+    from worker.processes.daemon import running
+
+    settings, stop = start(config), stop_on_signal(STOP_SECONDS)
+    with running(settings):
+        stop.wait()
+
+
+@app.command()
+def work(
+    config: Config = None,
+    model: Annotated[list[str] | None, typer.Option(help="Take only this model's jobs. May be repeated.")] = None,
+    device: Device = None,
+    health_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve /healthz and /readyz here.")] = None,
+    supervisor: Annotated[int | None, typer.Option(hidden=True)] = None,
+    replays_only: Annotated[bool, typer.Option("--replays-only", hidden=True)] = False,
+) -> None:
+    """Run a worker: on Celery if a broker is set, otherwise straight from the database."""
+    settings, models = start(config, device), model or list(registry.TASKS)
+    with as_usage_error(ModelError):
+        for name in models:
+            registry.task(name)
+    if supervisor is None:
+        ready = threading.Event()
+        pages = {"/readyz": lambda: ready_while(ready)}
+        with serving(settings.monitor.host, health_port, pages) if health_port else nullcontext():
+            raise typer.Exit(
+                supervise(work_arguments(config, models, device), stop_on_signal(STOP_SECONDS), ready=ready)
+            )
+    if replays_only:
+        from worker.processes.workers import builtin_worker
+
+        builtin_worker.work(settings, models, (), attach(supervisor), live=False)
+    else:
+        from worker.processes.workers.startup import run_worker
+
+        run_worker(settings, models, attach(supervisor))
+
+
+@app.command()
+def migrate(config: Config = None) -> None:
+    """Make or upgrade the ledger's tables, as the daemon does when it starts."""
+    from worker.db.database import Database
+
+    settings = start(config)
+    settings.data_folder.create()
+    print(f"The ledger at {Database.create(settings)} is up to date.")
+
+
+@app.command()
+def demo() -> None:
+    """Send a real chest film through the daemon and show what comes back."""
+    from worker import logs
+    from worker.processes.demo import run_demo
+
+    logs.configure()
+    run_demo()
+
+
+@app.command()
+def check(config: Config = None, json: Json = False) -> None:
+    """Test the settings, data folder, database, broker, models and destinations."""
+    from worker.admin.preflight import checks
+
+    all_ok = True
+    for name, run in checks(start(config)):
+        try:
+            ok, detail = True, run()
+        except ModuleNotFoundError:
+            raise
+        except Exception as error:  # One failure must not hide the next.
+            ok, detail = False, str(error) if isinstance(error, SettingsError) else describe(error)
+        all_ok &= ok
+        if json:
+            print_json({"check": name, "ok": ok, "detail": detail})
+        else:
+            print(f"{'ok' if ok else 'FAILED':7}{name}: {detail}", flush=True)
+    raise typer.Exit(0 if all_ok else 1)

@@ -1,0 +1,45 @@
+"""`wetread read`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worker.cli.common import Config, Device, Json, print_json, require, start
+from worker.errors import SettingsError
+from worker.routing.rules import Route
+
+app = typer.Typer()
+
+
+@app.command()
+def read(
+    paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
+    model: Annotated[str | None, typer.Option(help="Skip the routes: a model, a bundle's name or its folder.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the results as DICOM into this folder.")] = None,
+    json: Json = False,
+    config: Config = None,
+    device: Device = None,
+) -> None:
+    """Route and read files as the daemon would, with no database, and send nothing."""
+    settings = start(config, device)
+    require(paths)
+    if model:
+        settings = settings.model_copy(update={"routes": (Route(name="command line", model=model),)})
+
+    from dicom_node.results.objects.text_sr import wording_of
+    from worker.admin.read_files import read_paths
+
+    statuses = set()
+    for outcome in read_paths(paths, settings, out):
+        statuses.add(outcome.status)
+        if json:
+            print_json(outcome.as_json())
+            continue
+        print(*filter(None, (outcome.study_uid, outcome.model, outcome.trial and "(trial)", outcome.status)))
+        lines = wording_of(outcome.report).lines if outcome.report else [str(outcome.reason)]
+        for line in [*lines, *(f"Wrote {path}" for path in outcome.files)]:
+            print(f"  {line}")
+    if not statuses:
+        raise SettingsError("found no DICOM file")
+    raise typer.Exit(1 if "failed" in statuses else 0)

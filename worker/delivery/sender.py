@@ -1,0 +1,135 @@
+"""Emptying the outbox into one destination."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydicom.uid import UID
+from sqlalchemy.orm import Session, joinedload
+
+from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError, UnsendableError
+from dicom_node.net.storage_scu import Channel
+from dicom_node.results.recasting import possible_classes, recast
+from worker.db.database import Database
+from worker.db.tables import Delivery
+from worker.delivery import outbox
+from worker.delivery.transports import open_channel
+from worker.settings.sections import Destination
+from worker.storage.local import DataFolder
+
+log = logging.getLogger(__name__)
+
+_BATCH = 50
+_PAUSE_SECONDS = 1
+"""After a kind of object has ended the connection twice running, so that a PACS that is ill gets no flood."""
+
+
+@dataclass
+class Sender:
+    """A destination that is down holds up only its own rows, and a refused object only itself."""
+
+    database: Database
+    folder: DataFolder
+    destination: Destination
+    calling_ae: str
+    claim_seconds: float = 60
+    """For so long no other courier takes an object that this one has begun to send."""
+    _outages: int = 0
+    _resume_at: float = 0
+    _closed: bool = False
+    _interrupting: set[str] = field(default_factory=set)
+    """The kinds of object whose last attempt ended the connection. They go last, so that they delay no other."""
+    _answered: tuple[Delivery, str] | None = None
+    """What was taken last. That is recorded in the transaction that claims the next."""
+
+    def deliver(self) -> bool:
+        """Send a batch of what is due. True if there may be more."""
+        if self._closed or time.monotonic() < self._resume_at:
+            return False
+        with self.database.read() as session:
+            if not outbox.any_pending(session):
+                return False
+            due = outbox.due(self.destination.name, _BATCH, self._interrupting).options(joinedload(Delivery.result))
+            if not (batch := list(session.scalars(due))):
+                return False
+        try:
+            classes = {sop_class for delivery in batch for sop_class in self._classes(delivery)}
+            with open_channel(self.destination, self.calling_ae, classes) as channel:
+                while batch and not self._closed and self._deliver_one(batch[0], channel):
+                    batch.pop(0)
+        except (PeerError, OSError) as error:
+            self._outages += 1
+            self._resume_at = time.monotonic() + outbox.back_off(self._outages)
+            self._fail(batch, str(error))
+            return False
+        finally:
+            if self._answered:
+                with self.database.write() as session:
+                    self._record_answer(session)
+        self._outages = 0
+        return True
+
+    def close(self) -> None:
+        """Begin no further object. Any thread may call this."""
+        self._closed = True
+
+    def _classes(self, delivery: Delivery) -> list[str]:
+        """The one in which it was last tried comes first, so that a retry is the same object."""
+        possible = possible_classes(delivery.sop_class_uid, self.destination.sr_class)
+        return sorted(possible, key=lambda sop_class: sop_class not in delivery.sent_as[-1:])
+
+    def _deliver_one(self, delivery: Delivery, channel: Channel) -> bool:
+        """False if the batch ends here: a more urgent object has come, or the connection is gone."""
+        try:
+            if not (sop_class := next((one for one in self._classes(delivery) if one in channel.classes), None)):
+                raise UnsendableError(f"{self.destination.name} does not accept {UID(self._classes(delivery)[0]).name}")
+            content = self._stored(delivery, sop_class)
+            with self.database.write() as session:
+                self._record_answer(session)
+                if outbox.is_overtaken(session, delivery):
+                    return False
+                if not outbox.claim(session, delivery.id, sop_class, self.claim_seconds):
+                    return True
+            self._answered = delivery, channel.store(content)
+        except InterruptedStoreError as error:
+            self._refused(delivery, error)
+            if delivery.kind in self._interrupting:
+                self._resume_at = time.monotonic() + _PAUSE_SECONDS
+            self._interrupting.add(delivery.kind)
+            return False
+        except RefusedError as error:
+            self._refused(delivery, error)
+        else:
+            self._interrupting.discard(delivery.kind)
+        return True
+
+    def _refused(self, delivery: Delivery, error: RefusedError) -> None:
+        park = isinstance(error, UnsendableError)
+        if not park:
+            with self.database.write() as session:
+                park = outbox.count_refusal(session, delivery.id, no_room=isinstance(error, NoRoomError))
+        self._fail([delivery], str(error), park)
+
+    def _record_answer(self, session: Session) -> None:
+        if self._answered:
+            (delivery, answer), self._answered = self._answered, None
+            outbox.delivered(session, delivery.id, answer)
+            log.info("job %d delivered its %s to %s", delivery.result.job_id, delivery.kind, self.destination.name)
+
+    def _stored(self, delivery: Delivery, sop_class: str) -> bytes:
+        path = self.folder.report(delivery.sha256)
+        if not path.exists() or hashlib.sha256(content := path.read_bytes()).hexdigest() != delivery.sha256:
+            raise UnsendableError(f"the stored file {path} is missing or has been changed")
+        return content if sop_class == delivery.sop_class_uid else recast(content, sop_class)
+
+    def _fail(self, deliveries: Sequence[Delivery], error: str, park: bool = False) -> None:
+        name = self.destination.name
+        if park:
+            log.error("job %d has an object parked until `wetread resend`: %s", deliveries[0].result.job_id, error)
+        elif any(delivery.error != error for delivery in deliveries):
+            log.warning("cannot deliver to %s, and will keep trying: %s", name, error)
+        with self.database.write() as session:
+            for delivery in deliveries:
+                outbox.failed(session, delivery.id, error, park)

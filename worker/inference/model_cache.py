@@ -1,0 +1,95 @@
+"""What a worker takes from the data folder: models, which it keeps loaded, and inputs."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from dicom_node.dataset.header import Header
+from models.bundle.digests import file_sha256
+from models.bundle.folders import Bundle
+from models.errors import ModelError
+from models.inference.runtime.loading import Loaded, load
+from models.inference.runtime.networks import choose_device
+from worker.errors import DeviceError
+from worker.inference.pipeline import Pipeline
+from worker.inference.readers.device_faults import device_error, failed_self_test
+from worker.logs import describe
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_NVIDIA_DRIVER = Path("/proc/driver/nvidia")
+_SPARE = 4
+"""Room for models that no route names. A replay may ask for every bundle that there ever was."""
+
+
+class ModelCache:
+    def __init__(self, settings: Settings, bundles: Mapping[str, Bundle] | None = None) -> None:
+        """Given `bundles`, it takes those, and writes nothing to the data folder."""
+        self._folder, self._device = settings.data_folder, choose_device(settings.worker.device)
+        if settings.worker.device == "auto" and self._device.type == "cpu" and _NVIDIA_DRIVER.exists():
+            log.warning("this machine has an NVIDIA driver, but torch can use no GPU: the models run on the CPU")
+        self._bundles, self._loading = bundles, threading.Lock()
+        self._fault: str | None = None
+        self.model = lru_cache(len({route.model for route in settings.routes}) + _SPARE)(self._load)
+
+    def pipeline(self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False) -> Pipeline:
+        with self._loading:
+            return Pipeline.of(self.model, bundle, classifier, precision, heat_maps)
+
+    @contextmanager
+    def running(
+        self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False
+    ) -> Iterator[Pipeline]:
+        """A panel for a `with` block. If the device fails in it, this and every later use raise DeviceError."""
+        self.check()
+        with self._loading_of(bundle):
+            pipeline = self.pipeline(bundle, classifier, precision, heat_maps)
+        try:
+            yield pipeline
+        except (OSError, ModelError):
+            raise
+        except Exception as error:
+            self._fault = self._fault or device_error(error) or failed_self_test(pipeline.reader)
+            self.check()
+            raise
+
+    def preload(self, bundle: str, precision: str) -> None:
+        with self._loading_of(bundle):
+            self.model(bundle).at(precision)
+
+    def check(self) -> None:
+        """Raises DeviceError if the device has failed in this process."""
+        if self._fault:
+            raise DeviceError(f"the device {self._device} has failed: {self._fault}")
+
+    def open(self, sha256: str) -> tuple[Header, Path]:
+        path = self._folder.instance(sha256)
+        if file_sha256(path) != sha256:
+            # Not even its header can be trusted to name the patient. Sending the image again mends the file.
+            raise OSError(f"{path} has changed since it was received")
+        return Header.read(path), path
+
+    @contextmanager
+    def _loading_of(self, bundle: str) -> Iterator[None]:
+        """No study has a part in loading, so whatever goes wrong there is the machine's fault."""
+        try:
+            yield
+        except (OSError, ModelError):
+            raise
+        except Exception as error:
+            self._fault = self._fault or device_error(error)
+            self.check()
+            raise ModelError(f"the bundle {bundle:.12} cannot be loaded: {describe(error)}") from error
+
+    def _load(self, digest: str) -> Loaded:
+        if self._bundles:
+            bundle = self._bundles[digest]
+            return load(bundle, self._folder.find_backbone(bundle.manifest.backbone), self._device)
+        bundle = self._folder.bundle(digest)
+        model = load(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
+        log.info("loaded %s on %s", bundle.manifest.name, model.device_name)
+        return model

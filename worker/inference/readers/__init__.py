@@ -1,0 +1,1 @@
+"""Reading each kind of image: single frames, recordings and whole slides."""

@@ -1,0 +1,121 @@
+"""What reading one image came to."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicom_node.dataset.attributes.age import age_in_years
+from dicom_node.dataset.attributes.views import stated_views
+from dicom_node.dataset.header import Header
+from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.results.report import CodedTerm, Finding, ImageResult
+from models.bundle.manifest import Label, Manifest
+
+Places = dict[str, dict[str, Any]]
+"""For each flagged finding that has a place, its `regions` and its `side`, as the audit record holds them."""
+
+
+class OtherViewError(UnsupportedError):
+    """The header names a view that the model does not read. Beside a frontal, that is no loss."""
+
+
+@dataclass(frozen=True)
+class ImageReading:
+    result: ImageResult
+    details: dict[str, Any] = field(default_factory=dict)
+    """How the pixels were prepared and judged."""
+    structure: NDArray[np.float32] | None = field(default=None, compare=False)
+    """Of a film that was read beside others: what its copies share with it."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "sop_instance_uid": self.result.header.sop_instance_uid,
+            "status": self.result.status,
+            "reason": self.result.reason,
+            "scores": {finding.label: finding.score for finding in self.result.findings},
+            **({"slide": asdict(self.result.slide)} if self.result.slide else {}),
+            **({"recording": asdict(self.result.timeline)} if self.result.timeline else {}),
+            **self.details,
+        }
+
+
+def unread(header: Header, cause: UnreadableError | UnsupportedError) -> ImageReading:
+    result = ImageResult(header, "failed" if isinstance(cause, UnreadableError) else "declined", str(cause))
+    return ImageReading(result, {"companion": True} if isinstance(cause, OtherViewError) else {})
+
+
+def check_header(header: Header, manifest: Manifest) -> None:
+    """What the header can rule out. It can never rule an image in: the pixels decide that."""
+    limits = manifest.suitability
+    if header.for_processing:
+        raise UnsupportedError("it is a raw FOR PROCESSING image, and the model reads images for presentation")
+    if manifest.preprocessing.restores:
+        views, age = stated_views(header), age_in_years(header)
+    else:  # A stored result replays with the check that it had.
+        views, age = [header.text("ViewPosition").upper()], header.age_years
+    if view := next((view for view in views if view in limits.excluded_views), None):
+        raise OtherViewError(f"its view is {view}, and the model reads {limits.subject}")
+    if age is not None and age < limits.minimum_age:
+        raise UnsupportedError(f"the patient is under {limits.minimum_age}, and the model is for adults")
+
+
+def findings(
+    manifest: Manifest, scores: Sequence[float], small: bool = False, places: Places | None = None
+) -> list[Finding]:
+    """An image that is `small`, with fewer pixels than the network takes, is not what the figures were measured on."""
+    listed = []
+    for label, score in zip(manifest.labels, scores, strict=True):
+        place = (places or {}).get(label.name, {})
+        finding = Finding(
+            label.name,
+            CodedTerm(label.code, label.meaning, label.scheme),
+            score,
+            label.threshold,
+            None if label.threshold is None else label.flags(score),
+            _performance(manifest, label, small),
+            label.unvalidated,
+            borderline_threshold=label.borderline_threshold,
+            borderline=label.lists(score) and not label.flags(score),
+            regions=tuple(map(tuple, place.get("regions", ()))),
+            side=place.get("side"),
+        )
+        listed.append(finding)
+    return listed
+
+
+def _performance(manifest: Manifest, label: Label, small: bool) -> str:
+    if label.unvalidated:
+        return "sensitivity and specificity unknown"
+    if label.threshold is None:
+        return "not assessed"
+    if label.borderline_only:
+        return "never flagged, as such flags were too rare or too often wrong"
+    return "; ".join(filter(None, [_precision(manifest, label), _sensitivity(manifest, label, small)]))
+
+
+def _precision(manifest: Manifest, label: Label) -> str | None:
+    """Over the test splits of all the sources that set the thresholds, since one alone has few flags of a finding."""
+    quoted, *others = manifest.figures
+    sources = manifest.thresholds.data.split(" and ")
+    tests = [quoted, *(figures for figures in others if figures.split == quoted.split and figures.data in sources)]
+    measured = [figures.labels[label.name] for figures in tests if label.name in figures.labels]
+    if not (flags := sum(one.flags for one in measured)):
+        return None
+    right = sum(one.right_flags for one in measured)
+    return f"{right / flags:.0%} of its flags were right in testing, {right} of {flags}"
+
+
+def _sensitivity(manifest: Manifest, label: Label, small: bool) -> str:
+    if small:
+        return "sensitivity unknown, and may be far lower, on an image of so few pixels"
+    measured = manifest.figures[0].labels.get(label.name)
+    if not (measured and measured.sensitivity and measured.specificity):
+        return "sensitivity not measured"
+    cases = {"images": "cases", "tiles": "single fields", "frames": "single frames"}[manifest.reads]
+    return (
+        f"sensitivity {measured.sensitivity.value:.0%} of {measured.positives} {cases}, "
+        f"specificity {measured.specificity.value:.0%}"
+    )

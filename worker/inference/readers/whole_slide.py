@@ -1,0 +1,102 @@
+"""Whole slides: one level of each is surveyed, and its first instance carries the result."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from dicom_node.dataset.header import Header
+from dicom_node.errors import UnreadableError, UnsupportedError
+from dicom_node.imaging.slides.levels import Level, SidePictureError, choose_levels, why_not_chosen
+from dicom_node.imaging.slides.matrix import Matrix
+from dicom_node.results.report import HeatMap, ImageResult, Region, Slide
+from models.bundle.manifest import Scale, reaches
+from models.inference.classifier import Classifier
+from models.inference.pictures.scale import objection
+from models.inference.tiles import MAX_FIELDS, MIN_READ_SHARE, Grid, TileScan
+from worker.audit.chain import digest
+from worker.inference.readers.image_result import ImageReading, check_header, findings, unread
+
+_REGIONS = 5
+_FIELD_PIXELS = 224
+"""A field is wanted with the detail of a training image."""
+
+
+def read_slides(reader: Classifier, scale: Scale, images: Mapping[Path, Header]) -> dict[Path, ImageReading]:
+    readings: dict[Path, ImageReading] = {}
+    levels: dict[Level, list[Path]] = defaultdict(list)
+    for path, header in sorted(images.items(), key=lambda image: image[1].sop_instance_uid):
+        try:
+            check_header(header, reader.manifest)
+            levels[Level.read(header, path)].append(path)
+        except (UnreadableError, UnsupportedError) as error:
+            readings[path] = replace(unread(header, error), details={"companion": isinstance(error, SidePictureError)})
+    microns = scale.field_microns / _FIELD_PIXELS
+    chosen = choose_levels(levels, microns)
+    for level, paths in levels.items():
+        try:
+            if level not in chosen:
+                raise UnsupportedError(why_not_chosen(level, chosen, microns))
+            survey, surely_whole = _survey(reader, scale, level, paths)
+            result = _result(reader, images[paths[0]], level, survey, surely_whole)
+        except (UnreadableError, UnsupportedError) as error:
+            covered = level not in chosen and any(taken.covers(level) for taken in chosen)
+            readings |= {path: replace(unread(images[path], error), details={"companion": covered}) for path in paths}
+        else:
+            # A corrected label or origin changes what the result says, though the pixels are the same.
+            said = [images[paths[0]].text("ContainerIdentifier"), level.spacing, level.origin, level.orientation]
+            details = {"input_sha256": digest([survey.input_sha256, *said])}
+            readings |= {path: ImageReading(ImageResult(images[path], "done"), details) for path in paths}
+            readings[paths[0]] = ImageReading(result, details)
+    return readings
+
+
+def _survey(reader: Classifier, scale: Scale, level: Level, paths: Sequence[Path]) -> tuple[TileScan, bool]:
+    """The survey of a level, and whether it is certain that all of the level has arrived."""
+    between_rows, between_columns = (1000 * spacing for spacing in level.spacing)
+    width = min(scale.field_microns, level.rows * between_rows, level.columns * between_columns)
+    if cause := objection(width, scale):
+        raise UnsupportedError(cause)
+    grid = Grid((level.rows, level.columns), (round(width / between_rows), round(width / between_columns)))
+    if math.prod(grid.counts) > MAX_FIELDS:
+        raise UnreadableError(f"the slide is larger than the limit of {MAX_FIELDS:,} fields")
+    matrix = Matrix(level, paths)
+    survey = TileScan.run(reader, grid, matrix.cut)
+    if not survey.tissue:
+        raise UnsupportedError("no stained tissue was found on it")
+    if survey.read < MIN_READ_SHARE * survey.tissue:
+        subject = reader.manifest.suitability.subject
+        raise UnsupportedError(f"only {survey.read} of its {survey.tissue} fields of tissue look like {subject}")
+    return survey, matrix.surely_whole
+
+
+def _result(reader: Classifier, header: Header, level: Level, survey: TileScan, surely_whole: bool) -> ImageResult:
+    (finding,) = findings(reader.manifest, [float(np.nanmax(survey.values))])
+    patches = [] if finding.threshold is None else survey.patches(finding.threshold)
+    if not (patches or surely_whole):  # A flag holds whatever is missing, but its absence does not.
+        raise UnreadableError("the slide may be incomplete: it has gaps, and does not say how many parts it has")
+    regions = [
+        Region(patch.fields, patch.score, [(x, y) for x, y in level.outline(*patch.box).round(3).tolist()])
+        for patch in patches[:_REGIONS]
+    ]
+    slide = Slide(
+        microns_per_pixel=round(level.microns, 3),
+        tissue_fields=survey.tissue,
+        read_fields=survey.read,
+        flagged_fields=sum(patch.fields for patch in patches),
+        flagged_regions=len(patches),
+        regions=regions,
+        placed=level.placed,
+        surely_whole=surely_whole,
+    )
+    flagged = reaches(survey.values, finding.threshold)
+    maps = (
+        [HeatMap(finding, Image.fromarray(survey.overview), survey.values, flagged=flagged)]
+        if patches and reader.heat_maps
+        else []
+    )
+    return ImageResult(header, "done", findings=[finding], slide=slide, maps=maps)

@@ -1,0 +1,93 @@
+"""What the listener calls for each object: keep it, whatever it turns out to be."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from sqlalchemy.orm import Session
+
+from dicom_node.dataset.header import Header
+from dicom_node.dataset.rejections import RejectionNote, read_note
+from dicom_node.errors import UnreadableError
+from dicom_node.net.storage_scp import Arrival
+from worker.db.tables import Study, now
+from worker.intake.records import instances
+from worker.routing.deployments import Deployment
+from worker.routing.router import RouteDecision, Router
+from worker.routing.rules import no_route_reason
+from worker.storage import atomic
+from worker.storage.journal import Files, Journal
+
+_TURN_SECONDS = 15
+"""How long an object waits behind others. Then it is refused, and its sender tries again."""
+
+
+@dataclass(frozen=True)
+class _Routed:
+    header: Header
+    orders: dict[Deployment, RouteDecision]
+    note: RejectionNote | None
+
+
+@dataclass(frozen=True)
+class Intake:
+    journal: Journal
+    router: Router
+    quiet_time: timedelta
+    _waiting: deque[tuple[Arrival, Future[int]]] = field(default_factory=deque)
+    _turn: threading.Lock = field(default_factory=threading.Lock)
+
+    def keep(self, arrival: Arrival) -> int:
+        """Returns the study's id, once the file is in the spool and its row is committed.
+
+        Objects that arrive during one commit share the next. The first of their threads to get its turn keeps them all.
+        """
+        self._waiting.append((arrival, kept := Future[int]()))
+        if self._turn.acquire(timeout=_TURN_SECONDS):
+            try:
+                if not kept.done():
+                    self._keep_waiting()
+            finally:
+                self._turn.release()
+        elif kept.cancel():
+            raise TimeoutError("an earlier object is still being kept")
+        return kept.result(_TURN_SECONDS)
+
+    def _keep_waiting(self) -> None:
+        taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        wanted = {future: arrival for arrival, future in taken if future.set_running_or_notify_cancel()}
+        try:
+            for future, study in zip(wanted, self._keep_all(list(wanted.values())), strict=True):
+                future.set_result(study)
+        except BaseException as error:
+            for future in wanted:
+                future.set_exception(error)
+
+    def _keep_all(self, arrivals: Sequence[Arrival]) -> list[int]:
+        routed, studies = list(map(self._route, arrivals)), []
+        with self.journal.adding(Files([one.sha256 for one in arrivals]), [one.path for one in arrivals]) as session:
+            for arrival, routing in zip(arrivals, routed, strict=True):
+                studies.append(self._admit(session, arrival, routing).id)
+                atomic.move(arrival.path, self.journal.folder.instance(arrival.sha256))
+        return studies
+
+    def _route(self, arrival: Arrival) -> _Routed | UnreadableError:
+        try:
+            header = Header.read(arrival.path)
+        except UnreadableError as error:
+            return error
+        orders = self.router.orders(header, arrival.calling_ae, arrival.called_ae)
+        return _Routed(header, orders, read_note(header, arrival.path))
+
+    def _admit(self, session: Session, arrival: Arrival, routed: _Routed | UnreadableError) -> Study:
+        quiet_at = now() + self.quiet_time
+        if isinstance(routed, UnreadableError):
+            return instances.admit_unparsed(session, arrival, str(routed), quiet_at)
+        reason = None if routed.orders else no_route_reason(routed.header)
+        study = instances.admit(session, self.journal.folder, arrival, routed.header, routed.orders, reason, quiet_at)
+        if routed.note:
+            instances.reject(session, study, routed.note, quiet_at)
+        return study

@@ -1,0 +1,183 @@
+"""Admitting an object to its study, and expiring those that no route took."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, insert, select
+from sqlalchemy.orm import Session
+
+from dicom_node.dataset.header import Header
+from dicom_node.dataset.rejections import RETENTION, TITLES, WITHDRAWN, RejectionNote
+from dicom_node.net.storage_scp import Arrival
+from worker.audit import chain
+from worker.db.tables import Instance, Job, Pull, RejectedInstance, Study, now
+from worker.intake.records import pulls, studies
+from worker.intake.records.versions import OUTDATED, Versions
+from worker.jobs import results
+from worker.routing.deployments import Deployment
+from worker.routing.router import RouteDecision
+from worker.storage.local import DataFolder
+
+# Every arrival asks these, and building a statement takes longer than running it.
+_KNOWN = select(Instance).where(
+    (Instance.sha256 == bindparam("sha256")) | (Instance.sop_instance_uid == bindparam("uid"))
+)
+_REJECTION = select(RejectedInstance.id).where(
+    RejectedInstance.sop_instance_uid == bindparam("uid"), RejectedInstance.study_id == bindparam("study")
+)
+
+
+def admit_unparsed(session: Session, arrival: Arrival, reason: str, quiet_at: datetime) -> Study:
+    """Record the arrival of an object that has no usable header. It stands alone."""
+    study = studies.of_unparsed(session, arrival.sha256, quiet_at)
+    instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
+    instance = _receive(session, arrival, instance, study, None, {}, reason)
+    instance.current, instance.reason = True, reason
+    return study
+
+
+def admit(
+    session: Session,
+    folder: DataFolder,
+    arrival: Arrival,
+    header: Header,
+    orders: Mapping[Deployment, RouteDecision],
+    reason: str | None,
+    quiet_at: datetime,
+) -> Study:
+    """Record an arrival, and revise its study if that changes what is read. `reason` says why it has no orders."""
+    known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header.sop_instance_uid}).all()
+    own = next((one for one in known if one.sha256 == arrival.sha256), None)
+    others, pull = [one for one in known if one is not own], pulls.under_way(session, header.study_uid)
+    versions = Versions(folder, header, arrival.path, own if own and own.sop_instance_uid else None, others, pull)
+    if versions.own:
+        study = versions.own.study
+    else:
+        study = studies.find_or_open(session, header, [one.study for one in versions.holders], bool(pull), quiet_at)
+    if orders and _rejected(session, study, header.sop_instance_uid):
+        orders, reason = {}, WITHDRAWN
+    set_aside = versions.why_set_aside(session, study, any(order.destinations for order in orders.values()))
+    holder = own if own and own.current else next((one for one in versions.holders if one.study is study), None)
+    if set_aside and (holder is None or holder.pruned):
+        orders, holder = {}, None
+    restored = own is not None and own.pruned
+    instance = _receive(session, arrival, own, study, header, orders, set_aside or reason)
+    if holder is not instance and set_aside != OUTDATED and not header.ours:
+        studies.note_accession(session, study, header.text("AccessionNumber"))
+
+    # A copy that comes by a way that no route takes does not call off what was ordered for the first.
+    standing = holder.orders if holder else {}
+    wanted = _merged(standing, orders, pull, still_open=study.quiet_at is not None)
+    if set_aside:
+        instance.reason = None if instance.orders else set_aside
+        changed = wanted != standing
+        if holder and changed:
+            _order(holder, wanted, reason)
+    else:
+        changed = holder is not instance or wanted != standing or restored
+        versions.take_over(session, instance, quiet_at)
+        _order(instance, wanted, reason)
+    if wanted and (changed or studies.stands_failed(session, study)):
+        studies.revise(session, study, quiet_at)
+    elif study.quiet_at is not None:
+        study.quiet_at = quiet_at
+    return study
+
+
+def reject(session: Session, study: Study, note: RejectionNote, quiet_at: datetime) -> None:
+    """Withdraw the objects that a note names, under whichever patient its study has them."""
+    chain.record(session, "rejected", study, title=TITLES[note.title], instances=sorted(note.instances))
+    for uid in sorted(note.instances):
+        holders = _holders(session, uid, study.study_uid)
+        for owner in {holder.study for holder in holders} or {study}:
+            if note.title != RETENTION and not _rejected(session, owner, uid):  # What expired may be sent again.
+                session.execute(insert(RejectedInstance).values(study_id=owner.id, sop_instance_uid=uid))
+        for holder in (holder for holder in holders if holder.orders):
+            holder.orders, holder.reason = {}, WITHDRAWN
+            results.withdraw(session, holder.study, uid, note.title, "a rejection note names one of its images")
+            studies.revise(session, holder.study, quiet_at)
+
+
+def expire(session: Session, before: datetime, limit: int) -> list[str]:
+    """Forget objects that no route has taken since `before`, and the patient of a study that has no others.
+
+    The caller discards their files.
+    """
+    expired = session.scalars(select(Instance).where(Instance.unrouted_since < before).limit(limit)).all()
+    touched = {instance.study for instance in expired}
+    for instance in expired:
+        chain.record(session, "expired", instance.study, inputs=[instance.sha256])
+        session.delete(instance)
+    for study in touched:
+        if study.study_uid and not session.scalar(select(Instance.id).where(Instance.study == study).limit(1)):
+            studies.forget(session, study)
+    return [instance.sha256 for instance in expired]
+
+
+def any_pruned(session: Session, job: Job) -> bool:
+    pruned = select(Instance.sha256).where(Instance.study_id == job.study_id, Instance.pruned)
+    return not set(job.inputs).isdisjoint(session.scalars(pruned))
+
+
+def _receive(
+    session: Session,
+    arrival: Arrival,
+    instance: Instance | None,
+    study: Study,
+    header: Header | None,
+    orders: Mapping[Deployment, RouteDecision],
+    reason: str | None,
+) -> Instance:
+    """The audit record of an arrival, and the file's row. A new row is not yet current."""
+    chain.record(
+        session,
+        "received",
+        study,
+        **{name: value for name, value in vars(arrival).items() if name != "path"},
+        sop_instance_uid=header and header.sop_instance_uid,
+        duplicate=instance is not None and not instance.pruned,
+        routes={deployment.key: order.route for deployment, order in orders.items()},
+        reason=reason,
+    )
+    if instance is None:
+        instance = Instance(sha256=arrival.sha256, size=arrival.size, current=False, orders={}, unrouted_since=now())
+    instance.study, instance.pruned, instance.received_at = study, False, now()
+    instance.unrouted_since = now() if instance.unrouted_since else None
+    if header:
+        instance.sop_instance_uid, instance.series_uid = header.sop_instance_uid, header.text("SeriesInstanceUID")
+    session.add(instance)
+    return instance
+
+
+def _merged(
+    standing: Mapping[str, Any], routed: Mapping[Deployment, RouteDecision], pull: Pull | None, still_open: bool
+) -> dict[str, Any]:
+    """An image's orders after another arrival of it. No arrival takes a result from a destination that awaits it."""
+    merged = dict(standing)
+    for deployment, order in routed.items():
+        awaited = standing[deployment.key]["destinations"] if deployment.key in standing else {}
+        if pull and awaited:
+            continue
+        if pull:
+            order = pulls.order_for(pull, order)
+        elif still_open:  # Once the study has closed, its jobs remember the destinations.
+            order = replace(order, destinations=awaited | order.destinations)
+        merged[deployment.key] = vars(order)
+    return merged
+
+
+def _order(instance: Instance, orders: dict[str, Any], reason: str | None) -> None:
+    instance.orders, instance.reason = orders, None if orders else reason
+    if orders:
+        instance.unrouted_since = None
+
+
+def _holders(session: Session, sop_instance_uid: str, study_uid: str | None) -> Sequence[Instance]:
+    named = select(Instance).where(Instance.sop_instance_uid == sop_instance_uid, Instance.current)
+    return [instance for instance in session.scalars(named) if instance.study.study_uid == study_uid]
+
+
+def _rejected(session: Session, study: Study, sop_instance_uid: str) -> bool:
+    return session.connection().scalar(_REJECTION, {"study": study.id, "uid": sop_instance_uid}) is not None

@@ -1,0 +1,168 @@
+"""A study's life: it opens, is revised by each change, and closes into jobs after its quiet time."""
+
+import uuid
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+
+from sqlalchemy import Select, bindparam, delete, select, update
+from sqlalchemy.orm import Session
+
+from dicom_node.dataset.header import INDEX_FILE, Header, may_be_one_patient
+from worker.audit import chain
+from worker.db.states import OUTCOMES, JobStatus
+from worker.db.tables import Delivery, FormerAccession, Instance, Job, Result, Study, now
+from worker.delivery.destinations import current_name
+from worker.jobs.queue import transitions
+from worker.routing.deployments import Deployment
+from worker.routing.router import RouteDecision, plan
+
+_PARTS = select(Study).where(Study.study_uid == bindparam("uid"))
+_UNPARSED = select(Study).where(Study.study_uid.is_(None), Study.patient_key == bindparam("key"))
+
+
+def of_unparsed(session: Session, sha256: str, quiet_at: datetime) -> Study:
+    return session.scalar(_UNPARSED, {"key": sha256}) or _open(session, None, sha256, ("", "", ""), quiet_at)
+
+
+def find_or_open(session: Session, header: Header, holding: Sequence[Study], pulled: bool, quiet_at: datetime) -> Study:
+    """The study of a new object. `holding` are those that have a version of the same image.
+
+    An ID with an issuer and the same ID without one are two patients, unless a copy of one image, or the archive that
+    the study is pulled from, shows that they are one.
+    """
+    key = chain.digest(header.patient)
+    parts = [part for part in session.scalars(_PARTS, {"uid": header.study_uid}) if may_hold(part, header)]
+    fitting = [part for part in parts if part in holding]
+    fitting += [part for part in parts if part.patient_key == key]
+    fitting += [part for part in parts if part.patient == header.patient or (pulled and len(parts) == 1)]
+    patient_id, issuer, universal_issuer = header.patient if header.patient[0] else ("", "", "")
+    if not fitting:
+        return _open(session, header.study_uid, key, (patient_id, issuer, universal_issuer), quiet_at)
+    study = fitting[0]
+    study.issuer, study.universal_issuer = study.issuer or issuer, study.universal_issuer or universal_issuer
+    return study
+
+
+def may_hold(study: Study, header: Header) -> bool:
+    """Whether the object is of this study and patient, but perhaps for an issuer that only one of them states."""
+    same_patient = study.patient_key == chain.digest(header.patient) or (
+        bool(study.patient_id) and may_be_one_patient(study.patient, header.patient)
+    )
+    return study.study_uid == header.study_uid and same_patient
+
+
+def note_accession(session: Session, study: Study, accession: str) -> None:
+    """The study takes the accession number of its newest object, and can still be found by those that it had."""
+    if not accession or accession == study.accession:
+        return
+    if study.accession:
+        former = {"study_id": study.id, "accession": study.accession}
+        if not session.scalar(select(FormerAccession.id).filter_by(**former)):
+            session.add(FormerAccession(**former))
+    study.accession = accession
+
+
+def revise(session: Session, study: Study, quiet_at: datetime) -> None:
+    """The study has changed. Jobs for what it was lose their leases, so they can commit nothing."""
+    if study.quiet_at is None:
+        study.revision += 1
+        study.opened_at = now()
+        for job in transitions.unfinished(session, study):
+            transitions.call_off(session, job, JobStatus.SUPERSEDED, "the study changed")
+    study.quiet_at = quiet_at
+
+
+def forget(session: Session, study: Study) -> None:
+    """Remove all that identifies the patient from a study that has no objects left."""
+    session.execute(delete(FormerAccession).where(FormerAccession.study_id == study.id))
+    study.patient_id = study.issuer = study.universal_issuer = study.accession = ""
+    # The key is a hash of the ID, which trying every ID would undo.
+    study.patient_key = uuid.uuid4().hex
+    study.erased, study.quiet_at = True, None
+
+
+def stands_failed(session: Session, study: Study) -> bool:
+    """Whether a deployment's last word on the study is a failure. Sending the image again then asks for another try."""
+    said = session.scalars(select(Job).where(Job.study == study).order_by(Job.id))
+    last = {job.deployment: job.status for job in said if job.status in (*OUTCOMES, JobStatus.CANCELLED)}
+    return not {JobStatus.FAILED, JobStatus.CANCELLED}.isdisjoint(last.values())
+
+
+def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
+    """Other patients' parts of the same studies wait too: a correction may be emptying them, image by image."""
+    uids = session.scalars(select(Study.study_uid).where(Study.id.in_(study_ids))).all()
+    session.execute(update(Study).where(Study.study_uid.in_(uids), Study.quiet_at < until).values(quiet_at=until))
+
+
+def quiet(limit: int) -> Select[Study]:
+    return select(Study).where(Study.quiet_at <= now()).order_by(Study.quiet_at).limit(limit)
+
+
+def close(session: Session, study: Study, settings_sha256: str, outlets: Mapping[str, list[str]]) -> None:
+    """Queue a job for each deployment that has images to read, or record why there is none.
+
+    `outlets` gives the kinds of object that each destination takes. One that was to have an earlier result gets the
+    next as well, whichever route asks for that: otherwise it would go on showing the old one as current.
+    """
+    study.quiet_at = None
+    instances = session.scalars(
+        select(Instance).where(Instance.study == study, Instance.current, ~Instance.pruned).order_by(Instance.id)
+    ).all()
+    planned = []
+    for deployment, (order, inputs) in plan({one.sha256: _orders_of(one) for one in instances}).items():
+        earlier = _earlier_destinations(session, study, deployment)
+        job = _reading_job(deployment, order, inputs)
+        job.destinations = order.destinations | {name: kinds for name, kinds in outlets.items() if name in earlier}
+        planned.append(job)
+    for job in planned or [_idle_job(study, instances)]:
+        job.settings_sha256 = settings_sha256
+        transitions.add(session, study, job)
+
+
+def _open(session: Session, study_uid: str | None, key: str, patient: tuple[str, ...], quiet_at: datetime) -> Study:
+    study = Study(study_uid=study_uid, patient_key=key, accession="", revision=1, quiet_at=quiet_at)
+    study.patient_id, study.issuer, study.universal_issuer = patient
+    session.add(study)
+    session.flush()
+    return study
+
+
+def _orders_of(instance: Instance) -> dict[Deployment, RouteDecision]:
+    return {Deployment.from_key(key): RouteDecision(**order) for key, order in instance.orders.items()}
+
+
+def _earlier_destinations(session: Session, study: Study, deployment: Deployment) -> set[str | None]:
+    if study.revision == 1:
+        return set()
+    ordered = session.scalars(select(Job.destinations).where(Job.of(study.id, deployment)))
+    served = select(Delivery.destination).join(Result).join(Job).where(Job.of(study.id, deployment))
+    names = {name for destinations in ordered for name in destinations} | set(session.scalars(served))
+    return {current_name(session, name) for name in names}
+
+
+def _reading_job(deployment: Deployment, order: RouteDecision, inputs: list[str]) -> Job:
+    return Job(
+        status=JobStatus.QUEUED,
+        model=deployment.model,
+        trial=deployment.trial,
+        bundle=order.bundle,
+        classifier=order.classifier,
+        route=order.route,
+        priority=order.priority,
+        inputs=inputs,
+        due_at=now(),
+    )
+
+
+def _idle_job(study: Study, instances: Collection[Instance]) -> Job:
+    if not instances:
+        return Job(status=JobStatus.SUPERSEDED, reason="its images now belong to another patient or study")
+    reasons = Counter(instance.reason for instance in instances)
+    unparsable = study.study_uid is None and INDEX_FILE not in reasons
+    return Job(
+        status=JobStatus.FAILED if unparsable else JobStatus.UNROUTED,
+        reason="; ".join(
+            f"{reason} ({count} objects)" if count > 1 else f"{reason}" for reason, count in reasons.items()
+        ),
+    )

@@ -1,0 +1,76 @@
+"""What time alone brings about: quiet studies close, leases run out, and unrouted objects expire."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from worker.db.database import Database
+from worker.db.tables import Job, Rerun, Study, now
+from worker.intake.records import instances, studies
+from worker.jobs.queue import leases, transitions
+from worker.logs import describe
+from worker.replay import records
+from worker.storage.journal import Files, Journal
+
+log = logging.getLogger(__name__)
+
+_BATCH = 100
+RETRY = timedelta(seconds=10)
+"""After a study could not be closed."""
+_HOLD = timedelta(seconds=2)
+"""Well over a tick, so that another listener on the same ledger never sees a held study as quiet."""
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    journal: Journal
+    settings_sha256: str
+    unrouted_life: timedelta
+    arriving: Callable[[], set[int]]
+    outlets: Mapping[str, list[str]]
+    """For each destination, the kinds of object that it takes."""
+
+    def tick(self) -> None:
+        database, arriving = self.journal.database, self.arriving()
+        with database.read() as session:
+            due = arriving or session.scalar(studies.quiet(1))
+        if due:
+            with database.write() as session:
+                studies.hold_open(session, self.arriving(), now() + _HOLD)
+                for study in session.scalars(studies.quiet(_BATCH)).all():
+                    self._close(session, study)
+        requeue_lapsed(database)
+
+    def _close(self, session: Session, study: Study) -> None:
+        """A study that cannot be closed stays open, where its age shows it, and holds up no other."""
+        try:
+            with session.begin_nested():
+                studies.close(session, study, self.settings_sha256, self.outlets)
+        except OperationalError:
+            raise
+        except Exception as error:
+            log.error("study %s cannot be scheduled: %s", study.study_uid, describe(error))
+            study.quiet_at = now() + RETRY
+
+    def expire(self) -> bool:
+        """True if there may be more."""
+        with self.journal.database.write() as session:
+            if expired := instances.expire(session, now() - self.unrouted_life, _BATCH):
+                self.journal.discard(Files(expired))
+        self.journal.sweep()
+        return len(expired) == _BATCH
+
+
+def requeue_lapsed(database: Database) -> None:
+    with database.read() as session:
+        if not (session.scalar(leases.overdue(Job)) or session.scalar(leases.overdue(Rerun))):
+            return
+    with database.write() as session:
+        for job in session.scalars(leases.overdue(Job)).all():
+            transitions.take_back(session, job, leases.LAPSED)
+        for rerun in session.scalars(leases.overdue(Rerun)).all():
+            records.take_back(session, rerun, leases.LAPSED)

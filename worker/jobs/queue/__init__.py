@@ -1,0 +1,1 @@
+"""The job queue in SQL: changes of state, leases, and the workers' heartbeats."""

@@ -1,0 +1,24 @@
+"""Which workers are alive."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from worker.db.tables import Heartbeat, now
+
+
+def beat(session: Session, worker: str, models: Sequence[str], seconds: float) -> None:
+    leave(session, worker)
+    session.add(Heartbeat(worker=worker, models=list(models), good_until=now() + timedelta(seconds=seconds)))
+
+
+def leave(session: Session, worker: str) -> None:
+    session.execute(delete(Heartbeat).where((Heartbeat.worker == worker) | (Heartbeat.good_until < now())))
+
+
+def attended(session: Session) -> list[str]:
+    """Each model, once for each live worker that takes it."""
+    alive = session.scalars(select(Heartbeat.models).where(Heartbeat.good_until >= now()))
+    return [model for models in alive for model in models]

@@ -1,0 +1,1 @@
+"""The HTTP pages for probes and for Prometheus."""

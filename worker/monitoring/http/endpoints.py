@@ -1,0 +1,59 @@
+"""The listener's /healthz, /intakez, /readyz and /metrics."""
+
+import logging
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from prometheus_client import generate_latest
+from sqlalchemy import update
+
+from worker.db.database import Database
+from worker.db.tables import DatabaseState
+from worker.errors import ServiceError
+from worker.monitoring.health import STALLS, problems
+from worker.monitoring.http.metrics import Metrics
+from worker.monitoring.http.server import ready_while, serving
+from worker.monitoring.snapshot import take_snapshot
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def watching(settings: Settings, database: Database, routed: set[str]) -> Iterator[threading.Event]:
+    """Gives the event that is set while the listener takes associations.
+
+    /intakez says that an object would be kept, and /readyz that nothing has stalled either. They are apart so that a
+    load balancer need not turn studies away while results wait for a PACS.
+    """
+    listening, metrics, monitor = threading.Event(), Metrics(settings, database, routed), settings.monitor
+    listening.set()
+
+    def accepting() -> str:
+        with database.write() as session:  # A database that answers may still be locked, or a read-only standby.
+            session.execute(update(DatabaseState).values(unscrubbed=DatabaseState.unscrubbed))
+        if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_bytes:
+            raise ServiceError("too little free disk space")
+        settings.data_folder.try_writing()
+        return ready_while(listening)
+
+    def ready() -> str:
+        answer = accepting()
+        with database.read() as session:
+            found = problems(take_snapshot(session, settings, routed), settings)
+        lines = "".join(f"{problem.text}\n" for problem in found)
+        if any(problem.kind in STALLS for problem in found):
+            raise ServiceError(lines.rstrip())
+        return answer + lines
+
+    with ExitStack() as stack:
+        try:
+            pages = {"/intakez": accepting, "/readyz": ready, "/metrics": lambda: generate_latest(metrics).decode()}
+            stack.enter_context(serving(monitor.host, monitor.port, pages))
+        except ServiceError as error:
+            if "port" in monitor.model_fields_set:
+                raise
+            log.warning("%s", error)  # A port that nobody asked for must not keep studies out.
+        yield listening

@@ -1,0 +1,137 @@
+"""What is waiting, and who is there to do it."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from worker.db.states import MOVES, UNDELIVERED, DeliveryStatus, JobStatus
+from worker.db.tables import AuditRecord, Delivery, Job, Result, Study, now
+from worker.jobs.queue import heartbeats
+from worker.routing.router import BACKGROUND_PRIORITY, missing_bundles
+from worker.settings import Settings
+from worker.storage import scrubbing
+
+_GONE = (
+    "the settings have no such destination. Put it back, or run `wetread destinations rename {0} NEW` "
+    "or `wetread destinations drop {0}`"
+)
+
+
+@dataclass
+class Backlog:
+    routed: bool = False
+    workers: int = 0
+    queued: int = 0
+    running: int = 0
+    oldest_seconds: float = 0
+    """Of the live jobs that are queued. Trials and pulled studies may wait behind them as long as it takes."""
+    oldest_running_seconds: float = 0
+    """Since the oldest live job that is running was queued."""
+    lapsed_seconds: float = 0
+    """Since a lease ran out that nobody has taken back."""
+    idle_seconds: float = 0
+    """For how long jobs have been due, of any priority, while no job of any model ran."""
+    setback: str | None = None
+    """Why one of those that are queued was put back."""
+
+
+@dataclass
+class Outbox:
+    pending: int = 0
+    parked: int = 0
+    oldest_seconds: float = 0
+    """Of the pending objects."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class OpenStudies:
+    count: int
+    oldest_seconds: float
+    overdue_seconds: float
+    """Since the end of a quiet time after which the study was not closed."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The facts that health is judged by."""
+
+    models: dict[str, Backlog]
+    destinations: dict[str, Outbox]
+    open_studies: OpenStudies
+    oldest_recall_seconds: float
+    """Of the rejection notes that are still to be made."""
+    missing_bundles: dict[str, str]
+    """By route."""
+    unscrubbed: bool
+    free_bytes: int
+    reserve_bytes: int
+
+
+def take_snapshot(session: Session, settings: Settings, routed: set[str]) -> Snapshot:
+    still_open = select(func.count(), func.min(Study.opened_at), func.min(Study.quiet_at))
+    count, opened_at, quiet_at = session.execute(still_open.where(Study.quiet_at.is_not(None))).one()
+    return Snapshot(
+        models=_backlogs(session, routed),
+        destinations=_outboxes(session, settings),
+        open_studies=OpenStudies(count, _age(opened_at), _age(quiet_at)),
+        oldest_recall_seconds=_age(session.scalar(select(func.min(Result.recall_since)).where(Result.recall > ""))),
+        missing_bundles=missing_bundles(settings.routes),
+        unscrubbed=bool(scrubbing.unscrubbed(session)),
+        free_bytes=shutil.disk_usage(settings.data_dir).free,
+        reserve_bytes=settings.listener.reserve_bytes,
+    )
+
+
+def _backlogs(session: Session, routed: set[str]) -> dict[str, Backlog]:
+    models = {model: Backlog(routed=True) for model in sorted(routed)}
+    oldest = func.min(Job.created_at).filter(Job.priority < BACKGROUND_PRIORITY)
+    unfinished = select(Job.model, Job.status, func.count(), oldest, func.min(Job.due_at), func.max(Job.reason))
+    groups = session.execute(unfinished.where(Job.status.in_(MOVES)).group_by(Job.model, Job.status)).all()
+    all_queued = {group.status for group in groups} == {JobStatus.QUEUED}
+    idle_seconds = _seconds_since_a_job_ended(session) if all_queued else 0
+    for model, status, count, created_at, due_at, reason in groups:
+        backlog = models.setdefault(str(model), Backlog())
+        if status == JobStatus.QUEUED:
+            backlog.queued, backlog.oldest_seconds, backlog.setback = count, _age(created_at), reason
+            backlog.idle_seconds = min(_age(due_at), idle_seconds)
+        else:
+            backlog.running, backlog.oldest_running_seconds = count, _age(created_at)
+            backlog.lapsed_seconds = _age(due_at)
+    for model, count in Counter(heartbeats.attended(session)).items():
+        if model in models:
+            models[model].workers = count
+    return models
+
+
+def _seconds_since_a_job_ended(session: Session) -> float:
+    ends = (
+        select(AuditRecord.at)
+        .where(AuditRecord.kind.in_(("result", JobStatus.UNCHANGED)))
+        .order_by(AuditRecord.id.desc())
+    )
+    last = session.scalar(ends.limit(1))
+    return _age(datetime.fromisoformat(last)) if last else float("inf")
+
+
+def _outboxes(session: Session, settings: Settings) -> dict[str, Outbox]:
+    outboxes = {name: Outbox() for name in settings.wanted}
+    group = (Delivery.destination, Delivery.status)
+    waiting = select(*group, func.count(), func.min(Delivery.queued_at), func.max(Delivery.error)).group_by(*group)
+    for name, status, count, queued_at, error in session.execute(waiting.where(Delivery.status.in_(UNDELIVERED))):
+        outbox = outboxes.setdefault(name, Outbox(error=_GONE.format(name)))
+        outbox.error = outbox.error or error
+        if status == DeliveryStatus.PENDING:
+            outbox.pending, outbox.oldest_seconds = count, _age(queued_at)
+        else:
+            outbox.parked = count
+    return outboxes
+
+
+def _age(moment: datetime | None) -> float:
+    """In seconds, and 0 for a moment that is missing or still to come."""
+    return max(round((now() - moment).total_seconds(), 1), 0) if moment else 0

@@ -1,0 +1,1 @@
+"""The long-running processes: the daemon, the workers and their supervisor."""

@@ -1,0 +1,93 @@
+"""Redis only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
+
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlencode
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from models.bundle.registry import TASKS
+from worker.db.database import Database
+from worker.db.tables import Job, Rerun
+from worker.errors import ServiceError, SettingsError
+from worker.jobs.queue import leases
+from worker.settings import Settings
+
+TASK = "wetread.read"
+_MAX_WAITING = 16
+
+
+def queue_name(model: str) -> str:
+    return f"wetread.{model}"
+
+
+def celery_app(settings: Settings) -> Celery:
+    assert settings.broker_url is not None
+    app = Celery("wetread")
+    app.conf.update(
+        broker_url=_verifying(settings.broker_url.get_secret_value()),
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={
+            "socket_timeout": 10,
+            "socket_connect_timeout": 5,
+            "socket_keepalive": True,
+            # An acknowledgement that failed to reach Redis would hold the worker's one place for ever.
+            "ack_emulation": False,
+        },
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+    )
+    return app
+
+
+def _verifying(url: str) -> str:
+    """The URL, with the options by which TLS checks the server's certificate and name. kombu's default is not to."""
+    if not url.startswith("rediss://"):
+        return url
+    address, _, query = url.partition("?")
+    options = dict(parse_qsl(query)) | {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    return f"{address}?{urlencode(options)}"
+
+
+def check(settings: Settings) -> str:
+    """Returns the broker's address without its password, if it answers."""
+    try:
+        with celery_app(settings).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+            return str(connection.as_uri())
+    except (OperationalError, RedisError) as error:
+        raise ServiceError(f"the broker cannot be used: {error}") from error
+    except ValueError:
+        raise SettingsError("setting broker_url: not a valid URL") from None
+
+
+@dataclass(frozen=True)
+class Waker:
+    database: Database
+    app: Celery
+
+    def tick(self) -> None:
+        """Top each queue up to its ready jobs. That also refills an emptied Redis, and never floods one."""
+        with self.database.read() as session:
+            if not (leases.any_queued(session, Job) or leases.any_queued(session, Rerun)):
+                return
+        for model in TASKS:
+            with self.database.read() as session:
+                live = session.scalars(leases.ready(Job, model, _MAX_WAITING)).all()
+                ready = len(live or session.scalars(leases.ready(Rerun, model, _MAX_WAITING)).all())
+            if ready:
+                self._top_up(model, ready)
+
+    def _top_up(self, model: str, wanted: int) -> None:
+        queue = queue_name(model)
+        try:
+            with self.app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+                waiting = connection.default_channel.queue_declare(queue).message_count
+                for _ in range(wanted - waiting):
+                    self.app.send_task(TASK, queue=queue, connection=connection, retry=False)
+        except (OperationalError, RedisError) as error:
+            raise ServiceError(f"the broker cannot be used: {error}") from error

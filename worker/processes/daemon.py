@@ -1,0 +1,147 @@
+"""Everything but the models, in one process: listener, scheduler and a courier for each destination."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+
+from dicom_node.net import deadlines
+from dicom_node.net.storage_scp import Listener, ListenerConfig
+from worker import VERSION
+from worker.audit import chain
+from worker.db.database import Database
+from worker.delivery import destinations
+from worker.delivery.retraction import retract_next
+from worker.delivery.sender import Sender
+from worker.errors import ServiceError
+from worker.intake.ingest import Intake
+from worker.intake.scheduler import Scheduler
+from worker.logs import describe
+from worker.loops import repeat, repeating
+from worker.monitoring.http.endpoints import watching
+from worker.processes.clock import follow_clock
+from worker.routing.router import Router, missing_bundles
+from worker.settings import Settings
+from worker.storage import atomic
+from worker.storage.journal import Journal
+from worker.storage.local import DataFolder
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 10
+_EXPIRY_SECONDS = 600
+_SWEEP_SECONDS = 5
+_RECALL_SECONDS = 1
+_CLOCK_SECONDS = 2
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Callable[[], None]]:
+    """Receive, schedule and deliver for the length of a `with` block, then drain.
+
+    Gives the function that stops receiving, for a caller that has more to wait for before it leaves.
+    """
+    folder = settings.data_folder
+    router = Router(settings.routes, settings.wanted, folder.routed_bundle)
+    folder.create()
+    database = Database.create(settings)
+    for bundle in router.bundles.values():
+        folder.keep_bundle(bundle)
+    for model in {route.model for route in settings.routes}:
+        folder.keep_routed_bundle(model)
+    for route, cause in missing_bundles(settings.routes).items():
+        log.error("the route %r goes on with the data folder's copy of its bundle: %s", route, cause)
+    journal = Journal(database, folder)
+    intake = Intake(journal, router, timedelta(seconds=settings.listener.quiet_seconds))
+    terms = _terms(settings)
+
+    with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
+        try:
+            listener = Listener(terms, incoming, intake.keep)
+        except OSError as error:
+            raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
+        receiving.callback(listener.drain, _DRAIN_SECONDS)
+        listening = loops.enter_context(watching(settings, database, router.models))
+        receiving.callback(listening.clear)
+        unrouted_life = timedelta(days=settings.unrouted_days)
+        settings_sha256 = _record_start(database, folder, settings)
+        scheduler = Scheduler(journal, settings_sha256, unrouted_life, listener.arriving, settings.wanted)
+        loops.enter_context(repeating("scheduler", scheduler.tick))
+        loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), _CLOCK_SECONDS))
+        loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
+        loops.enter_context(repeating("sweeping", journal.sweep, _SWEEP_SECONDS))
+        loops.enter_context(repeating("recall", lambda: retract_next(journal, settings), _RECALL_SECONDS))
+        title, claim_seconds = settings.listener.ae_title, 2 * settings.worker.lease_seconds
+        loops.enter_context(
+            _delivering([Sender(database, folder, one, title, claim_seconds) for one in settings.outlets])
+        )
+        if settings.broker_url:
+            from worker.processes.broker import Waker, celery_app  # Celery's memory is spent only where it is used.
+
+            loops.enter_context(repeating("broker", Waker(database, celery_app(settings)).tick))
+        log.info("listening on %s:%d as %s, data in %s", terms.host, terms.port, terms.called_titles[0], folder.root)
+        yield receiving.close
+
+
+def _record_start(database: Database, folder: DataFolder, settings: Settings) -> str:
+    """Keep the settings and return their digest. They stay out of the chain, since a route can name a patient."""
+    public = settings.model_dump(mode="json")  # The URLs, which hold passwords, come out masked.
+    digest = chain.digest(public)
+    atomic.write(folder.settings(digest), chain.canonical(public).encode())
+    with database.write() as session:
+        chain.record(session, "started", None, version=VERSION, settings_sha256=digest)
+        destinations.register(session, settings.addresses)
+    return digest
+
+
+def _terms(settings: Settings) -> ListenerConfig:
+    listener = settings.listener
+    return ListenerConfig(
+        host=listener.host,
+        port=listener.port,
+        called_titles=[listener.ae_title, *(title for route in settings.routes for title in route.called_ae)],
+        calling_titles=listener.allowed_callers,
+        max_associations=listener.max_associations,
+        idle_seconds=listener.idle_seconds,
+        max_object_bytes=listener.max_object_mb << 20,
+        reserve_bytes=listener.reserve_bytes,
+        networks=listener.allowed_addresses,
+        tls=listener.tls.server() if listener.tls else None,
+    )
+
+
+@contextmanager
+def _delivering(senders: Sequence[Sender]) -> Iterator[None]:
+    """A thread for each courier. At the end they have a short while, side by side, to send what is ready."""
+    stop = threading.Event()
+    threads = [threading.Thread(target=_deliver, args=[sender, stop], daemon=True) for sender in senders]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        _join(threads, _DRAIN_SECONDS)
+        for sender in senders:
+            sender.close()
+        deadlines.cut_off_all()
+        _join(threads, 1)
+
+
+def _deliver(sender: Sender, stop: threading.Event) -> None:
+    """Until `stop`, and then what the worker finished last. Whatever stays in the outbox goes after the next start."""
+    name = f"delivery to {sender.destination.name}"
+    repeat(name, sender.deliver, stop)
+    try:
+        while sender.deliver():
+            pass
+    except Exception as error:
+        log.error("%s: %s", name, describe(error))
+
+
+def _join(threads: Sequence[threading.Thread], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))

@@ -1,0 +1,1 @@
+"""The worker process, with Celery or without a broker."""

@@ -1,0 +1,93 @@
+"""Rules that give an image to a model. They are data: nothing in them is evaluated."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from fnmatch import translate
+from functools import cache
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydicom.datadict import tag_for_keyword
+
+from dicom_node.dataset.files import HEADER_END
+from dicom_node.dataset.header import Header
+
+
+def _known(keywords: str) -> str:
+    for keyword in re.split(r"[|.]", keywords):
+        if not keyword or (tag := tag_for_keyword(keyword)) is None:
+            raise ValueError(f"{keyword!r} is not a DICOM keyword, such as BodyPartExamined")
+        if not 0x00080000 <= tag < HEADER_END:
+            raise ValueError(f"a route cannot test {keyword}")
+    return keywords
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_listed)
+Name = Annotated[str, Field(min_length=1)]
+AeTitle = Annotated[str, Field(pattern=r"^[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?$")]
+AeTitles = Annotated[tuple[AeTitle, ...], Listed]
+Keywords = Annotated[str, AfterValidator(_known)]
+Patterns = Annotated[tuple[str, ...], Listed, Field(min_length=1)]
+
+
+class Route(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: Name
+    model: str
+    tags: dict[Keywords, Patterns] = {}
+    missing: Annotated[tuple[Keywords, ...], Listed] = ()
+    unless: dict[Keywords, Patterns] = {}
+    calling_ae: AeTitles = ()
+    called_ae: AeTitles = ()
+    max_age_days: Annotated[int, Field(ge=0)] | None = None
+    priority: Annotated[int, Field(ge=0, le=9)] = 5
+    destinations: Annotated[tuple[str, ...] | None, Listed] = None
+    """None: all of them. Empty: record only."""
+
+    def objection(self, header: Header, calling_ae: str | None = None, called_ae: str | None = None) -> str | None:
+        """The first condition that the image does not meet. It quotes the header, so it is not for logs."""
+        return next(self._objections(header, calling_ae, called_ae), None)
+
+    def _objections(self, header: Header, calling_ae: str | None, called_ae: str | None) -> Iterator[str]:
+        if header.skip_reason:
+            yield f"it is {header.skip_reason}"
+        for role, title, titles in (("from", calling_ae, self.calling_ae), ("to", called_ae, self.called_ae)):
+            if titles and title not in titles:
+                yield f"it was not sent {role} {' or '.join(titles)}"
+        for keywords, patterns in self.tags.items():
+            if not _match(header, keywords, patterns):
+                has = ", ".join(f"{keyword} is {value!r}" for keyword, value in _values(header, keywords))
+                wanted = ", ".join(patterns[:4]) + ", ..." * (len(patterns) > 4)
+                yield f"{has or 'it has no ' + ' or '.join(keywords.split('|'))}, and the route wants {wanted}"
+        for keywords, patterns in (*((keywords, ("*",)) for keywords in self.missing), *self.unless.items()):
+            if found := _match(header, keywords, patterns):
+                yield "{} is {!r}, which the route rules out".format(*found)
+        if self.max_age_days is not None and (age := _age_days(header)) > self.max_age_days:
+            yield f"the study is {age} days old, and the route's limit is {self.max_age_days}"
+
+
+def _age_days(header: Header) -> int:
+    return (date.today() - (header.study_date or date.today())).days
+
+
+def _values(header: Header, keywords: str) -> Iterator[tuple[str, str]]:
+    return ((keyword, value) for keyword in keywords.split("|") for value in header.values(keyword))
+
+
+def _match(header: Header, keywords: str, patterns: tuple[str, ...]) -> tuple[str, str] | None:
+    return next((found for found in _values(header, keywords) if _compiled(patterns).match(found[1].casefold())), None)
+
+
+@cache
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(pattern.casefold()) for pattern in patterns))
+
+
+def no_route_reason(header: Header) -> str:
+    return header.skip_reason or "no route takes it"

@@ -1,0 +1,1 @@
+"""The data folder, and how its files are kept in step with the database."""
