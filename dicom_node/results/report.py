@@ -3,15 +3,18 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import combinations
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
+from pydantic import Field, GetPydanticSchema
 
 from dicom_node.dataset.header import Header, may_be_one_patient
 from dicom_node.results.kinds import ObjectKind
+from dicom_node.results.recorded_header import RecordableHeader
 
 Status = Literal["done", "declined", "failed"]
 
@@ -145,14 +148,15 @@ class HeatMap:
 
 @dataclass(frozen=True)
 class ImageResult:
-    header: Header
+    header: RecordableHeader
     status: Status
     reason: str | None = None
     findings: Sequence[Finding] = ()
     """Of a slide that comes in parts, one part has the findings of all."""
     slide: Slide | None = None
     timeline: Timeline | None = None
-    maps: Sequence[HeatMap] = ()
+    maps: Annotated[Sequence[HeatMap], GetPydanticSchema(lambda _, schema_of: schema_of(Any)), Field(exclude=True)] = ()
+    """Left out of the result document."""
     mirrored: bool = False
     """The film looks mirrored, so no finding has a side."""
 
@@ -165,6 +169,19 @@ class ImageResult:
     @property
     def reference(self) -> Reference:
         return Reference(*map(self.header.text, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")))
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A random identifier and a time of creation. The UIDs and times of a result's objects follow from these."""
+
+    identifier: uuid.UUID = field(default_factory=uuid.uuid4)
+    """No object shows it, so nobody can guess a document's hash from a patient's name."""
+    created: datetime = field(default_factory=lambda: datetime.now().astimezone())
+
+    def uid(self, *purpose: object) -> str:
+        """A UID that is always the same for this stamp and purpose (PS3.5 B.2)."""
+        return f"2.25.{uuid.uuid5(self.identifier, ' '.join(map(str, purpose))).int}"
 
 
 @dataclass(frozen=True)
@@ -184,6 +201,7 @@ class Report:
     """How many earlier images of the study are no longer at hand."""
     pruned_flags: Sequence[str] = ()
     """The labels that were flagged when those were read."""
+    stamp: Stamp = field(default_factory=Stamp)
 
     def __post_init__(self) -> None:
         patients = combinations({image.header.patient for image in self.images}, 2)

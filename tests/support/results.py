@@ -16,7 +16,8 @@ from tests.support.films import chest, film, header_of
 from tests.support.reports import ALGORITHM, findings
 
 
-def every_kind():
+def every_kind_of_image():
+    """The results of a film, a recording and a slide."""
     mass, picture = findings()[1], thumbnail(chest() / 4095)
     glow = HeatMap(mass, picture, np.eye(4, dtype=np.float32))
     plain = ImageResult(header_of(film()), "done", None, findings(), maps=[glow])
@@ -28,6 +29,11 @@ def every_kind():
         mass, picture, np.array([[0.9, -1], [0.1, np.nan]]), flagged=np.array([[True, False], [False, False]])
     )
     slide = ImageResult(header_of(film(FrameOfReferenceUID="1.2.3")), "done", None, [mass], regions, maps=[tiles])
+    return plain, recording, slide
+
+
+def every_kind():
+    plain, recording, slide = every_kind_of_image()
     first = text_document(Report(ALGORITHM, [plain]))
     for image in (plain, recording, slide):
         report = Report(ALGORITHM, [image], {ObjectKind.TEXT: [first.reference]})

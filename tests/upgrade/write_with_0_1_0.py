@@ -9,16 +9,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, dcmread
-
-import worker
-from models import backbones
 from models.bundles import MANIFEST, find_bundle
 from models.loading import load
 from models.networks import choose_device
+from pydicom import Dataset, dcmread
+from worker.default_routes import DEFAULT_ROUTES
+
+import worker
+from models import backbones
 from tests.support.films import LEG, again, beside, chest, corrupt, film
 from tests.support.site import Site
-from worker.default_routes import DEFAULT_ROUTES
 from worker.settings import Settings
 
 

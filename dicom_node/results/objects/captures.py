@@ -6,14 +6,13 @@ from pydicom.uid import SecondaryCaptureImageStorage
 
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects import items
-from dicom_node.results.objects.common import ResultObject, assemble, new_uid
+from dicom_node.results.objects.common import ResultObject, assemble
 from dicom_node.results.presentation.drawing import drawn
 from dicom_node.results.presentation.wording import NOTICE, method
 from dicom_node.results.report import Report
 
 
 def captures(report: Report) -> Iterator[ResultObject]:
-    series = new_uid()
     for number, image in enumerate((image for image in report.images if image.maps), start=1):
         sheet = drawn(report.algorithm, image)
         frames = sorted({one.frame for one in image.maps if one.frame})
@@ -23,7 +22,7 @@ def captures(report: Report) -> Iterator[ResultObject]:
             report.source,
             report.algorithms,
             f"AI {report.algorithm.task}: heat map (unverified)",
-            SeriesInstanceUID=series,
+            report.stamp,
             InstanceNumber=number,
             Modality="OT",
             ConversionType="WSD",

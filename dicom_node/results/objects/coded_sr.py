@@ -8,10 +8,10 @@ from pydicom.uid import UID, Comprehensive3DSRStorage, ComprehensiveSRStorage
 from dicom_node import MANUFACTURER
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects import items
-from dicom_node.results.objects.common import ResultObject, new_uid, structured_report
+from dicom_node.results.objects.common import ResultObject, structured_report
 from dicom_node.results.objects.items import CONTAINS, CONTEXT, MODIFIER, PRIVATE_SCHEME, dcm
 from dicom_node.results.presentation.wording import coverage_lines, method, notices, standing, unread
-from dicom_node.results.report import Algorithm, CodedTerm, Finding, ImageResult, Report
+from dicom_node.results.report import CodedTerm, Finding, ImageResult, Report
 
 _PROCEDURE = (dcm("121058", "Procedure reported"), CodedTerm("363679005", "Imaging procedure"))
 _EVALUATIONS = CodedTerm("C0034375", "Qualitative Evaluations", "UMLS")
@@ -33,9 +33,9 @@ _BORDERLINE = CodedTerm("BORDERLINE", "Borderline", PRIVATE_SCHEME)
 def coded_document(report: Report) -> ResultObject:
     """Only the 3D class can hold a slide's coordinates. Older archives lack it, so it is used for nothing else."""
     algorithm = report.algorithm
-    groups = [group for image in report.images for group in _finding_groups(algorithm, image)]
-    groups += [group for image in report.images for group in _event_groups(algorithm, image)]
-    regions = [group for image in report.images for group in _region_groups(algorithm, image)]
+    groups = [group for image in report.images for group in _finding_groups(report, image)]
+    groups += [group for image in report.images for group in _event_groups(report, image)]
+    regions = [group for image in report.images for group in _region_groups(report, image)]
     comments = [
         *standing(report),
         *notices(report),
@@ -56,16 +56,16 @@ def coded_document(report: Report) -> ResultObject:
     return structured_report(report, ObjectKind.CODED, sop_class, "AI coded scores, for machines (unverified)", tree)
 
 
-def _finding_groups(algorithm: Algorithm, image: ImageResult) -> Iterator[bytes]:
+def _finding_groups(report: Report, image: ImageResult) -> Iterator[bytes]:
     for finding in image.findings:
         more = [items.coded(_LEVEL, _BORDERLINE)] if finding.borderline else []
         if image.slide and finding.flagged is not None:
             share = round(100 * image.slide.flagged_fields / image.slide.read_fields, 2)
             more.append(items.number(_FLAGGED_SHARE, share, _PERCENT))
-        yield _group(algorithm, finding, finding.label, finding.score, [*more, _source(image)])
+        yield _group(report, image, finding, finding.label, finding.score, [*more, _source(image)])
 
 
-def _event_groups(algorithm: Algorithm, image: ImageResult) -> Iterator[bytes]:
+def _event_groups(report: Report, image: ImageResult) -> Iterator[bytes]:
     for finding, track in image.tracks:
         for number, event in enumerate(track.events, start=1):
             more = [
@@ -73,10 +73,10 @@ def _event_groups(algorithm: Algorithm, image: ImageResult) -> Iterator[bytes]:
                 items.number(_LAST_FRAME, event.last_frame, _NO_UNITS),
                 _source(image, event.peak_frame),
             ]
-            yield _group(algorithm, finding, f"{finding.label} event {number}", event.score, more)
+            yield _group(report, image, finding, f"{finding.label} event {number}", event.score, more)
 
 
-def _region_groups(algorithm: Algorithm, image: ImageResult) -> Iterator[bytes]:
+def _region_groups(report: Report, image: ImageResult) -> Iterator[bytes]:
     """Coordinates mean nothing without an origin and a frame of reference. The text SR has them all the same."""
     frame = UID(image.header.text("FrameOfReferenceUID"), config.IGNORE)
     if not (image.slide and image.slide.placed and frame.is_valid):
@@ -86,7 +86,7 @@ def _region_groups(algorithm: Algorithm, image: ImageResult) -> Iterator[bytes]:
         points = [value for x, y in (*region.corners_mm, region.corners_mm[0]) for value in (x, y, 0)]
         shape = {"GraphicType": "POLYGON", "GraphicData": points, "ReferencedFrameOfReferenceUID": frame}
         outline = items.item(CONTAINS, "SCOORD3D", dcm("111030", "Image Region"), **shape)
-        yield _group(algorithm, finding, f"{finding.label} region {number}", region.score, [outline], "1410")
+        yield _group(report, image, finding, f"{finding.label} region {number}", region.score, [outline], "1410")
 
 
 def _source(image: ImageResult, frame: int | None = None) -> bytes:
@@ -94,8 +94,15 @@ def _source(image: ImageResult, frame: int | None = None) -> bytes:
 
 
 def _group(
-    algorithm: Algorithm, finding: Finding, name: str, score: float, more: list[bytes], template: str = "1501"
+    report: Report,
+    image: ImageResult,
+    finding: Finding,
+    name: str,
+    score: float,
+    more: list[bytes],
+    template: str = "1501",
 ) -> bytes:
+    algorithm = report.algorithm
     threshold = [] if finding.threshold is None else [f"threshold={finding.threshold * 100:.2f}%"]
     if finding.borderline_threshold is not None:
         threshold.append(f"borderline={finding.borderline_threshold * 100:.2f}%")
@@ -109,7 +116,12 @@ def _group(
     ]
     content = [
         items.text(dcm("112039", "Tracking Identifier"), name, CONTEXT),
-        items.item(CONTEXT, "UIDREF", dcm("112040", "Tracking Unique Identifier"), UID=new_uid()),
+        items.item(
+            CONTEXT,
+            "UIDREF",
+            dcm("112040", "Tracking Unique Identifier"),
+            UID=report.stamp.uid(image.reference.series_uid, image.reference.sop_instance_uid, name),
+        ),
         items.coded(dcm("121071", "Finding"), finding.concept),
         items.coded(CodedTerm("363698007", "Finding Site"), algorithm.site, MODIFIER),
         items.number(dcm("111012", "Certainty of Finding"), round(score * 100, 2), _PERCENT, identification),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
-from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import ExplicitVRLittleEndian
 
 from dicom_node import MANUFACTURER
 from dicom_node.dataset.cleaning import clean
@@ -14,7 +14,7 @@ from dicom_node.dataset.encoding import UTF_8, encoded, file_start, in_ascii
 from dicom_node.dataset.header import Header
 from dicom_node.results.kinds import SERIES_NUMBERS, ObjectKind
 from dicom_node.results.objects import items
-from dicom_node.results.report import Algorithm, Reference, Report
+from dicom_node.results.report import Algorithm, Reference, Report, Stamp
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,19 @@ class ResultObject:
     content: bytes
 
 
-def new_uid() -> str:
-    return str(generate_uid(None))
-
-
 def assemble(
-    kind: ObjectKind, sop_class: str, source: Header, algorithms: Sequence[Algorithm], description: str, **own: object
+    kind: ObjectKind,
+    sop_class: str,
+    source: Header,
+    algorithms: Sequence[Algorithm],
+    description: str,
+    stamp: Stamp,
+    **own: object,
 ) -> ResultObject:
-    """An object in the study of `source`: in a new series, unless `own` names one."""
-    reference = Reference(str(sop_class), new_uid(), str(own.get("SeriesInstanceUID") or new_uid()))
-    day, time, offset = _now_for(source).strftime("%Y%m%d %H%M%S %z").split()
+    """An object in the study of `source`: in the series of its kind."""
+    series = (kind, *(algorithm.digest for algorithm in algorithms))
+    reference = Reference(str(sop_class), stamp.uid(*series, own.get("InstanceNumber", 1)), stamp.uid(*series))
+    day, time, offset = _local_time(source, stamp).strftime("%Y%m%d %H%M%S %z").split()
     common = {
         "SOPClassUID": sop_class,
         "SOPInstanceUID": reference.sop_instance_uid,
@@ -56,12 +59,12 @@ def assemble(
     return ResultObject(kind, reference, start + encoded(**inherited | ours))
 
 
-def _now_for(source: Header) -> datetime:
+def _local_time(source: Header, stamp: Stamp) -> datetime:
     """In the source's time zone if it states one, since an object's offset also covers the study's date and time."""
     try:
-        return datetime.now(datetime.strptime(source.text("TimezoneOffsetFromUTC"), "%z").tzinfo)
+        return stamp.created.astimezone(datetime.strptime(source.text("TimezoneOffsetFromUTC"), "%z").tzinfo)
     except ValueError:
-        return datetime.now().astimezone()
+        return stamp.created
 
 
 def structured_report(
@@ -74,6 +77,7 @@ def structured_report(
         source,
         report.algorithms,
         description,
+        report.stamp,
         Modality="SR",
         CodingSchemeIdentificationSequence=[_PRIVATE_SCHEME],
         ReferencedPerformedProcedureStepSequence=[],

@@ -10,7 +10,7 @@ from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects import items
 from dicom_node.results.objects.common import ResultObject, assemble, hierarchy
 from dicom_node.results.presentation.wording import NOTICE, method, outcome
-from dicom_node.results.report import Algorithm, CodedTerm, Reference, Report
+from dicom_node.results.report import Algorithm, CodedTerm, Reference, Report, Stamp
 
 
 def key_images(report: Report) -> ResultObject | None:
@@ -24,14 +24,14 @@ def key_images(report: Report) -> ResultObject | None:
     about = " ".join([outcome(report), NOTICE, *method(report)])
     description = f"AI {report.algorithm.task}: flagged frames (unverified)"
     title, source = items.dcm("113000", "Of Interest"), report.source
-    return _selection(ObjectKind.KEY_IMAGES, source, report.algorithms, description, title, about, keys)
+    return _selection(ObjectKind.KEY_IMAGES, source, report.algorithms, description, title, about, keys, report.stamp)
 
 
 def rejection_note(source: Header, code: str, cause: str, results: Sequence[Reference]) -> ResultObject:
     """`source` gives the patient and study that the results were filed under."""
     about, keys = f"wetread withdraws these results: {cause}.", [(reference, None) for reference in results]
     return _selection(
-        ObjectKind.REJECTION, source, [], "AI results WITHDRAWN", items.dcm(code, TITLES[code]), about, keys
+        ObjectKind.REJECTION, source, [], "AI results WITHDRAWN", items.dcm(code, TITLES[code]), about, keys, Stamp()
     )
 
 
@@ -43,6 +43,7 @@ def _selection(
     title: CodedTerm,
     about: str,
     keys: Sequence[tuple[Reference, int | None]],
+    stamp: Stamp,
 ) -> ResultObject:
     content = [items.text(items.dcm("113012", "Key Object Description"), about)]
     content += [items.image(None, *key) for key in keys]
@@ -52,6 +53,7 @@ def _selection(
         source,
         algorithms,
         description,
+        stamp,
         Modality="KO",
         ReferencedPerformedProcedureStepSequence=[],
         CurrentRequestedProcedureEvidenceSequence=hierarchy(source, (reference for reference, _ in keys)),

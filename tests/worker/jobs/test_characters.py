@@ -7,27 +7,10 @@ from pydicom import dcmread
 
 from dicom_node.results.objects.text_sr import text_document
 from dicom_node.results.report import CodedTerm, Finding, ImageResult, Report
+from tests.support.code_pages import CODE_PAGES, IDENTITY, written_in
 from tests.support.films import again, beside, chest, encoded, film, header_of, saved
 from tests.support.reports import ALGORITHM, assert_valid, text_of
 from tests.support.servers import HOST, Orthanc, storescp, storescu
-
-IDENTITY = ("PatientID", "IssuerOfPatientID", "PatientName", "AccessionNumber")
-CODE_PAGES = [
-    ("Жукова", "cp1251", None),
-    ("Жукова", "cp1251", "ISO_IR 100"),
-    ("Жукова", "cp1251", "ISO_IR 192"),
-    ("Жукова", "cp866", "CP866"),
-    ("Жукова", "utf-8", None),
-    ("Жукова", "iso8859-5", "ISO_IR 144"),
-    ("森本", "shift_jis", None),
-    ("森本", "iso2022_jp", None),
-    ("森本", "iso2022_jp", ["", "ISO 2022 IR 87"]),
-]
-
-
-def written_in(word, code_page, declared):
-    stored = word.encode(code_page)
-    return dict.fromkeys(IDENTITY, stored + b"7") | {"SpecificCharacterSet": declared}
 
 
 def identity_of(content):
