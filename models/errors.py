@@ -1,4 +1,4 @@
-"""The one error that this package raises for a cause that its user can mend."""
+"""The error that this package raises for a fault that the user can correct."""
 
 
 class ModelError(Exception):

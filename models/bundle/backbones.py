@@ -1,4 +1,4 @@
-"""Frozen pretrained weights: fetched once from timm's repositories on Hugging Face, and checked."""
+"""Backbones: pretrained weights that are downloaded once from timm's repositories on Hugging Face."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ _FILE = "model.safetensors"
 
 
 def download(name: str) -> Path:
-    """The weights in Hugging Face's cache. Once they are there, no connection is made."""
+    """Return the path of a backbone in Hugging Face's cache. A connection is made only if it is not there yet."""
     repository = f"timm/{name}"
     if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
         return Path(cached)
@@ -28,11 +28,15 @@ def download(name: str) -> Path:
 
 
 def describe(name: str) -> Backbone:
+    """Return a manifest's record of a backbone: its name and digest."""
     return Backbone(name=name, sha256=file_sha256(download(name)))
 
 
 def verified(backbone: Backbone, path: Path | None = None) -> Path:
-    """The file at `path`, or the downloaded one, if it is the one that the bundle was trained on."""
+    """Return the backbone's file, after checking that it is the one that the bundle was trained on.
+
+    Without `path`, the downloaded file is used.
+    """
     path = path or download(backbone.name)
     if file_sha256(path) != backbone.sha256:
         raise ModelError(f"{path} is not the {backbone.name} that the bundle was trained on: delete it and try again")

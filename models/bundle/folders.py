@@ -22,21 +22,27 @@ SHIPPED = Path(__file__).parents[1] / "shipped"
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundle on disk, whose weights were checked against its manifest."""
+
     folder: Path
     manifest: Manifest | DraftManifest
     digest: str
-    """The manifest's SHA-256. The manifest holds those of the weights and the backbone."""
+    """The manifest's SHA-256. It identifies the whole bundle, as the manifest holds the other digests."""
 
 
 class _Named(BaseModel):
+    """The one field that is needed to choose the type of a manifest."""
+
     task: str
 
 
 def open_bundle(folder: Path) -> Bundle:
+    """Read the bundle in a folder. Raises `ModelError` if its manifest is invalid or its weights have changed."""
     try:
         content = (folder / MANIFEST).read_bytes()
         task = registry.task(_Named.model_validate_json(content).task)
-        manifest = (DraftManifest if task.classifier else Manifest).model_validate_json(content)
+        manifest_type = DraftManifest if task.classifier else Manifest
+        manifest = manifest_type.model_validate_json(content)
         weights = file_sha256(folder / WEIGHTS)
     except OSError as error:
         raise ModelError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from error
@@ -50,25 +56,30 @@ def open_bundle(folder: Path) -> Bundle:
 
 @contextmanager
 def drafting(out: Path) -> Iterator[Path]:
-    """A folder to write a bundle in. It becomes `out` only once it is whole."""
+    """Yield a temporary folder to write a bundle in. It is renamed to `out` only if the block succeeds."""
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as parent:
-        (draft := Path(parent) / out.name).mkdir()
+        draft = Path(parent) / out.name
+        draft.mkdir()
         yield draft
         draft.rename(out)
 
 
 def write_manifest(folder: Path, manifest: Manifest | DraftManifest) -> None:
+    """Write the manifest into a bundle's folder."""
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def is_folder(model: str) -> bool:
-    """A slash tells a folder from a name, so that no stray folder can stand in for a shipped bundle."""
+    """Whether a model is given as a folder, and not by name.
+
+    A folder must contain a slash. Otherwise a stray folder named `chest` could replace the shipped bundle.
+    """
     return "/" in model
 
 
 def find_bundle(model: str) -> Bundle:
-    """`model` is a task, a shipped bundle's `task.tag`, or a folder."""
+    """Open the bundle that `model` names: a task, a shipped bundle's `task.tag`, or a folder."""
     if is_folder(model):
         return open_bundle(Path(model))
     name, _, tag = model.partition(".")
@@ -80,4 +91,5 @@ def find_bundle(model: str) -> Bundle:
 
 
 def shipped_bundles() -> list[Bundle]:
+    """Open every bundle that comes with the package."""
     return [open_bundle(folder) for folder in sorted(SHIPPED.iterdir())]

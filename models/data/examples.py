@@ -1,4 +1,4 @@
-"""One labelled image, and what is asked of many."""
+"""Labelled images, and simple queries over a list of them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,17 +12,18 @@ from models.inference.pictures.preprocessing import Picture
 
 NO_FINDING = "no_finding"
 OTHER = "other"
-"""Abnormal in a way that none of the model's findings names. Such an image is not a normal one."""
+"""The label of an abnormality that none of the model's findings names. Such an image does not count as normal."""
 SPLITS = ("train", "val", "test")
 
 Loader = Callable[[Traversable], Picture]
+"""A function that reads an image file."""
 Vocabulary = Mapping[str, str | None]
-"""From each class that a task knows to its label. None leaves the images of that class out."""
+"""A map from each class name that a task accepts to its label. A class that maps to None is left out."""
 
 
 @dataclass(frozen=True)
 class Box:
-    """Where a reader marked a finding, in pixels of the picture."""
+    """A bounding box that a person drew around a finding, in pixels of the picture."""
 
     label: str
     left: float
@@ -33,13 +34,18 @@ class Box:
 
 @dataclass(frozen=True)
 class Example:
+    """One labelled image of a data set."""
+
     source: str
+    """The name of the data set."""
     image: str
+    """The image's name in that data set."""
     file: Traversable
     classes: tuple[str, ...]
-    """As the source names them."""
+    """The image's classes, in the data set's own words."""
     labels: frozenset[str]
     group: str
+    """The patient, or the nearest thing that is known. A group is never in two splits."""
     split: str
     boxes: tuple[Box, ...] = field(default=(), kw_only=True)
 
@@ -48,21 +54,25 @@ ExampleT = TypeVar("ExampleT", bound=Example)
 
 
 def truth(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
-    """Examples x labels."""
+    """Return the ground truth, as a table of examples x labels."""
     return np.array([[label in example.labels for label in labels] for example in examples], dtype=bool)
 
 
 def normal(examples: Sequence[Example]) -> NDArray[np.bool_]:
-    """Which examples show nothing abnormal at all."""
+    """Return for each example whether it shows nothing abnormal at all."""
     return np.array([NO_FINDING in example.labels for example in examples], dtype=bool)
 
 
 def by_source(examples: Sequence[ExampleT], *splits: str) -> list[list[ExampleT]]:
-    """Data sets are measured apart: pooled, a model could score by telling them apart."""
+    """Return the examples of these splits, as one list for each source.
+
+    Data sets are measured apart. If they were pooled, a model could score well just by telling them apart.
+    """
     chosen = [example for example in examples if example.split in splits]
     sources = dict.fromkeys(example.source for example in chosen)
     return [[example for example in chosen if example.source == source] for source in sources]
 
 
 def source_names(examples: Sequence[Example]) -> str:
+    """Return the names of the examples' sources, as text for a message."""
     return " and ".join(dict.fromkeys(example.source for example in examples))

@@ -1,4 +1,4 @@
-"""From folders and zip files to examples, each patient in one split."""
+"""Reading examples from sources. A source is a data set in a folder or a zip file."""
 
 import hashlib
 import logging
@@ -16,12 +16,13 @@ from models.errors import ModelError
 log = logging.getLogger(__name__)
 
 PatientOf = Callable[[Traversable], str | None]
-"""Who a file itself says that it is of."""
+"""A function that returns the patient whom a file names, such as the Patient ID of a DICOM file."""
 
 
 def read_examples(
     sources: Iterable[Path], vocabulary: Vocabulary, patient_of: PatientOf = lambda _: None
 ) -> list[Example]:
+    """Read the labelled images of several sources, with each patient in one split."""
     examples: list[Example] = []
     names: set[str] = set()
     for source in sources:
@@ -35,16 +36,19 @@ def read_examples(
 
 
 def open_source(source: Path) -> tuple[str, Traversable]:
+    """Return the name and the root folder of a source."""
     if not source.is_dir() and not zipfile.is_zipfile(source):
         raise ModelError(f"{source} is not a folder or a zip file")
-    return source.resolve().name.removesuffix(".zip"), source.resolve() if source.is_dir() else zipfile.Path(source)
+    root = source.resolve() if source.is_dir() else zipfile.Path(source)
+    return source.resolve().name.removesuffix(".zip"), root
 
 
 def require_apart(examples: Iterable[Example]) -> None:
-    """A patient in two splits is refused, since it would flatter the figures."""
+    """Raise `ModelError` if a patient is in two splits. That would make the test figures too good."""
     first_of: dict[str, Example] = {}
     for example in examples:
-        if (first := first_of.setdefault(example.group, example)).split != example.split:
+        first = first_of.setdefault(example.group, example)
+        if first.split != example.split:
             raise ModelError(
                 f"one patient is in both the {first.split} and the {example.split} split: "
                 f"{first.image} and {example.image}"
@@ -52,19 +56,23 @@ def require_apart(examples: Iterable[Example]) -> None:
 
 
 def _read_source(root: Traversable, name: str, vocabulary: Vocabulary, patient_of: PatientOf) -> list[Example]:
-    if not (found := entries(root, vocabulary)):
+    found = entries(root, vocabulary)
+    if not found:
         raise ModelError(f"{root} holds no labelled image")
     examples: dict[str, Example] = {}
     boxes, anonymous = read_boxes(root, vocabulary), 0
     for entry in found:
         if entry.image in examples:
             raise ModelError(f"{entry.where}: {entry.image!r} is listed twice")
-        if not (labels := _labels(entry, vocabulary)):
+        labels = _labels(entry, vocabulary)
+        if not labels:
             continue
-        if not (group := entry.group or patient_of(entry.file)):
+        group = entry.group or patient_of(entry.file)
+        if not group:
             if entry.needs_group:
                 raise ModelError(f"{entry.where}: the column group must name the patient, since the file does not")
-            group, anonymous = entry.image, anonymous + 1
+            group = entry.image
+            anonymous += 1
         split = draw_split(group, entry.split)
         marked = tuple(box for box in boxes.get(entry.image, ()) if box.label in labels)
         examples[entry.image] = Example(
@@ -78,15 +86,25 @@ def _read_source(root: Traversable, name: str, vocabulary: Vocabulary, patient_o
 
 
 def _labels(entry: Entry, vocabulary: Vocabulary) -> frozenset[str]:
+    """Return an entry's labels. `no_finding` is dropped if there is any other label."""
     if unknown := [name for name in entry.classes if name not in vocabulary]:
         raise ModelError(f"{entry.where}: unknown label {unknown[0]!r}; use {', '.join(vocabulary)}")
     labels = frozenset(filter(None, (vocabulary[name] for name in entry.classes)))
-    return labels - {NO_FINDING} or labels
+    if len(labels) > 1:
+        return labels - {NO_FINDING}
+    return labels
 
 
 def draw_split(group: str, split: str) -> str:
-    """By the patient alone, so that neither the seed nor more data moves anyone from training to test."""
-    share = int.from_bytes(hashlib.sha256(group.encode()).digest()[:4]) / 2**32
+    """Return a patient's split: the one that the source names, or else one drawn in the ratio 70:15:15.
+
+    The draw is a hash of the patient alone, so neither the seed nor more data moves anyone from training to test.
+    """
     if split and split != NOT_TEST:
         return split
-    return "val" if share < 0.15 else "test" if share < 0.3 and not split else "train"
+    share = int.from_bytes(hashlib.sha256(group.encode()).digest()[:4]) / 2**32
+    if share < 0.15:
+        return "val"
+    if share < 0.3 and split != NOT_TEST:
+        return "test"
+    return "train"

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML page that needs nothing beside it."""
+"""The evaluation report: one self-contained HTML page."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,16 +17,19 @@ _BINS = 8
 
 @dataclass(frozen=True)
 class Plots:
+    """The points of one finding's ROC curve and calibration curve."""
+
     label: Label
     roc: list[tuple[float, float]]
     calibration: list[tuple[float, float]]
 
 
-def evaluation_page(reader: Classifier, parts: Sequence[tuple[Evaluation, Figures]]) -> str:
+def evaluation_page(classifier: Classifier, parts: Sequence[tuple[Evaluation, Figures]]) -> str:
+    """Return the HTML of the report, with one section for each evaluated data set."""
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
-    sections = [(figures, list(_plots(evaluation, reader.manifest.labels))) for evaluation, figures in parts]
-    return template.render(manifest=reader.manifest, digest=reader.bundle.digest, sections=sections)
+    sections = [(figures, list(_plots(evaluation, classifier.manifest.labels))) for evaluation, figures in parts]
+    return template.render(manifest=classifier.manifest, digest=classifier.bundle.digest, sections=sections)
 
 
 def _plots(evaluation: Evaluation, labels: Sequence[Label]) -> Iterator[Plots]:

@@ -1,4 +1,4 @@
-"""Heat maps: each place's features in a late layer, times the gradient of a finding's logit there."""
+"""Heat maps from gradients: a late layer's features at each position, times the gradient of a finding's logit."""
 
 import math
 from collections.abc import Iterator
@@ -17,20 +17,23 @@ _traced: ContextVar[list[Tensor] | None] = ContextVar("traced", default=None)
 
 
 def prepare_for_tracing(network: nn.Module) -> bool:
-    """False for a network that pools by attention, which is its own heat map.
+    """Hook the network's late layer, so that `tracing` can record its output. Return whether it was hooked.
 
-    With every weight frozen, gradients are followed only from the late layer on, which costs little.
+    A network with attention pooling is not hooked, because its attention is its heat map. As every weight is frozen,
+    gradients are computed only from the late layer on, which costs little.
     """
     branch = next(module for module in network.modules() if isinstance(module, Branch))
-    if branch.queries is None:
-        branch.hot_layer.register_forward_hook(_trace)
-    return branch.queries is None
+    if branch.queries is not None:
+        return False
+    branch.hot_layer.register_forward_hook(_trace)
+    return True
 
 
 @contextmanager
 def tracing() -> Iterator[list[Tensor]]:
-    """Gives the list in which the layer's output will be. Other threads are not affected."""
-    token = _traced.set(features := list[Tensor]())
+    """Turn gradients on, and yield a list that receives the late layer's output. Other threads are not affected."""
+    features: list[Tensor] = []
+    token = _traced.set(features)
     try:
         with torch.enable_grad():
             yield features
@@ -39,18 +42,21 @@ def tracing() -> Iterator[list[Tensor]]:
 
 
 def heat_of(logit: Tensor, features: Tensor) -> NDArray[np.float32]:
-    """A grid over one image, from 0 to 1. A place counts for what sets it apart from the others."""
+    """Return the heat map of one logit for one image, as a grid of values from 0 to 1.
+
+    The mean feature is subtracted first, so a position counts only for how it differs from the others.
+    """
     (gradient,) = torch.autograd.grad(logit, features, retain_graph=True)
-    places, slopes = _as_grid(features.detach()), _as_grid(gradient)
-    heat = ((places - places.mean((1, 2), keepdim=True)) * slopes).sum(dim=0, keepdim=True)
-    if heat.shape[-1] > 8:  # Single tokens stand out by chance.
+    values, gradients = _as_grid(features.detach()), _as_grid(gradient)
+    heat = ((values - values.mean((1, 2), keepdim=True)) * gradients).sum(dim=0, keepdim=True)
+    if heat.shape[-1] > 8:  # A fine grid is smoothed, because single tokens stand out by chance.
         heat = (heat + 3 * functional.avg_pool2d(heat, 3, 1, 1, count_include_pad=False)) / 4
     heat = (heat[0] - heat.median()).clamp(min=0)
     return (heat / heat.max().clamp(min=1e-12)).cpu().numpy()
 
 
 def _as_grid(features: Tensor) -> Tensor:
-    """Channels x rows x columns, from a map or from tokens, of which the first few have no place."""
+    """Return channels x rows x columns, from a feature map or from tokens. Class and register tokens are dropped."""
     if features.ndim == 4:
         return features[0]
     side = math.isqrt(features.shape[1] - 1)
@@ -58,6 +64,9 @@ def _as_grid(features: Tensor) -> Tensor:
 
 
 def _trace(_layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-    if (features := _traced.get()) is not None:
-        features.append(output := output.detach().requires_grad_())
+    """The forward hook. While tracing, it records the layer's output and starts the gradient there."""
+    features = _traced.get()
+    if features is not None:
+        output = output.detach().requires_grad_()
+        features.append(output)
     return output

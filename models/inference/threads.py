@@ -1,4 +1,7 @@
-"""A thread for each core, each running a whole step. That keeps cores busier than torch's own threads do."""
+"""A pool with one thread for each core, in which each thread runs a whole step of the work.
+
+This keeps the cores busier than torch's own threads do, which share out single operations.
+"""
 
 import sys
 import threading
@@ -15,12 +18,16 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 COUNT = min(torch.get_num_threads(), 8)
-"""More would mostly wait for the interpreter's lock."""
-_NAME = "lane"
+"""The number of threads. More than eight would mostly wait for Python's global interpreter lock."""
+_NAME = "inference-step"
 
 
 def in_order(step: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-    """Like `map`, and never far ahead of its consumer. Within a lane, it stays there."""
+    """Run `step` on each item in the pool, and yield the outcomes in order, like `map`.
+
+    It runs only a few items ahead of its consumer, which bounds memory. Called from a thread of the pool, it does the
+    work in that thread, since waiting for the others could deadlock.
+    """
     if threading.current_thread().name.startswith(_NAME):
         yield from map(step, items)
         return
@@ -35,5 +42,6 @@ def in_order(step: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    sys.setswitchinterval(0.0002)  # A network takes the interpreter's lock again after each of hundreds of operations.
-    return ThreadPoolExecutor(COUNT, _NAME, torch.set_num_threads, (1,))
+    # A network takes the interpreter's lock again after each of hundreds of operations, so the wait must be short.
+    sys.setswitchinterval(0.0002)
+    return ThreadPoolExecutor(COUNT, _NAME, initializer=torch.set_num_threads, initargs=(1,))

@@ -1,4 +1,4 @@
-"""A pretrained residual network: frozen with adapters on its last stages, or trained whole."""
+"""A pretrained residual network (ResNet): frozen with adapters on its last stages, or trained whole."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -16,18 +16,21 @@ from models.nn.lora import adapt
 
 
 class ResidualSizes(Record):
+    """The settings of a ResNet branch, as a manifest stores them."""
+
     adapted_stages: Annotated[int, Field(ge=1, le=4)]
+    """How many of the last stages get adapters."""
     rank: PositiveInt | None
-    """None: no adapters, and every weight is trained."""
+    """The rank of the adapters. With None there are no adapters, and every weight is trained."""
 
 
 def resnet_name(network: str) -> str:
-    """The pretrained weights of `resnet50` and its like."""
+    """Return timm's name for the pretrained weights of a network such as `resnet50`."""
     return f"{network}.a1_in1k"
 
 
 class Stages(nn.Module):
-    """The network without its classifier."""
+    """A ResNet without its classification layer."""
 
     def __init__(self, backbone: str, weights: Path, channels: int, sizes: ResidualSizes) -> None:
         super().__init__()
@@ -44,7 +47,7 @@ class Stages(nn.Module):
         self.widths: list[int] = [cast(int, stage["num_chs"]) for stage in net.feature_info[1:]]
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """The feature map after each of the four stages."""
+        """Return the feature map after each of the four stages."""
         maps = [self.stem(images.contiguous(memory_format=torch.channels_last))]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
@@ -52,6 +55,8 @@ class Stages(nn.Module):
 
 
 class Residual(Branch):
+    """A branch made of a ResNet, average pooling and a linear layer."""
+
     def __init__(self, backbone: str, weights: Path, channels: int, sizes: ResidualSizes, outputs: int) -> None:
         super().__init__()
         self.stages = Stages(backbone, weights, channels, sizes)
@@ -60,16 +65,20 @@ class Residual(Branch):
 
     @property
     def hot_layer(self) -> nn.Module:
+        """The last stage."""
         return self.stages.stages[-1]
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The root tames the features' long tails, which would put odd but suitable images far away."""
+        """Return the outputs, and the square root of the third stage's feature map.
+
+        The root shrinks rare large values. They would make the suitability check decline unusual but suitable images.
+        """
         *_, checked, last = self.stages(images)
         return self.head(last.mean((2, 3))), checked.sqrt()
 
 
 def _freeze(net: nn.Module) -> None:
-    """Each norm is folded into the convolution before it, so that no batch moves its statistics."""
+    """Freeze a ResNet. Each batch norm is folded into the convolution before it, so no batch changes its statistics."""
     for parent in list(net.eval().modules()):
         for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
             if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):

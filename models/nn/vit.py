@@ -1,4 +1,4 @@
-"""A frozen vision transformer with adapters on top and a linear layer."""
+"""A pretrained vision transformer (ViT): frozen with adapters on its last blocks, or trained whole."""
 
 from pathlib import Path
 from typing import cast
@@ -16,25 +16,30 @@ from models.nn.lora import adapt
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 MIDWAY = 5
-"""The block half-way up, whose features still say more of anatomy than of disease."""
+"""The index of the middle block, whose features describe anatomy more than disease."""
 
 
 class Sizes(Record):
+    """The settings of a transformer branch, as a manifest stores them."""
+
     patch: PositiveInt
-    """The pretrained patch embedding is resampled to this."""
+    """The side of a patch in pixels. The pretrained patch embedding is resampled to it."""
     adapted_blocks: PositiveInt
+    """How many of the last blocks get adapters."""
     rank: PositiveInt | None
-    """None: no adapters, and every weight is trained."""
+    """The rank of the adapters. With None there are no adapters, and every weight is trained."""
     checked_block: NonNegativeInt = MIDWAY
+    """The block whose output the suitability check uses."""
     queries: NonNegativeInt = 0
-    """It pools by attention for each of so many findings, and gives outputs for each. With none, by the maximum."""
+    """The number of findings that each get their own attention pooling and outputs. With 0, max pooling is used."""
     drop_path: NonNegativeFloat = 0
-    """In training, how often the last block is skipped. Earlier ones are skipped less."""
+    """Stochastic depth: how often training skips the last block. Earlier blocks are skipped less often."""
 
 
 def frozen(
     backbone: str, weights: Path, channels: int, side: int, patch: int, drop_path: float = 0
 ) -> VisionTransformer:
+    """Load a pretrained transformer with all its weights frozen."""
     vit = timm.create_model(
         backbone,
         pretrained=True,
@@ -65,11 +70,14 @@ class _Patches(nn.Module):
 
 
 def map_after(block: int, vit: VisionTransformer, images: Tensor) -> Tensor:
+    """Return the feature map after one block. The later blocks are not run."""
     maps = vit.forward_intermediates(images, [block], stop_early=True, intermediates_only=True)
     return cast(list[Tensor], maps)[0]
 
 
 class Transformer(Branch):
+    """A branch made of a vision transformer, pooling and a linear layer."""
+
     def __init__(self, backbone: str, weights: Path, channels: int, side: int, sizes: Sizes, outputs: int) -> None:
         super().__init__()
         self.vit = frozen(backbone, weights, channels, side, sizes.patch, sizes.drop_path)
@@ -79,7 +87,7 @@ class Transformer(Branch):
         else:
             self.vit.requires_grad_(True)
         self.width, self._checked = self.vit.embed_dim, sizes.checked_block
-        # Images of one kind give much the same features. The norm takes that away and leaves what differs.
+        # Images of one kind have very similar features. The norm removes the common part and keeps the differences.
         self.norm = nn.BatchNorm1d(3 * self.width, affine=False, momentum=0.05)
         self.dropout = nn.Dropout(0.3)
         self.project = nn.Linear(3 * self.width, outputs)
@@ -88,27 +96,36 @@ class Transformer(Branch):
 
     @property
     def hot_layer(self) -> nn.Module:
-        """Before the last attention, so that what the class token gathers is credited to where it came from."""
+        """The norm before the last block's attention.
+
+        The class token has not yet gathered from the patches there, so a heat map shows where its evidence came from.
+        """
         return self.vit.get_submodule(f"blocks.{len(self.vit.blocks) - 1}.norm1")
 
     def feature_map(self, images: Tensor) -> Tensor:
+        """Return the feature map for the suitability check, without running the later blocks."""
         return map_after(self._checked, self.vit, images)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the outputs and the feature map."""
         return self.attend(images)[:2]
 
     def attend(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return the outputs, the feature map, and any attention as images x queries x rows x columns."""
         seen = self.vit.forward_intermediates(images, indices=[self._checked])
         tokens, (feature_map,) = cast(tuple[Tensor, list[Tensor]], seen)
         outputs, attention = self.summarise(tokens)
-        return outputs, feature_map, None if attention is None else attention.unflatten(2, feature_map.shape[2:])
+        if attention is not None:
+            attention = attention.unflatten(2, feature_map.shape[2:])
+        return outputs, feature_map, attention
 
     def summarise(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The outputs, and each query's attention over the patches."""
+        """Pool the last block's tokens. Return the outputs, and each query's attention over the patches."""
         patches = tokens[:, self.vit.num_prefix_tokens :]
         whole = torch.cat([tokens[:, 0], patches.mean(1)], dim=1)
         if self.queries is None:
-            return self.project(self.dropout(self.norm(torch.cat([whole, patches.amax(1)], dim=1)))), None
+            pooled = torch.cat([whole, patches.amax(1)], dim=1)
+            return self.project(self.dropout(self.norm(pooled))), None
         attention = self.queries(patches).transpose(1, 2).float().softmax(dim=2)
         pooled = torch.cat([whole[:, None].expand(-1, attention.shape[1], -1), attention @ patches], dim=2)
         normed = self.norm(pooled.flatten(0, 1)).view_as(pooled)

@@ -1,4 +1,4 @@
-"""Training state on disk, as safetensors, so that a stopped run goes on from its last epoch."""
+"""Checkpoints: the state of training in a safetensors file, so that a stopped run resumes from its last epoch."""
 
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from models.nn.lora import trained_tensors
 def save(
     path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, epochs_done: int, average: dict[str, Tensor]
 ) -> None:
+    """Write a checkpoint atomically. Each key has the form `part/index/name`, and only the optimiser uses the index."""
     tensors = {"epochs//": torch.tensor(epochs_done)}
     tensors |= {f"network//{name}": tensor for name, tensor in trained_tensors(network).items()}
     tensors |= {f"average//{name}": tensor for name, tensor in average.items()}
@@ -24,7 +25,7 @@ def save(
 
 
 def restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, dict[str, Tensor]]:
-    """Load the checkpoint if there is one. Returns the number of epochs that it had done, and the averaged weights."""
+    """Load the checkpoint if there is one. Return the number of epochs done, and the averaged weights."""
     if not path.exists():
         return 0, {}
     tensors = load_file(path)

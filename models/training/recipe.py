@@ -1,4 +1,4 @@
-"""What a user asks of training."""
+"""Recipes: the user's choices for one training run."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ OptionsT = TypeVar("OptionsT", bound=Record)
 
 @dataclass(frozen=True)
 class Recipe(Generic[OptionsT]):
+    """The choices for one run: where the bundle goes, how it is described, and the task's options."""
+
     out: Path
     tag: str
     credit: str
@@ -25,19 +27,24 @@ class Recipe(Generic[OptionsT]):
 
     @property
     def checkpoint_dir(self) -> Path:
+        """The folder for checkpoints and caches, beside the bundle's folder."""
         return self.out.with_name(f"{self.out.name}.checkpoints")
 
     def record(self, counts: dict[str, int]) -> Training:
-        """A bundle travels, so it names a file but not the folder that it was in."""
+        """Return the manifest's record of this run. Paths are cut to file names, because bundles are shared."""
         options = {name: value.name if isinstance(value, Path) else value for name, value in self.options}
         return Training(data=counts, credit=self.credit, caveat=self.caveat, recipe=options | {"seed": self.seed})
 
 
 def choose_options(presets: Mapping[str, OptionsT], preset: str, changes: Iterable[str]) -> OptionsT:
-    """A preset with each `name=value` applied."""
-    if (base := presets.get(preset)) is None:
+    """Return a preset's options with each `name=value` in `changes` applied."""
+    base = presets.get(preset)
+    if base is None:
         raise ModelError(f"this model has no preset {preset!r}; use {', '.join(presets)}")
-    changed = {name.strip(): value.strip() for name, _, value in (change.partition("=") for change in changes)}
+    changed = {}
+    for change in changes:
+        name, _, value = change.partition("=")
+        changed[name.strip()] = value.strip()
     if unknown := [name for name in changed if name not in dict(base)]:
         raise ModelError(f"this model has no option {unknown[0]!r}; use {', '.join(dict(base))}")
     try:

@@ -1,12 +1,11 @@
-"""Boxes around findings: `boxes.csv` beside a source's images, or the table that NIH publishes."""
+"""Reading bounding boxes, from `boxes.csv` beside a source's images or from the table that NIH publishes."""
 
 import re
 from collections import defaultdict
 from importlib.resources.abc import Traversable
-from pathlib import PurePosixPath
 
 from models.data.examples import Box, Vocabulary
-from models.data.layouts.tables import rows, word
+from models.data.layouts.tables import image_path, rows, word
 from models.errors import ModelError
 
 _COLUMNS = {
@@ -17,16 +16,18 @@ _NIH_SPELLINGS = {"infiltrate": "infiltration"}
 
 
 def read_boxes(root: Traversable, vocabulary: Vocabulary) -> dict[str, list[Box]]:
-    """The boxes of each image, by its name as the labels give it."""
+    """Return the boxes of each image, keyed by the name that the table of labels gives the image."""
     boxes = defaultdict(list)
     for name, columns in _COLUMNS.items():
         if not (root / name).is_file():
             continue
         for where, cells in rows(root / name, columns):
             image, written, *numbers = (cells[column] for column in columns)
-            if not (label := vocabulary.get(_NIH_SPELLINGS.get(word(written), word(written)))):
+            spelling = word(written)
+            label = vocabulary.get(_NIH_SPELLINGS.get(spelling, spelling))
+            if not label:
                 raise ModelError(f"{where}: unknown label {written!r}; use {', '.join(vocabulary)}")
-            boxes[str(PurePosixPath(image.replace("\\", "/")))].append(_box(where, label, numbers))
+            boxes[image_path(image)].append(_box(where, label, numbers))
     return boxes
 
 

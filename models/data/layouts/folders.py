@@ -1,15 +1,14 @@
-"""What a folder says about its images: by our table, by a publisher's, or by the names of its folders."""
+"""Recognising a data set's layout: our own table, a publisher's tables, or one folder for each class."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from importlib.resources.abc import Traversable
-from pathlib import PurePosixPath
 
 from models.data.examples import SPLITS, Vocabulary
 from models.data.layouts import publishers
 from models.data.layouts.entries import NOT_TEST, Entry, classes_of, images, visible
-from models.data.layouts.tables import rows, word
+from models.data.layouts.tables import image_path, rows, word
 from models.errors import ModelError
 
 TABLE = "labels.csv"
@@ -19,6 +18,7 @@ _NCT_FOLDERS = {"nct_crc_he_100k": "train", "nct_crc_he_100k_nonorm": "train", "
 
 
 def entries(root: Traversable, vocabulary: Vocabulary) -> list[Entry]:
+    """List the images of the data set in a folder, whichever layout it has."""
     children = {child.name: child for child in visible(root)}
     if TABLE in children:
         return list(_our_table(root))
@@ -29,39 +29,54 @@ def entries(root: Traversable, vocabulary: Vocabulary) -> list[Entry]:
     if len(children) == 1:
         (only,) = children.values()
         if only.is_dir() and word(only.name) not in {*vocabulary, *_SPLIT_FOLDERS}:
-            return entries(only, vocabulary)  # The folder that unpacking or zipping puts around everything.
+            return entries(only, vocabulary)  # Zipping or unpacking often adds one outer folder.
     return publishers.by_kvasir_video(_class_folders(root, vocabulary), vocabulary)
 
 
 def _our_table(root: Traversable) -> Iterator[Entry]:
     for where, cells in rows(root / TABLE, ("image", "labels")):
-        split, (image, file) = named_split(where, cells), listed_file(where, root, cells["image"])
-        yield Entry(where, image, file, classes_of(cells["labels"]), cells.get("group", ""), split, True)
+        split = named_split(where, cells)
+        image, file = listed_file(where, root, cells["image"])
+        yield Entry(where, image, file, classes_of(cells["labels"]), cells.get("group", ""), split, needs_group=True)
 
 
 def named_split(where: str, cells: dict[str, str]) -> str:
-    if (split := word(cells.get("split", ""))) and split not in _SPLIT_FOLDERS:
+    """Return the split that a table's row names, or an empty string if it names none."""
+    split = word(cells.get("split", ""))
+    if split and split not in _SPLIT_FOLDERS:
         raise ModelError(f"{where}: the split is {cells['split']!r}; use {', '.join(SPLITS)}")
     return _SPLIT_FOLDERS.get(split, "")
 
 
 def listed_file(where: str, root: Traversable, cell: str) -> tuple[str, Traversable]:
-    if not (file := root / (image := str(PurePosixPath(cell.replace("\\", "/"))))).is_file():
+    """Return the name and the file of the image that a table's cell lists. Raises `ModelError` if it is missing."""
+    image = image_path(cell)
+    file = root / image
+    if not file.is_file():
         raise ModelError(f"{where}: there is no file {image!r}")
     return image, file
 
 
 def _class_folders(root: Traversable, vocabulary: Vocabulary) -> list[Entry]:
-    """`[split/]class/[patient/]image`, which is also how NCT-CRC-HE comes."""
+    """List images that are laid out as `[split/]class/[patient/]image`. NCT-CRC-HE is published like that."""
     found = []
     for folders, file in images(root):
         words = [word(folder) for folder in folders]
-        if (depth := next((index for index, name in enumerate(words) if name in vocabulary), None)) is None:
+        depth = next((index for index, name in enumerate(words) if name in vocabulary), None)
+        if depth is None:
             raise ModelError(f"{file} is in no folder named {', '.join(vocabulary)}, and {root} has no {TABLE}")
-        named = [(_SPLIT_FOLDERS | _NCT_FOLDERS).get(name) for name in words[:depth]]
-        split = next(filter(None, reversed(named)), _NCT_FOLDERS.get(word(root.name), ""))
+        split = _folder_split(root, words[:depth])
         patient = folders[depth + 1] if len(folders) > depth + 1 else ""
         found.append(Entry(str(file), "/".join([*folders, file.name]), file, (words[depth],), patient, split))
     if any(entry.split == "val" for entry in found):
         return found
     return [replace(entry, split=NOT_TEST) if entry.split == "train" else entry for entry in found]
+
+
+def _folder_split(root: Traversable, folders: list[str]) -> str:
+    """Return the split that the innermost of these folders names, or else the one that the root's name implies."""
+    splits = _SPLIT_FOLDERS | _NCT_FOLDERS
+    for folder in reversed(folders):
+        if folder in splits:
+            return splits[folder]
+    return _NCT_FOLDERS.get(word(root.name), "")

@@ -1,6 +1,6 @@
-"""Finding the part of a grey picture that is image, inside any empty border.
+"""Finding the empty borders of a grey picture, so that they can be cut off.
 
-A film is stretched to the network's square, so a border would shrink the anatomy and move every score.
+A film is stretched to the network's square input. A border would shrink the anatomy and change every score.
 """
 
 from collections.abc import Callable
@@ -12,24 +12,26 @@ from numpy.typing import NDArray
 Lines = NDArray[np.float32]
 """Rows of a picture, or its columns as rows."""
 Frame = tuple[slice, slice]
-"""Rows and columns."""
+"""A rectangular part of a picture, as a slice of rows and a slice of columns."""
 
 _LINES_AT_ONCE = 8
 _SEGMENTS = 32
-"""A line is judged by the means of this many parts, which noise and codecs hardly move."""
+"""A line is divided into this many parts and judged by their means, which noise and compression hardly change."""
 _TOLERANCE = 0.03
 """The parts of an empty line differ by less than this share of the picture's range."""
 _DARK = 0.1
+"""A line is dark if its darkest part lies in this lowest share of the picture's range."""
 _LETTERED_SEGMENTS = 3
-"""So many parts of a dark line may hold a side marker or other lettering."""
+"""This many parts of a dark line may hold a side marker or other lettering."""
 _LEAST_KEPT = 0.25
-"""Of each side's length. What is smaller than that is a mark on an empty film, and no film in a border."""
+"""The least share of each side that is kept. Anything smaller is a mark on an empty film, not a film in a border."""
 
 
 def inside_borders(picture: Lines) -> Frame:
-    """The rows and columns that are left when the empty ones are cut from each edge.
+    """Return the rows and columns that are left when the empty ones are cut from each edge.
 
-    Lines of exactly one shade go first, so a film gives the same pixels with and without such a border.
+    Lines of exactly one shade are cut first, so a film gives the same pixels with and without such a border. Then
+    nearly empty lines are cut.
     """
     whole = (slice(0, picture.shape[0]), slice(0, picture.shape[1]))
     exact = _trim(picture, whole, _constant)
@@ -38,13 +40,14 @@ def inside_borders(picture: Lines) -> Frame:
         return whole
     step = min(inner.shape) // (2 * _SEGMENTS)
     black, white = np.percentile(inner[::step, ::step], [1, 99])
-    frame = _trim(picture, exact, partial(_nearly_empty, black=black, span=white - black))
-    return frame if np.all(np.divide(picture[frame].shape, inner.shape) >= _LEAST_KEPT) else exact
+    crop = _trim(picture, exact, partial(_nearly_empty, black=black, span=white - black))
+    kept = np.divide(picture[crop].shape, inner.shape)
+    return crop if np.all(kept >= _LEAST_KEPT) else exact
 
 
-def _trim(picture: Lines, frame: Frame, empty: Callable[[Lines], NDArray[np.bool_]]) -> Frame:
-    """Goes round until nothing changes, since one border can hide another of a different shade."""
-    rows, columns = frame
+def _trim(picture: Lines, crop: Frame, empty: Callable[[Lines], NDArray[np.bool_]]) -> Frame:
+    """Cut empty lines from all four edges until none is left. One border can hide another of a different shade."""
+    rows, columns = crop
     while True:
         before = (rows, columns)
         rows = _trim_ends(picture[:, columns], rows, empty)
@@ -59,6 +62,7 @@ def _trim_ends(lines: Lines, kept: slice, empty: Callable[[Lines], NDArray[np.bo
 
 
 def _count_leading(lines: Lines, empty: Callable[[Lines], NDArray[np.bool_]]) -> int:
+    """Count the empty lines at the start."""
     if lines.shape[1] < _SEGMENTS:
         return 0
     for start in range(0, len(lines), _LINES_AT_ONCE):
@@ -73,7 +77,11 @@ def _constant(lines: Lines) -> NDArray[np.bool_]:
 
 
 def _nearly_empty(lines: Lines, black: float, span: float) -> NDArray[np.bool_]:
-    """A bright line must be even all along: its few dark parts could be the tips of the lungs."""
+    """Return for each line whether it has almost one shade.
+
+    A dark line may hold some lettering. A bright line must be even all along, because a few dark parts in it could be
+    the tips of the lungs.
+    """
     edges = np.linspace(0, lines.shape[1], _SEGMENTS + 1).astype(int)
     means = np.sort(np.add.reduceat(lines, edges[:-1], axis=1) / np.diff(edges), axis=1)
     dark = means[:, 0] < black + _DARK * span

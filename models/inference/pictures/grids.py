@@ -1,4 +1,4 @@
-"""Cells of a grid that belong together."""
+"""Connected components of a grid."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -11,12 +11,12 @@ Cell = tuple[int, int]
 
 
 def touching(chosen: NDArray[np.bool_]) -> Iterator[list[Cell]]:
-    """Each group of chosen cells that touch, at a side or a corner."""
-    left = {(row, column) for row, column in np.argwhere(chosen).tolist()}
-    while left:
-        cells = [left.pop()]
+    """Yield each group of chosen cells that touch one another at a side or a corner."""
+    unvisited = {(row, column) for row, column in np.argwhere(chosen).tolist()}
+    while unvisited:
+        cells = [unvisited.pop()]
         for row, column in cells:
-            neighbours = left.intersection(product(range(row - 1, row + 2), range(column - 1, column + 2)))
-            left -= neighbours
+            neighbours = unvisited.intersection(product(range(row - 1, row + 2), range(column - 1, column + 2)))
+            unvisited -= neighbours
             cells += neighbours
         yield cells

@@ -1,4 +1,4 @@
-"""Any bundle, loaded as what it is."""
+"""Loading a bundle of any kind."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ Loaded = Classifier | Drafter
 
 
 def load(bundle: Bundle, backbone: Path, device: torch.device) -> Loaded:
-    """A classifier, or the drafter of the bundle's task."""
+    """Load a bundle onto a device, as a classifier or as the drafter of its task."""
     if isinstance(bundle.manifest, Manifest):
         return Classifier(bundle, backbone, device)
     drafter: type[Drafter] = registry.task(bundle.manifest.task).module("drafter").DRAFTER

@@ -1,4 +1,4 @@
-"""A bundle's network: saved, loaded, checked against its known answer, and put on a device."""
+"""Saving a bundle's network, and loading it onto a device with a known-answer test."""
 
 import copy
 from collections.abc import Sequence
@@ -23,29 +23,40 @@ _KNOWN_ANSWER_TOLERANCE = 0.005
 
 
 def choose_device(name: str) -> torch.device:
-    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    """Return the torch device of this name. `auto` is CUDA if there is a GPU, and else the processor."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA devices")
     return device
 
 
 def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.device | str = "cpu") -> Tensor:
+    """Preprocess pictures and stack them into one tensor."""
     return torch.from_numpy(np.stack([prepare(picture, how) for picture in pictures])).to(device)
 
 
 @torch.inference_mode()
 def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch.device) -> tuple[float, ...]:
-    """The logits for a fixed pattern. They pass through the preprocessing, the backbone and the trained tensors."""
-    # Or CUDA would not compute in float32, here or in the serving that follows, and no processor would agree.
+    """Return the network's logits for a fixed test pattern.
+
+    They depend on the preprocessing, the backbone and the trained tensors, so a fault in any of those changes them.
+    """
+    # TF32 stays off, here and in the serving that follows. With it, a GPU's scores would not match a processor's.
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if preprocessing.colour else 1]
+    channels = 3 if preprocessing.colour else 1
+    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0:channels]
     pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
     logits, *_ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
     return tuple(round(logit, 5) for logit in logits[0].tolist())
 
 
 def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path) -> dict[str, Any]:
-    """Returns what the manifest says of them. The network is left rounded, as it will be served."""
+    """Write the trained tensors in float16, and return the manifest's fields that describe them.
+
+    The network keeps the rounded values, so what is measured afterwards is what will be served.
+    """
     tensors = {name: tensor.half().cpu() for name, tensor in trained_tensors(network).items()}
     network.load_state_dict(tensors, strict=False)
     (folder / WEIGHTS).write_bytes(save(tensors))
@@ -54,6 +65,7 @@ def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path)
 
 
 def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
+    """Build a bundle's network on the processor, and load its trained tensors."""
     manifest = bundle.manifest
     tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
     network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
@@ -65,6 +77,7 @@ def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
 
 
 def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.Module:
+    """Load a network for inference. Raises `ModelError` if it does not give its manifest's known answer."""
     network, manifest = load_network(bundle, backbone), bundle.manifest
     merge(network)
     network.requires_grad_(False)
@@ -75,11 +88,12 @@ def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.
 
 
 def device_name(device: torch.device) -> str:
+    """Return the name of a device for the audit record: the GPU's model, or `cpu`."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
 class Runnable:
-    """A bundle's network on a device, in float32 and in whichever narrow precisions are asked for."""
+    """A bundle's network on a device, in float32 and in each narrow precision that has been asked for."""
 
     precision = "float32"
 
@@ -88,7 +102,7 @@ class Runnable:
         self._networks = {self.precision: checked_network(bundle, backbone, device)}
 
     def at(self, precision: str) -> Self:
-        """The same model in that precision or, where the device lacks it, in float32."""
+        """Return the same model in another precision, or in float32 if the device lacks that one."""
         other = copy.copy(self)
         other.precision = granted(self.device, precision)
         if other.precision not in self._networks:

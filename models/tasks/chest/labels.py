@@ -19,5 +19,5 @@ FINDINGS = {
     "hernia": ("39839004", "Diaphragmatic hernia"),
 }
 NODES = (*FINDINGS, NO_FINDING)
-"""What training predicts. A bundle keeps the findings only: it never calls a film normal."""
+"""The nodes of the label graph, which training predicts. A bundle gives only the findings, and never says normal."""
 VOCABULARY: Vocabulary = {name: name for name in (*NODES, OTHER)}

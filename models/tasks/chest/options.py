@@ -1,4 +1,4 @@
-"""What `wetread train chest --set` can change."""
+"""The options that `wetread train chest --set` can change, and their presets."""
 
 from typing import Annotated, Literal, Self
 
@@ -16,17 +16,20 @@ from pydantic import (
 from models.bundle.manifest import Record
 
 
-class Options(Record):
+class ChestOptions(Record):
+    """The options for training the chest classifier. The defaults are the preset `shipped`."""
+
     network: Literal["two_vits", "one_vit", "resnet50"] = "two_vits"
     side: Annotated[int, Field(ge=128)] = 384
     detail_patch: PositiveInt = 24
     shape_patch: PositiveInt = 128
     adapters: bool = True
-    """If not, every weight is trained."""
+    """Whether to train adapters on a frozen backbone. If not, every weight is trained."""
     rank: PositiveInt = 32
-    """Of the detail branch's adapters."""
+    """The rank of the detail branch's adapters."""
     pooling: Literal["attention", "maximum"] = "attention"
     coarse_epochs: NonNegativeInt = 3
+    """Epochs at a lower resolution, which come before the others."""
     epochs: PositiveInt = 4
     averaged_epochs: NonNegativeInt = 0
     learning_rate: PositiveFloat = 2e-4
@@ -34,14 +37,16 @@ class Options(Record):
     annealed: bool = True
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
     consistency: NonNegativeFloat = 0
-    """The weight of the loss between two views of a film. With 0, a batch holds one view."""
+    """The weight of the consistency loss between two augmented views of a film. With 0, there is one view."""
     box_weight: NonNegativeFloat = 0.2
+    """The weight of the loss that draws a finding's attention into its box."""
     radiographs: DirectoryPath | None = None
-    """Images of other anatomy, views and ages, which the suitability head learns to decline."""
+    """A folder with images of other anatomy, views and ages, which the suitability head learns to decline."""
     graph_epochs: NonNegativeInt = 30
-    """With none, there is no label graph."""
+    """Epochs of stage 2. With 0, there is no label graph."""
     graph_rate: PositiveFloat = 2e-5
     corpus: FilePath | None = None
+    """A text file that Word2Vec also learns the labels' vectors from."""
 
     @model_validator(mode="after")
     def _whole_patches(self) -> Self:
@@ -52,8 +57,8 @@ class Options(Record):
 
 
 PRESETS = {
-    "shipped": Options(),
-    "paper": Options(
+    "shipped": ChestOptions(),
+    "paper": ChestOptions(
         adapters=False,
         pooling="maximum",
         drop_path=0,

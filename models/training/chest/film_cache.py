@@ -1,4 +1,4 @@
-"""Training films, decoded once and kept on disk at the network's size, each also as two lossy codecs leave it.
+"""A disk cache of the training films, decoded and resized, each also with the artefacts of two lossy codecs.
 
 Decoding and encoding take longer than a training step on a GPU, and would be repeated in every epoch.
 """
@@ -26,34 +26,43 @@ from models.tasks.chest.labels import NODES
 log = logging.getLogger(__name__)
 
 _CODECS = {"JPEG": (45, 95), "WEBP": (40, 90)}
-"""With the range of their quality."""
+"""The lossy codecs, each with the range from which its quality is drawn."""
 COPIES = 1 + len(_CODECS)
+"""The number of versions of each film: the plain one, and one for each codec."""
 
 
 @dataclass(frozen=True)
 class Film:
-    """A film without its borders, as a square that is no larger than it was or than the network takes."""
+    """A training film, cut to its borders and stretched to a square.
+
+    The square is no larger than the original or than the network's input.
+    """
 
     pixels: NDArray[np.uint8]
     boxes: NDArray[np.float32]
-    """Nodes x left, top, right and bottom, from 0 to 1. NaN where a finding has no box."""
+    """For each node its box's left, top, right and bottom, from 0 to 1. NaN if it has no box."""
 
     @classmethod
     def of(cls, example: Example, load: Loader, how: Preprocessing) -> "Film":
+        """Load an example's film, and move its boxes to match the crop."""
         picture = load(example.file)
         rows, columns = frame_of(picture, how)
         inner = picture[rows, columns]
+        height, width = inner.shape
+        origin = (columns.start, rows.start, columns.start, rows.start)
         boxes = np.full((len(NODES), 4), np.nan, np.float32)
         for box in example.boxes:
             if box.label in NODES:
-                corners = np.subtract((box.left, box.top, box.right, box.bottom), (columns.start, rows.start) * 2)
-                boxes[NODES.index(box.label)] = corners / (inner.shape[::-1] * 2)
+                corners = np.subtract((box.left, box.top, box.right, box.bottom), origin)
+                boxes[NODES.index(box.label)] = corners / (width, height, width, height)
         return cls(_as_bytes(resize(inner, min(how.side, max(picture.shape))) * 255), boxes)
 
 
 class FilmCache:
+    """The films of a training run, in one memory-mapped file."""
+
     def __init__(self, folder: Path, examples: Sequence[Example], side: int, film_of: Callable[[Example], Film]):
-        """Films that `folder` holds from an earlier run on the same examples are not decoded again."""
+        """Fill the cache, unless `folder` holds one from an earlier run on the same examples."""
         names = repr([side, *((example.source, example.image, example.boxes) for example in examples)])
         stem = folder / f"films-{hashlib.sha256(names.encode()).hexdigest()[:16]}"
         pixels, facts = stem.with_suffix(".npy"), stem.with_suffix(".safetensors")
@@ -64,15 +73,16 @@ class FilmCache:
         self._pixels, self._facts = np.load(pixels, mmap_mode="r"), load_file(facts)
 
     def is_sharp(self, example: Example) -> bool:
-        """Whether the film has as many pixels as the network takes."""
+        """Whether the film is sharp, which means that its original is at least as large as the network's input."""
         return bool(self._facts["sides"][self._rows[example]] == self._pixels.shape[-1])
 
     def films(self, examples: Sequence[Example], device: torch.device, copies: NDArray[np.integer] | int = 0) -> Tensor:
-        """Films x 1 x side x side, from 0 to 1. Copy 0 has been through no codec."""
+        """Return films x 1 x side x side, from 0 to 1. `copies` chooses each one's version, and 0 is the plain one."""
         chosen = self._pixels[[self._rows[example] for example in examples], copies]
         return torch.from_numpy(chosen).to(device)[:, None] / 255
 
     def boxes(self, examples: Sequence[Example], device: torch.device) -> Tensor:
+        """Return the films' boxes, as films x nodes x 4."""
         return torch.from_numpy(self._facts["boxes"][[self._rows[example] for example in examples]]).to(device)
 
 
@@ -90,11 +100,13 @@ def _write(
 
     sides, boxes = zip(*threads.in_order(keep, range(len(examples))), strict=True)
     table.flush()
-    save_file({"sides": np.array(sides), "boxes": np.stack(boxes)}, facts)  # Last, so it marks a whole cache.
+    save_file({"sides": np.array(sides), "boxes": np.stack(boxes)}, facts)  # Written last: it marks a full cache.
 
 
 def through_codec(pixels: NDArray[np.uint8], codec: str, quality: int) -> NDArray[np.uint8]:
-    Image.fromarray(pixels).save(stream := BytesIO(), codec, quality=quality)
+    """Compress and decompress a grey image."""
+    stream = BytesIO()
+    Image.fromarray(pixels).save(stream, codec, quality=quality)
     return np.asarray(Image.open(stream).convert("L"))
 
 

@@ -1,4 +1,4 @@
-"""What the suitability head learns to tell from an adult's frontal film: other radiographs, and spoiled frontals."""
+"""The images that the suitability head learns to decline: other radiographs, and spoiled frontal films."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +18,7 @@ KINDS = {
     "negative": "a negative",
     "partial": "only a part of a chest",
 }
-"""Each with the words that a refusal has for it."""
+"""Each kind of unsuitable image, with the words that a refusal uses for it."""
 _CLASSES = {
     "adult_frontal_chest": SUITABLE,
     "frontal_chest_any_age": None,
@@ -31,11 +31,12 @@ _CLASSES = {
 
 
 def read_radiographs(source: Path) -> list[Example]:
-    """Each has one label: a kind, or `SUITABLE`."""
+    """Read a source of radiographs. Each has one label: a key of `KINDS`, or `SUITABLE`."""
     return read_examples([source], _CLASSES)
 
 
 def _part(length: int, rng: np.random.Generator) -> int:
+    """Draw a length of about half the given one."""
     return round(length * rng.uniform(0.42, 0.6))
 
 
@@ -49,13 +50,15 @@ def _lower_half(film: Picture, rng: np.random.Generator) -> Picture:
 
 
 def _upper_part(film: Picture, rng: np.random.Generator) -> Picture:
-    """Less than half, since the lungs of many a bedside film end at the middle."""
+    """Keep the top of a film. It is less than half, since on many bedside films the lungs end at the middle."""
     return film[: round(0.7 * _part(len(film), rng))]
 
 
 def _middle(film: Picture, rng: np.random.Generator) -> Picture:
     rows, columns = (_part(length, rng) for length in film.shape)
-    return film[rng.integers(film.shape[0] - rows) :, rng.integers(film.shape[1] - columns) :][:rows, :columns]
+    top = rng.integers(film.shape[0] - rows)
+    left = rng.integers(film.shape[1] - columns)
+    return film[top : top + rows, left : left + columns]
 
 
 SPOILS: tuple[tuple[str, Callable[[Picture, np.random.Generator], Picture], int], ...] = (
@@ -66,4 +69,7 @@ SPOILS: tuple[tuple[str, Callable[[Picture, np.random.Generator], Picture], int]
     ("turned", lambda film, rng: np.rot90(film, int(rng.integers(1, 4))), 180),
     ("negative", lambda film, _: 1 - film, 120),
 )
-"""Each with its kind and its number of films. Mirroring is not among them, since a heart can be on the right."""
+"""The ways of spoiling a frontal film: the kind that results, the function, and the number of films to spoil.
+
+Mirroring is not among them, since a heart can be on the right.
+"""

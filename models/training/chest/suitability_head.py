@@ -1,12 +1,13 @@
-"""Fitting the suitability check: the distance from the training films, and a head that names what else an image is.
+"""Fitting the chest suitability check: a distance from the training films, and a head that names unsuitable images.
 
-The head is linear, on features from the middle of the trained network. One that could learn more would learn which
-collection an image came from, and that says nothing in another hospital.
+The head is linear, on features from the middle of the trained network. A stronger one would learn which collection an
+image came from, which is of no use in another hospital.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -21,18 +22,20 @@ from models.inference.pictures.preprocessing import Picture, frame_of
 from models.inference.runtime.networks import as_batch
 from models.nn.precision import mixed_precision
 from models.tasks.chest.augmentation import standardised, varied
-from models.tasks.chest.serving import Served
+from models.tasks.chest.serving import ServedChest
 from models.training.chest.radiographs import KINDS, SPOILS, SUITABLE
 
 _FRONTALS = 1000
 _OF_A_KIND = (200, 1000)
-"""A kind with fewer images than the first is varied until it has so many. Of more than the second, a sample counts."""
+"""The fewest and the most images of a kind. A small kind is filled up by augmentation, and a large one is sampled."""
 _BATCH = 8
 _INVERSE_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
 class _Sample:
+    """One training image of the head: an example, its kind, and the changes to make to it."""
+
     example: Example
     kind: str
     varied: bool = False
@@ -41,20 +44,21 @@ class _Sample:
 
 
 def taught_kinds(radiographs: Sequence[Example]) -> list[str]:
-    """The kinds that there is something to learn from, in the order of the head's outputs."""
+    """Return the unsuitable kinds that have training images, in the order of the head's outputs."""
     present = {kind for kind, _, _ in SPOILS} | {_kind(one) for one in radiographs if one.split == "train"}
     return [kind for kind in KINDS if kind in present]
 
 
 @torch.no_grad()
 def fit_check(
-    served: Served,
+    served: ServedChest,
     train: Sequence[Example],
     radiographs: Sequence[Example],
     load: Loader,
     how: Preprocessing,
     seed: int,
 ) -> None:
+    """Fit the distance and the suitability head of a trained network, in place."""
     rng, device = np.random.default_rng(seed), served.distance.means.device
     torch.manual_seed(seed)
     samples = list(_samples(train, [one for one in radiographs if one.split == "train"], rng))
@@ -64,12 +68,13 @@ def fit_check(
         with mixed_precision(device):
             return served.network.layouts(films.to(device)).float()
 
-    # The random changes are made here and not in the lanes, so that they come in the order of the seed.
+    # Augmentation runs in this thread and not in the pool, so that the seed decides its order.
     films = (_film(sample, load, how, rng) for sample in samples)
-    batches = (torch.cat([film for _, film in zip(range(_BATCH), films, strict=False)]) for _ in samples[::_BATCH])
+    batches = (torch.cat(list(islice(films, _BATCH))) for _ in samples[::_BATCH])
     layouts = torch.cat(list(threads.in_order(layouts_of, batches)))
     suitable = np.array([sample.kind == SUITABLE for sample in samples])
-    served.distance.fit(layouts[suitable & ~np.array([sample.varied for sample in samples])])
+    augmented = np.array([sample.varied for sample in samples])
+    served.distance.fit(layouts[suitable & ~augmented])
 
     features = served.centred(layouts).cpu().numpy()
     kinds = _regress(features, np.array([sample.kind for sample in samples]))
@@ -86,6 +91,8 @@ def _kind(radiograph: Example) -> str:
 
 
 def _samples(train: Sequence[Example], radiographs: Sequence[Example], rng: np.random.Generator) -> Iterator[_Sample]:
+    """Yield the head's training set: suitable films, the other radiographs, and spoiled films."""
+
     def some(examples: Sequence[Example], count: int) -> list[Example]:
         return [examples[index] for index in rng.permutation(len(examples))[:count]]
 
@@ -100,11 +107,14 @@ def _samples(train: Sequence[Example], radiographs: Sequence[Example], rng: np.r
         yield _Sample(example, SUITABLE, mirrored=True)
         yield _Sample(example, SUITABLE, varied=True, mirrored=by_chance())
     for kind, count in Counter(_kind(one) for one in radiographs if _kind(one) != SUITABLE).items():
+        copies = max(min(fewest // count, 8), 1)
         for example in some([one for one in radiographs if _kind(one) == kind], most):
             yield _Sample(example, kind, mirrored=by_chance())
-            yield from (_Sample(example, kind, True, by_chance()) for _ in range(max(min(fewest // count, 8), 1)))
+            for _ in range(copies):
+                yield _Sample(example, kind, varied=True, mirrored=by_chance())
     for kind, spoil, count in SPOILS:
-        yield from (_Sample(example, kind, by_chance(), by_chance(), spoil) for example in some(frontals, count))
+        for example in some(frontals, count):
+            yield _Sample(example, kind, varied=by_chance(), mirrored=by_chance(), spoil=spoil)
 
 
 def _film(sample: _Sample, load: Loader, how: Preprocessing, rng: np.random.Generator) -> Tensor:
@@ -118,7 +128,7 @@ def _film(sample: _Sample, load: Loader, how: Preprocessing, rng: np.random.Gene
 
 
 def _regress(features: NDArray[np.float32], classes: NDArray[np.generic]) -> dict[str, NDArray[np.float64]]:
-    """Logistic regression in which every class counts the same. For each, its weights and then its bias."""
+    """Fit a logistic regression with balanced classes. Return each class's weights, followed by its bias."""
     spread = features.std(axis=0) + 1e-6
     fitted = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=500)
     fitted.fit(features / spread, classes)

@@ -1,4 +1,4 @@
-"""`wetread train chest`: both stages, from labelled films to a bundle."""
+"""`wetread train chest`: from labelled films to a bundle."""
 
 import logging
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from models.data.splits import Splits, require_both_classes
 from models.nn.resnet import resnet_name
 from models.nn.vit import DINOV2
 from models.tasks.chest.labels import FINDINGS, NODES
-from models.tasks.chest.options import Options
-from models.tasks.chest.serving import Served
+from models.tasks.chest.options import ChestOptions
+from models.tasks.chest.serving import ServedChest
 from models.training.chest.film_cache import Film, FilmCache
 from models.training.chest.radiographs import KINDS, SUITABLE, read_radiographs
 from models.training.chest.stages.branches import architecture, fit_branches
@@ -28,13 +28,17 @@ from models.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 _GRAPH_FILMS = 10_000
-"""About so many films train stage 2, however many there are, since their features are held in memory."""
+"""The most films that train stage 2, which holds their features in memory."""
 _READ_SHARE, _READ_SHARE_UNTAUGHT = 0.995, 0.98
-"""Of the validation films, within the distance's limit. It must be tighter where the head has seen no radiographs."""
+"""The share of the validation films that the distance's limit must accept.
+
+The second, stricter value is used if the suitability head had no other radiographs to learn from.
+"""
 _NOT_FRONTAL = ("LL", "RL", "LAT", "LATERAL", "RLD", "LLD", "RLO", "LLO", "RAO", "LAO", "RPO", "LPO", "OBLIQUE")
 
 
-def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) -> Bundle:
+def train(recipe: Recipe[ChestOptions], examples: Sequence[Example], load: Loader) -> Bundle:
+    """Train the branches, the label graph and the suitability check, and write the bundle."""
     everything, options = Splits.of(examples), recipe.options
     radiographs = read_radiographs(options.radiographs) if options.radiographs else []
     design = _design(recipe, everything, taught_kinds(radiographs))
@@ -44,7 +48,7 @@ def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) ->
     stage = fit_branches(recipe, design.backbone, cache, everything.train, sharp.val)
     if options.graph_epochs:
         _fit_graph(stage, recipe, everything, sharp)
-    served = Served(stage.network, len(design.suitability.unsuitable)).to(stage.device)
+    served = ServedChest(stage.network, len(design.suitability.unsuitable)).to(stage.device)
     log.info("fitting the suitability check")
     fit_check(served, everything.train, radiographs, load, design.preprocessing, recipe.seed)
     others = sorted(set(everything.val) - set(sharp.val), key=lambda example: (example.source, example.image))
@@ -53,7 +57,7 @@ def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) ->
     return pack(served, design, sharp, load, recipe.out, Aims(), limit)
 
 
-def _fit_graph(stage: StageOne, recipe: Recipe[Options], everything: Splits, sharp: Splits) -> None:
+def _fit_graph(stage: StageOne, recipe: Recipe[ChestOptions], everything: Splits, sharp: Splits) -> None:
     options = recipe.options
     corpus = options.corpus.read_text(encoding="utf-8-sig", errors="replace") if options.corpus else None
     taught = sharp.train[:: len(sharp.train) // _GRAPH_FILMS + 1]
@@ -64,7 +68,8 @@ def _fit_graph(stage: StageOne, recipe: Recipe[Options], everything: Splits, sha
     )
 
 
-def _design(recipe: Recipe[Options], splits: Splits, kinds: Sequence[str]) -> Design:
+def _design(recipe: Recipe[ChestOptions], splits: Splits, kinds: Sequence[str]) -> Design:
+    """Return the part of the manifest that is known before training."""
     options = recipe.options
     return Design(
         task="chest",
@@ -88,8 +93,13 @@ def _design(recipe: Recipe[Options], splits: Splits, kinds: Sequence[str]) -> De
 
 
 def _sharp(splits: Splits, cache: FilmCache) -> Splits:
-    """Sites send sharp films, so where there are any, they train the graph, set the thresholds and are quoted."""
-    train, val = (list(filter(cache.is_sharp, part)) for part in (splits.train, splits.val))
+    """Return the splits with only the sharp films, or unchanged if no film is sharp.
+
+    Sites send sharp films. So those train the label graph and set the thresholds, and their test figures come first,
+    which makes them the ones that results quote.
+    """
+    train = list(filter(cache.is_sharp, splits.train))
+    val = list(filter(cache.is_sharp, splits.val))
     if not (train or val):
         return splits
     require_both_classes(train, "sharp train")

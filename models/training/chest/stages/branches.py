@@ -1,4 +1,4 @@
-"""From the options to trained branches: a coarse phase on all films, and then one at full resolution."""
+"""Building the branches and running the two phases of stage 1: a coarse one on all films, then a sharp one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from models.inference.runtime.networks import choose_device
 from models.nn.resnet import ResidualSizes
 from models.nn.vit import Sizes
 from models.tasks.chest.labels import NODES
-from models.tasks.chest.network import Architecture, ChestNetwork
-from models.tasks.chest.options import Options
+from models.tasks.chest.network import ChestArchitecture, ChestNetwork
+from models.tasks.chest.options import ChestOptions
 from models.training.chest.film_cache import FilmCache
 from models.training.chest.stages.stage_one import StageOne
 from models.training.loop import Fitter, Halving, Schedule
@@ -21,12 +21,15 @@ from models.training.recipe import Recipe
 
 _COARSE_SIDE = 216
 _SET_LATER = {"graph_epochs", "graph_rate", "corpus", "radiographs"}
-"""Options that stage 1 does not use, so that changing one keeps its checkpoints."""
+"""The options that stage 1 does not use. Changing one of them keeps its checkpoints valid."""
 
 
-def architecture(options: Options) -> Architecture:
+def architecture(options: ChestOptions) -> ChestArchitecture:
+    """Return the network's sizes for these options."""
     if options.network == "resnet50":
-        return Architecture(detail=ResidualSizes(adapted_stages=2, rank=16 if options.adapters else None), shape=None)
+        return ChestArchitecture(
+            detail=ResidualSizes(adapted_stages=2, rank=16 if options.adapters else None), shape=None
+        )
     detail = Sizes(
         patch=options.detail_patch,
         adapted_blocks=12,
@@ -35,12 +38,13 @@ def architecture(options: Options) -> Architecture:
         drop_path=options.drop_path,
     )
     shape = Sizes(patch=options.shape_patch, adapted_blocks=4, rank=8 if options.adapters else None)
-    return Architecture(detail=detail, shape=shape if options.network == "two_vits" else None)
+    return ChestArchitecture(detail=detail, shape=shape if options.network == "two_vits" else None)
 
 
 def fit_branches(
-    recipe: Recipe[Options], backbone: Backbone, cache: FilmCache, train: Sequence[Example], val: Sequence[Example]
+    recipe: Recipe[ChestOptions], backbone: Backbone, cache: FilmCache, train: Sequence[Example], val: Sequence[Example]
 ) -> StageOne:
+    """Build a network and train its branches. Return the stage, which holds the trained network."""
     options = recipe.options
     history = f"{backbone} {options.model_dump(exclude=_SET_LATER)}"
     torch.manual_seed(recipe.seed)
@@ -49,12 +53,15 @@ def fit_branches(
     with torch.no_grad():
         network.head.bias.copy_(stage.prior(train))
     fitter = Fitter(network, recipe.seed, recipe.checkpoint_dir, history)
-    schedule = (Schedule if options.annealed else Halving)(
+    schedule_type = Schedule if options.annealed else Halving
+    schedule = schedule_type(
         options.epochs, options.learning_rate, options.batch, options.annealed, options.averaged_epochs
     )
     coarse = replace(schedule, epochs=options.coarse_epochs, learning_rate=1.25 * options.learning_rate, averaged=0)
     coarse_side = max(_COARSE_SIDE // options.detail_patch, 1) * options.detail_patch
     stage.fit(fitter, "stage 1, coarse", coarse, train, val, coarse_side)
-    sharp = list(filter(cache.is_sharp, train)) if options.coarse_epochs else []
-    stage.fit(fitter, "stage 1, sharp", schedule, sharp or train, val)
+    sharp = list(filter(cache.is_sharp, train))
+    if options.coarse_epochs and sharp:  # The coarse phase has learned from the small films.
+        train = sharp
+    stage.fit(fitter, "stage 1, sharp", schedule, train, val)
     return stage

@@ -1,4 +1,4 @@
-"""The label graph: Word2Vec vectors on the nodes, co-occurrence on the edges, and a GCN over both."""
+"""The label graph: a graph convolutional network (GCN) over Word2Vec vectors, with co-occurrence as its edges."""
 
 import math
 import re
@@ -17,11 +17,11 @@ from models.evaluation.metrics import Truth
 
 _VECTOR_SIZE = 64
 _NEIGHBOURS_SHARE = 0.2
-"""What a node takes from all its neighbours. With more, rare findings blur into the common ones."""
+"""The total weight of a node's neighbours. With more, rare findings become too like the common ones."""
 
 
 def label_vectors(nodes: Sequence[str], truth: Truth, corpus: str | None, seed: int) -> Tensor:
-    """Word2Vec on the images' label sets, and on the lines of `corpus` if there is one."""
+    """Return a vector for each node, from Word2Vec on the images' label sets and on the lines of any `corpus`."""
     sentences = [[node] for node in nodes] + [list(compress(nodes, row)) for row in truth]
     text = (corpus or "").lower()
     for node in nodes:
@@ -33,7 +33,10 @@ def label_vectors(nodes: Sequence[str], truth: Truth, corpus: str | None, seed: 
 
 
 def adjacency(truth: Truth) -> NDArray[np.float64]:
-    """Row i holds P(j given i) for the other nodes, scaled so that with its own weight it sums to 1."""
+    """Return the graph's adjacency matrix.
+
+    Row i holds P(j given i) for each other node j, scaled so that the row sums to 1 with the node's own weight.
+    """
     together = truth.T.astype(np.float64) @ truth
     conditional = together / np.maximum(together.diagonal(), 1)[:, None]
     np.fill_diagonal(conditional, 0)
@@ -42,7 +45,7 @@ def adjacency(truth: Truth) -> NDArray[np.float64]:
 
 
 class LabelGraph(nn.Module):
-    """Gives Z, one row of `width` for each node."""
+    """A two-layer GCN that computes the weights of the classifier's head. The paper calls them Z."""
 
     vectors: Tensor
     edges: Tensor
@@ -58,6 +61,7 @@ class LabelGraph(nn.Module):
         self.second = GCNConv(2 * width, width, normalize=False)
 
     def forward(self) -> Tensor:
+        """Return Z: one row of `width` values for each node."""
         hidden = functional.leaky_relu(self.first(self.vectors, self.edges, self.weights), 0.2)
         rows: Tensor = self.second(hidden, self.edges, self.weights)
         return rows / math.sqrt(rows.shape[1])

@@ -1,4 +1,4 @@
-"""What stage 1 asks of the network besides the labels."""
+"""The losses that stage 1 adds to the cross-entropy of the labels."""
 
 import torch
 from torch import Tensor
@@ -6,9 +6,9 @@ from torch.nn import functional
 
 
 def disagreement(logits: Tensor) -> Tensor:
-    """How far apart the logits are for two views of each film, which are the halves of the batch.
+    """Return the consistency loss: the squared difference between the logits of two views of each film.
 
-    It counts most for middling scores, where the thresholds are.
+    The views are the two halves of the batch. Middle scores weigh most, because the thresholds are there.
     """
     first, second = logits.chunk(2)
     scores = (first + second).detach().div(2).sigmoid()
@@ -16,6 +16,9 @@ def disagreement(logits: Tensor) -> Tensor:
 
 
 def misplacement(attention: Tensor, inside: Tensor) -> Tensor:
-    """The cross-entropy between each finding's attention and its box, for a film. Both are films x nodes x a grid."""
+    """Return the box loss: the cross-entropy between each finding's attention and its box, averaged over the films.
+
+    Both arguments are films x nodes x rows x columns.
+    """
     wanted = functional.normalize(inside.flatten(2), p=1, dim=2)
     return -torch.sum(wanted * attention.flatten(2).clamp(min=1e-9).log()) / len(attention)

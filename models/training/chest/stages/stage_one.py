@@ -14,7 +14,7 @@ from models.nn.precision import mixed_precision
 from models.tasks.chest.augmentation import inside_boxes, standardised, varied
 from models.tasks.chest.labels import NODES
 from models.tasks.chest.network import ChestNetwork
-from models.tasks.chest.options import Options
+from models.tasks.chest.options import ChestOptions
 from models.training.chest.film_cache import COPIES, FilmCache
 from models.training.chest.stages.features import Features
 from models.training.chest.stages.losses import disagreement, misplacement
@@ -25,12 +25,15 @@ _BATCH = 8
 
 @dataclass(frozen=True)
 class StageOne:
+    """The loss and the validation of stage 1, for one network and its films."""
+
     network: ChestNetwork
     cache: FilmCache
-    options: Options
+    options: ChestOptions
 
     @property
     def device(self) -> torch.device:
+        """The device that the network is on."""
         return self.network.head.bias.device
 
     def fit(
@@ -42,7 +45,7 @@ class StageOne:
         val: Sequence[Example],
         detail_side: int | None = None,
     ) -> None:
-        """`detail_side` makes it a coarse phase, whose films need fewer tokens."""
+        """Run one phase of training. With `detail_side` it is a coarse phase, at that lower resolution."""
         shift = self._shift_of_small_films(train)
 
         def loss(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
@@ -51,23 +54,23 @@ class StageOne:
                 films, origins = varied(self.cache.films(views, self.device, rng.integers(COPIES, size=len(views))))
                 films = standardised(films)
             small = torch.tensor([not self.cache.is_sharp(example) for example in views], device=self.device)
-            seen = self.network.features(films, detail_side)
+            outputs = self.network.features(films, detail_side)
             with torch.autocast(self.device.type, enabled=False):
-                logits = self.network.classify(seen.branches.float())
+                logits = self.network.classify(outputs.branches.float())
             total = functional.binary_cross_entropy_with_logits(
                 logits + small[:, None] * shift, torch.tensor(truth(views, NODES)).to(logits)
             )
             if self.options.consistency:
                 total = total + self.options.consistency * disagreement(logits)
-            if seen.attention is not None:
-                inside = inside_boxes(origins, self.cache.boxes(views, self.device), seen.attention.shape[-1])
-                total = total + self.options.box_weight * misplacement(seen.attention, inside)
+            if outputs.attention is not None:
+                inside = inside_boxes(origins, self.cache.boxes(views, self.device), outputs.attention.shape[-1])
+                total = total + self.options.box_weight * misplacement(outputs.attention, inside)
             return total
 
         fitter.fit(name, schedule, train, loss, lambda: self.features(val, detail_side).mean_auc(self.network))
 
     def features(self, examples: Sequence[Example], detail_side: int | None = None) -> Features:
-        """Of unaltered films, in the precision that they were learned in."""
+        """Return the features of films without augmentation, in the precision that training uses."""
 
         def branches(start: int) -> Tensor:
             films = standardised(self.cache.films(examples[start : start + _BATCH], self.device))
@@ -78,12 +81,17 @@ class StageOne:
         return Features(torch.cat(list(batches)), truth(examples, NODES))
 
     def prior(self, examples: Sequence[Example]) -> Tensor:
-        """The logit of each node's share of the films."""
+        """Return the logit of each node's prevalence among the examples."""
         counts = torch.tensor(truth(examples, NODES).sum(axis=0), dtype=torch.float32, device=self.device)
         return torch.logit((counts + 1) / (len(examples) + 2))
 
     def _shift_of_small_films(self, train: Sequence[Example]) -> Tensor:
-        """How much more common each node is on the small films. Told that, the network need not learn it from blur."""
+        """Return how much more common each node is on the small films than on the sharp ones, as a logit.
+
+        The loss adds it to a small film's logits, so the network gains nothing by reading prevalence from blur.
+        """
         sharp = [example for example in train if self.cache.is_sharp(example)]
         small = [example for example in train if not self.cache.is_sharp(example)]
-        return self.prior(small) - self.prior(sharp) if sharp and small else torch.zeros(1, device=self.device)
+        if not (sharp and small):
+            return torch.zeros(1, device=self.device)
+        return self.prior(small) - self.prior(sharp)

@@ -1,4 +1,4 @@
-"""Stage 2: with the branches frozen, train the label graph and the fusion layer, then fold the graph away."""
+"""Stage 2: with the branches frozen, train the label graph and the fusion layer, and fold the graph into the head."""
 
 import logging
 from copy import deepcopy
@@ -26,7 +26,7 @@ def fit_graph(
     schedule: Schedule,
     seed: int,
 ) -> None:
-    """Leaves the network with the best epoch's fusion layer, and with that epoch's Z as its head."""
+    """Run stage 2. The network keeps the best epoch's fusion layer, and that epoch's graph output as its head."""
     torch.manual_seed(seed)
     vectors = label_vectors(NODES, all_truth, corpus, seed)
     graph = LabelGraph(vectors, adjacency(all_truth), network.head.in_features).to(train.branches.device)
@@ -52,7 +52,10 @@ def fit_graph(
 
 
 def _imitate(graph: LabelGraph, head: Tensor) -> None:
-    """Start Z at stage 1's head, which has seen all films. From a random start, the sharp ones alone teach it less."""
+    """Train the graph to reproduce stage 1's head, as its starting point.
+
+    That head has learned from all films. From a random start, the graph would learn only from the sharp ones.
+    """
     optimiser = torch.optim.Adam(graph.parameters(), lr=1e-3)
     for _ in range(300):
         optimiser.zero_grad()
