@@ -1,4 +1,7 @@
-"""What a result says, before it is put into words or codes."""
+"""What a result says, before it is put into words or codes.
+
+The field names here are the keys of stored result documents. Read `document` before you rename one.
+"""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -21,6 +24,8 @@ Status = Literal["done", "declined", "failed"]
 
 @dataclass(frozen=True)
 class CodedTerm:
+    """A code with its meaning and coding scheme (PS3.3 8.8). The default scheme is SNOMED CT."""
+
     code: str
     meaning: str
     scheme: str = "SCT"
@@ -28,28 +33,37 @@ class CodedTerm:
 
 @dataclass(frozen=True)
 class Algorithm:
+    """The model that made a result, as the result names it."""
+
     name: str
+    """The bundle's name, such as `chest.nih`."""
     title: str
     digest: str
+    """The bundle's SHA-256."""
     software_version: str
     site: CodedTerm
+    """The part of the body that it reads."""
     performance: str
+    """Its measured performance, in words."""
     caveat: str | None = None
     reads_recordings: bool = False
-    """Its results point at key frames."""
+    """Whether its results include a Key Object Selection of the flagged frames."""
 
     @property
     def task(self) -> str:
+        """The first part of the bundle's name, such as `chest`."""
         return self.name.partition(".")[0]
 
     @property
     def device_uid(self) -> str:
-        """The same for one bundle everywhere, and new after retraining."""
+        """The model's Device UID. It is the same for one bundle at every site, and new after retraining."""
         return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, self.digest).int}"
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that the model looked for in an image, with its score. It does not say that the thing is there."""
+
     label: str
     concept: CodedTerm
     score: float
@@ -58,7 +72,9 @@ class Finding:
     flagged: bool | None
     """Whether the score is at or over the threshold. None when the finding is not assessed."""
     performance: str
+    """What was measured at this threshold, in words."""
     unvalidated: bool = False
+    """Whether the class was enrolled from a few examples, and never measured."""
     borderline_threshold: float | None = None
     borderline: bool = False
     """Under the threshold, and at or over a second, sensitive one. It is listed, and raises no flag."""
@@ -70,6 +86,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Reference:
+    """The UIDs that point to one DICOM object within a study."""
+
     sop_class_uid: str
     sop_instance_uid: str
     series_uid: str
@@ -77,32 +95,34 @@ class Reference:
 
 @dataclass(frozen=True)
 class Region:
-    """Flagged fields that touch."""
+    """A group of flagged fields of a slide that touch each other."""
 
     fields: int
     score: float
     corners_mm: Sequence[tuple[float, float]]
-    """Of the rectangle around them, as X and Y in the slide's coordinate system."""
+    """The corners of the rectangle around them, as X and Y in the slide's coordinate system."""
 
 
 @dataclass(frozen=True)
 class Slide:
+    """How much of a whole slide was read, and where its flagged fields are."""
+
     microns_per_pixel: float
     tissue_fields: int
     read_fields: int
     flagged_fields: int
     flagged_regions: int
     regions: Sequence[Region]
-    """The largest few."""
+    """The largest few of the flagged regions."""
     placed: bool
-    """If not, coordinates count across and down from the scan's top left corner."""
+    """Whether the slide states its origin. If not, X and Y count across and down from the scan's top left corner."""
     surely_whole: bool = True
     """False if its last parts could be missing."""
 
 
 @dataclass(frozen=True)
 class FrameEvent:
-    """Flagged frames that are near each other. Frames count from 1."""
+    """A run of flagged frames that are near each other in a recording. Frames count from 1."""
 
     first_frame: int
     last_frame: int
@@ -110,26 +130,28 @@ class FrameEvent:
     flagged_frames: int
     score: float
     seconds: tuple[float, ...] | None
-    """Of the first and the last, after the start of the recording."""
+    """The times of the first and the last frame, from the start of the recording."""
 
 
 @dataclass(frozen=True)
 class Track:
-    """One finding along a recording."""
+    """Where one finding is flagged in a recording."""
 
     label: str
     flagged_frames: int
     flagged_events: int
     events: Sequence[FrameEvent]
-    """The strongest few."""
+    """The strongest few of the flagged events."""
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """How much of a recording was read, and where each finding is flagged."""
+
     frames: int
     read_frames: int
     skipped: Mapping[str, int]
-    """How many frames for each cause."""
+    """The number of frames that were not read, by cause."""
     damaged_frames: int
     tracks: Sequence[Track]
     """One for each finding, in their order."""
@@ -137,22 +159,27 @@ class Timeline:
 
 @dataclass(frozen=True)
 class HeatMap:
+    """Where in an image the model found its reasons for one flagged finding."""
+
     finding: Finding
     picture: Image
+    """A small copy of the image, to draw on."""
     values: NDArray[np.floating]
-    """A grid over the picture, from 0 to 1. Of a slide, each field's score: -1 if it was not read, NaN for glass."""
+    """A grid over the picture, from 0 to 1. For a slide, each field's score: -1 if it was not read, NaN for glass."""
     frame: int | None = None
     flagged: NDArray[np.bool_] | None = None
-    """Of a slide: which fields are flagged."""
+    """For a slide: which fields are flagged."""
 
 
 @dataclass(frozen=True)
 class ImageResult:
+    """What one model says about one image: its findings, or why it was not read."""
+
     header: RecordableHeader
     status: Status
     reason: str | None = None
     findings: Sequence[Finding] = ()
-    """Of a slide that comes in parts, one part has the findings of all."""
+    """If a slide comes in several instances, one of them has the findings of all."""
     slide: Slide | None = None
     timeline: Timeline | None = None
     maps: Annotated[Sequence[HeatMap], GetPydanticSchema(lambda _, schema_of: schema_of(Any)), Field(exclude=True)] = ()
@@ -162,12 +189,15 @@ class ImageResult:
 
     @property
     def tracks(self) -> list[tuple[Finding, Track]]:
-        """Of the findings that are assessed."""
-        pairs = zip(self.findings, self.timeline.tracks if self.timeline else (), strict=False)
+        """Each assessed finding of a recording, with its track."""
+        if self.timeline is None:
+            return []
+        pairs = zip(self.findings, self.timeline.tracks, strict=False)
         return [(finding, track) for finding, track in pairs if finding.flagged is not None]
 
     @property
     def reference(self) -> Reference:
+        """The UIDs of the image."""
         return Reference(*map(self.header.text, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")))
 
 
@@ -192,13 +222,14 @@ class Report:
     images: Sequence[ImageResult]
     """In the order of their arrival."""
     replaces: Mapping[ObjectKind, Sequence[Reference]] = field(default_factory=dict)
+    """The earlier SRs that each kind of SR names as its predecessors."""
     classifier: Algorithm | None = None
-    """Set where `algorithm` writes drafts. The images' results are then this one's."""
+    """The model that scored the images, if `algorithm` is one that writes drafts."""
     draft: str | None = None
     no_draft: str | None = None
-    """Why there is none, though images were read."""
+    """Why there is no draft, though images were read."""
     pruned: int = 0
-    """How many earlier images of the study are no longer at hand."""
+    """How many earlier images of the study are no longer stored."""
     pruned_flags: Sequence[str] = ()
     """The labels that were flagged when those were read."""
     stamp: Stamp = field(default_factory=Stamp)
@@ -211,23 +242,32 @@ class Report:
 
     @property
     def source(self) -> Header:
-        """What the result takes its patient and study from: the newest image that was read, so a correction counts."""
+        """The header that gives the result its patient and study.
+
+        It is that of the newest image that was read, so that a correction counts.
+        """
         read = [image for image in self.images if image.status == "done"]
         return (read or self.images)[-1].header
 
     @property
     def algorithms(self) -> list[Algorithm]:
-        return [self.algorithm, *filter(None, [self.classifier])]
+        """The models that made the result: one, or a writer of drafts and its classifier."""
+        return [self.algorithm, self.classifier] if self.classifier else [self.algorithm]
 
     @property
     def status(self) -> Status:
+        """`done` if any image was read. Otherwise `failed` if any failed, and `declined` if none did."""
         statuses = {image.status for image in self.images}
-        return "done" if "done" in statuses else "failed" if "failed" in statuses else "declined"
+        if "done" in statuses:
+            return "done"
+        return "failed" if "failed" in statuses else "declined"
 
     @property
     def reason(self) -> str | None:
         """Why images were not read or no draft was made, if so."""
-        return "; ".join(dict.fromkeys(filter(None, [self.no_draft, *(image.reason for image in self.images)]))) or None
+        reasons = [self.no_draft, *(image.reason for image in self.images)]
+        distinct = dict.fromkeys(reason for reason in reasons if reason)
+        return "; ".join(distinct) if distinct else None
 
     @property
     def findings(self) -> list[Finding]:
@@ -237,6 +277,8 @@ class Report:
 
     @property
     def complete(self) -> bool:
+        """False if an image failed or was pruned, or if frames or parts of one may be missing."""
         damaged = any(image.timeline and image.timeline.damaged_frames for image in self.images)
         doubtful = any(image.slide and not image.slide.surely_whole for image in self.images)
-        return not (damaged or doubtful or self.pruned) and all(image.status != "failed" for image in self.images)
+        failed = any(image.status == "failed" for image in self.images)
+        return not (damaged or doubtful or failed or self.pruned)
