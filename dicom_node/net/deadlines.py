@@ -1,4 +1,7 @@
-"""A limit on a whole exchange with a peer. A socket's timeout covers one call, so a trickle of bytes defeats it."""
+"""Time limits on a whole exchange with a peer.
+
+A socket's timeout covers only one call, so a peer that sends a byte now and then would never reach it.
+"""
 
 import socket
 import threading
@@ -10,34 +13,40 @@ ANSWER_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 100_000
 
 _running: set[Callable[[], None]] = set()
+"""For each exchange in progress, the function that ends it."""
 
 
 def seconds_to_send(size: int) -> float:
-    """The time for an object of so many bytes and its answer, on a slow link."""
+    """The time allowed for sending an object of `size` bytes over a slow link, and for its answer."""
     return ANSWER_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
+
+
+def cut_off(link: socket.socket) -> None:
+    """Shut a socket down, from any thread. That wakes every thread that waits on it."""
+    with suppress(OSError):
+        socket.socket.shutdown(link, socket.SHUT_RDWR)  # The TLS socket's own method is not thread-safe.
 
 
 @contextmanager
 def cut_off_after(seconds: float, find_link: Callable[[], socket.socket | None]) -> Iterator[None]:
-    """Shut the socket down if the `with` block lasts longer. That wakes every thread that waits on it."""
+    """Cut a socket off if the `with` block lasts longer than `seconds`. It need not be open at the block's start."""
 
-    def cut_off() -> None:
+    def end_exchange() -> None:
         if link := find_link():
-            with suppress(OSError):
-                socket.socket.shutdown(link, socket.SHUT_RDWR)  # The TLS socket's own method is not thread-safe.
+            cut_off(link)
 
-    timer = threading.Timer(seconds, cut_off)
+    timer = threading.Timer(seconds, end_exchange)
     timer.daemon = True
-    _running.add(cut_off)
+    _running.add(end_exchange)
     timer.start()
     try:
         yield
     finally:
         timer.cancel()
-        _running.discard(cut_off)
+        _running.discard(end_exchange)
 
 
 def cut_off_all() -> None:
     """End every exchange now, for a process that is stopping."""
-    for cut_off in _running.copy():
-        cut_off()
+    for end_exchange in _running.copy():
+        end_exchange()

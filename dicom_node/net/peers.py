@@ -32,8 +32,7 @@ class Peer:
         self, calling_ae: str, sop_classes: Iterable[str], seconds: float | None = None
     ) -> Iterator[Association]:
         """`seconds` replaces the usual wait for an answer. A peer that takes no class leaves it not established."""
-        ae = AE(calling_ae)
-        ae.implementation_class_uid, ae.implementation_version_name = uid.UID(IMPLEMENTATION_UID), None
+        ae = application_entity(calling_ae)
         ae.connection_timeout, ae.acse_timeout = _CONNECT_SECONDS, deadlines.ANSWER_SECONDS
         ae.dimse_timeout = ae.network_timeout = seconds or deadlines.ANSWER_SECONDS
         for sop_class in sop_classes:
@@ -79,6 +78,14 @@ class Peer:
         except OSError as error:
             return f": {error.strerror or error}"
         return ": it may not accept our certificate"
+
+
+def application_entity(title: str) -> AE:
+    """A pynetdicom AE that names wetread as its implementation (PS3.7 annex D.3.3.2)."""
+    ae = AE(title)
+    ae.implementation_class_uid = uid.UID(IMPLEMENTATION_UID)
+    ae.implementation_version_name = None
+    return ae
 
 
 def limited(association: Association, seconds: float) -> AbstractContextManager[None]:

@@ -1,84 +1,64 @@
-"""The C-STORE and C-ECHO provider. It streams each object to disk and hands it to a function that keeps it."""
+"""The listener: our provider (SCP) of C-STORE and C-ECHO (PS3.4 annexes B and A; PS3.7 sections 9.1.1 and 9.1.5).
+
+It streams each object to disk and hands it to a function that keeps it. pynetdicom's acceptor runs the protocol, with
+the additions in the package `acceptor`.
+"""
 
 import logging
-import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from functools import partial
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from socketserver import BaseRequestHandler, ThreadingTCPServer
-from ssl import SSLContext, SSLError
-from typing import Generic, TypeVar
+from ssl import SSLContext
+from typing import Generic, NamedTuple, TypeVar
 
-from pydicom import uid
-from pynetdicom.service_class import ServiceClass, StorageServiceClass
-from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
+from pydicom import Dataset
+from pynetdicom import evt
 
-from dicom_node.dataset.encoding import file_start
-from dicom_node.errors import PeerError
-from dicom_node.net.acceptor import upper_layer
+from dicom_node.net.acceptor.association import StreamingAssociation
+from dicom_node.net.acceptor.negotiation import TRANSFER_SYNTAXES, is_supported, narrow_contexts  # noqa: F401
+from dicom_node.net.acceptor.server import AcceptorServer
 from dicom_node.net.acceptor.uploads import Upload
-from dicom_node.net.acceptor.upper_layer import Association, Rejection, Request
+from dicom_node.net.peers import application_entity
 
 log = logging.getLogger(__name__)
 
 SUCCESS = 0x0000
 OUT_OF_RESOURCES = 0xA700
-_UNRECOGNISED_OPERATION = 0x0211
-_C_STORE, _C_ECHO = 0x0001, 0x0030
-
-_LOSSLESS = (
-    uid.ExplicitVRLittleEndian,
-    uid.ImplicitVRLittleEndian,
-    uid.JPEGLosslessSV1,
-    uid.JPEGLossless,
-    uid.JPEGLSLossless,
-    uid.JPEG2000Lossless,
-    uid.HTJ2KLossless,
-    uid.HTJ2KLosslessRPCL,
-    uid.RLELossless,
-    uid.DeflatedExplicitVRLittleEndian,
-    uid.ExplicitVRBigEndian,
-)
-TRANSFER_SYNTAXES = (
-    *_LOSSLESS,
-    uid.JPEG2000,
-    uid.HTJ2K,
-    uid.JPEGLSNearLossless,
-    uid.JPEGExtended12Bit,
-    uid.JPEGBaseline8Bit,
-    *uid.MPEGTransferSyntaxes,
-)
-"""In order of preference. Lossy ones come last, so that we never make a sender compress lossily."""
+"""The statuses that we give a C-STORE (PS3.4 section B.2.3)."""
+_PAUSE_SECONDS = 2
+"""How long after an object the next one counts as about to begin. A PACS may keep an association open for hours."""
 
 Study = TypeVar("Study")
 
 
 @dataclass(frozen=True)
 class ListenerConfig:
-    """Who may send, and how much."""
+    """Where the listener listens, who may send to it, and how much."""
 
     host: str
     port: int
     called_titles: Sequence[str]
     calling_titles: Sequence[str]
-    """Empty: any."""
+    """If it is empty, any title may send."""
     max_associations: int
     idle_seconds: float
+    """A sender that is silent for this long is aborted."""
     max_object_bytes: int
     reserve_bytes: int
+    """The disk space that must stay free."""
     networks: Sequence[IPv4Network | IPv6Network] = ()
-    """Empty: any."""
+    """If it is empty, any address may connect."""
     tls: SSLContext | None = None
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """A whole object, synced to disk at `path`."""
+    """A whole object that is synced to disk at `path`, and who sent it."""
 
     path: Path
     sha256: str
@@ -89,132 +69,143 @@ class Arrival:
     called_ae: str
 
 
+class _AssociationRejection(NamedTuple):
+    """Why we reject an association: in words, and as the fields of an A-ASSOCIATE-RJ PDU (PS3.8 section 9.3.4)."""
+
+    words: str
+    result: int
+    source: int
+    reason: int
+
+
+_PERMANENT, _TRANSIENT = 1, 2
+_SERVICE_USER, _SERVICE_PROVIDER = 1, 3
+_UNKNOWN_CALLER = _AssociationRejection("the calling title is not allowed", _PERMANENT, _SERVICE_USER, reason=3)
+_UNKNOWN_TITLE = _AssociationRejection("the called title is not ours", _PERMANENT, _SERVICE_USER, reason=7)
+_TOO_MANY = _AssociationRejection("too many associations are open", _TRANSIENT, _SERVICE_PROVIDER, reason=2)
+
+
 @dataclass(eq=False)
-class _Visit(Generic[Study]):
-    link: socket.socket
+class _Caller(Generic[Study]):
+    """The other end of one association, and what it last stored."""
+
+    association: StreamingAssociation
     address: str
-    name: str = field(default_factory=lambda: uuid.uuid4().hex)
-    thread: threading.Thread = field(default_factory=threading.current_thread)
-    study: Study | None = None
-    receiving: bool = False
+    association_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    calling_ae: str = ""
+    called_ae: str = ""
+    last_study: Study | None = None
     stored_at: float = 0
+
+    @property
+    def has_left(self) -> bool:
+        """Whether the association has ended. Its threads stop a moment later."""
+        return self.association.is_released or self.association.is_aborted
+
+    def sending_to(self) -> Study | str | None:
+        """The study that an object may be arriving for. Until an object shows its own, that is the last one's."""
+        if upload := self.association.upload:
+            return upload.study_uid() or self.last_study
+        if time.monotonic() - self.stored_at < _PAUSE_SECONDS:
+            return self.last_study
+        return None
 
 
 class Listener(Generic[Study]):
-    """`keep` makes an arrival durable and returns its study. The sender hears success only after that."""
+    """A running C-STORE provider, which writes objects to the folder `incoming`.
 
-    def __init__(self, terms: ListenerConfig, incoming: Path, keep: Callable[[Arrival], Study]) -> None:
-        self._terms, self._incoming, self._keep = terms, incoming, keep
-        self._visits: set[_Visit[Study]] = set()
-        self._places = threading.Semaphore(terms.max_associations)
-        receive = self._receive
+    `keep` makes an arrival durable and returns its study. The sender hears success only after that.
+    """
 
-        class Server(ThreadingTCPServer):
-            address_family = socket.getaddrinfo(terms.host, None)[0][0]
-            allow_reuse_address = daemon_threads = True
-            request_queue_size = socket.SOMAXCONN
-
-        class Handler(BaseRequestHandler):
-            def handle(self) -> None:
-                receive(_Visit(self.request, self.client_address[0].removeprefix("::ffff:")))
-
-        self._server = Server((terms.host, terms.port), Handler)
+    def __init__(self, config: ListenerConfig, incoming: Path, keep: Callable[[Arrival], Study]) -> None:
+        self._config = config
+        self._keep = keep
+        self._callers: set[_Caller[Study]] = set()
+        self._admitting = threading.Lock()
+        self._server = AcceptorServer(
+            application_entity("LISTENER"),  # The title is never sent: an answer repeats the one that was called.
+            (config.host, config.port),
+            networks=config.networks,
+            tls=config.tls,
+            idle_seconds=config.idle_seconds,
+            new_upload=partial(Upload, incoming, config.max_object_bytes, config.reserve_bytes),
+            serve=self._serve,
+        )
         threading.Thread(target=self._server.serve_forever, args=[0.2], name="listener", daemon=True).start()
 
     @property
     def port(self) -> int:
+        """The port that it listens on, which the system chose if the configured one is 0."""
         return int(self._server.server_address[1])
 
-    def arriving(self) -> set[Study]:
-        """The studies that open associations are sending to."""
-        since = time.monotonic() - self._terms.idle_seconds
-        busy = (visit for visit in list(self._visits) if visit.receiving or visit.stored_at > since)
-        return {visit.study for visit in busy if visit.study is not None}
+    def arriving(self) -> set[Study | str]:
+        """The studies that an object may be arriving for.
+
+        Each is what `keep` returned or, for an object that is not kept yet, the Study Instance UID in its header.
+        """
+        studies = (caller.sending_to() for caller in self._present_callers())
+        return {study for study in studies if study is not None}
 
     def drain(self, seconds: float) -> None:
         """Take no new association, give the open ones time to finish, then cut them off."""
-        self._server.shutdown()
-        self._server.server_close()
-        deadline = time.monotonic() + seconds
-        for visit in list(self._visits):
-            visit.thread.join(max(0, deadline - time.monotonic()))
-            with suppress(OSError):
-                visit.link.shutdown(socket.SHUT_RDWR)
-            visit.thread.join(1)
+        self._server.drain(seconds)
 
-    def _receive(self, visit: _Visit[Study]) -> None:
-        terms = self._terms
-        if terms.networks and not any(ip_address(visit.address) in network for network in terms.networks):
-            return log.warning("refused a connection from %s: the address is not allowed", visit.address)
-        self._visits.add(visit)
+    def _present_callers(self) -> list[_Caller[Study]]:
+        return [caller for caller in self._callers.copy() if not caller.has_left]
+
+    def _serve(self, association: StreamingAssociation, address: str) -> None:
+        caller = _Caller[Study](association, address)
+        association.bind(evt.EVT_REQUESTED, self._on_request, [caller])
+        association.bind(evt.EVT_C_STORE, self._on_store, [caller])
         try:
-            visit.link.settimeout(terms.idle_seconds)
-            visit.link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if visit.link.recv(1, socket.MSG_PEEK):  # A probe of the port sends nothing.
-                visit.link = terms.tls.wrap_socket(visit.link, server_side=True) if terms.tls else visit.link
-                self._associate(visit, Association(visit.link))
-        except SSLError as error:
-            log.warning("TLS with %s failed: %s", visit.address, error.reason)
-        except (PeerError, OSError) as error:
-            log.warning("the connection from %s ended: %s", visit.address, error)
+            association.serve()
         finally:
-            self._visits.remove(visit)
-            visit.link.close()
+            self._callers.discard(caller)
 
-    def _associate(self, visit: _Visit[Study], association: Association) -> None:
-        if rejection := self._take_place(association):
-            titles = (association.calling, visit.address, association.called)
-            log.warning("rejected an association from %r at %s to %r: %s", *titles, rejection.words)
-            return association.reject(rejection)
-        try:
-            association.accept(is_supported, TRANSFER_SYNTAXES)
-            for request in association.requests():
-                if request.command.CommandField == _C_STORE:
-                    if refusal := self._store(visit, association, request):
-                        log.warning("refused an object from %r: %s", association.calling, refusal)
-                    association.answer(request, OUT_OF_RESOURCES if refusal else SUCCESS, refusal)
-                elif request.data is None:
-                    echo = request.command.CommandField == _C_ECHO
-                    association.answer(request, SUCCESS if echo else _UNRECOGNISED_OPERATION)
-        except BaseException:
-            association.abort()
-            raise
-        finally:
-            self._places.release()
+    def _on_request(self, _: evt.Event, caller: _Caller[Study]) -> None:
+        association = caller.association
+        request = association.requestor.primitive
+        assert request
+        caller.calling_ae, caller.called_ae = request.calling_ae_title, request.called_ae_title
+        if rejection := self._admit(caller):
+            origin = (caller.calling_ae, caller.address, caller.called_ae)
+            log.warning("rejected an association from %r at %s to %r: %s", *origin, rejection.words)
+            association.acse.send_reject(rejection.result, rejection.source, rejection.reason)
+        else:
+            association.acceptor.supported_contexts = narrow_contexts(request.presentation_context_definition_list)
 
-    def _take_place(self, association: Association) -> Rejection | None:
-        if association.called not in self._terms.called_titles:
-            return upper_layer.UNKNOWN_TITLE
-        if self._terms.calling_titles and association.calling not in self._terms.calling_titles:
-            return upper_layer.UNKNOWN_CALLER
-        return None if self._places.acquire(blocking=False) else upper_layer.TOO_MANY
+    def _admit(self, caller: _Caller[Study]) -> _AssociationRejection | None:
+        """Count the caller in, or say why not. pynetdicom takes one called title, and counts idle connections too."""
+        if caller.called_ae not in self._config.called_titles:
+            return _UNKNOWN_TITLE
+        if self._config.calling_titles and caller.calling_ae not in self._config.calling_titles:
+            return _UNKNOWN_CALLER
+        with self._admitting:
+            if len(self._present_callers()) >= self._config.max_associations:
+                return _TOO_MANY
+            self._callers.add(caller)
+        return None
 
-    def _store(self, visit: _Visit[Study], association: Association, request: Request) -> str | None:
-        """Returns why the object is refused, if it is."""
-        if request.data is None:
+    def _on_store(self, _: evt.Event, caller: _Caller[Study]) -> int | Dataset:
+        refusal = self._store(caller)
+        caller.stored_at = time.monotonic()
+        if refusal is None:
+            return SUCCESS
+        log.warning("refused an object from %r: %s", caller.calling_ae, refusal)
+        status = Dataset()
+        status.Status, status.ErrorComment = OUT_OF_RESOURCES, refusal[:64]
+        return status
+
+    def _store(self, caller: _Caller[Study]) -> str | None:
+        """Keep the object that has just arrived, or say why it is refused."""
+        upload = caller.association.upload
+        if upload is None:
             return "the request holds no object"
-        visit.receiving = True
-        with closing(Upload(self._incoming, self._terms.max_object_bytes, self._terms.reserve_bytes)) as upload:
-            for chunk in _as_file(request, request.data):
-                upload.write(chunk)
-            try:
-                if not upload.refusal:
-                    origin = (visit.name, visit.address, association.calling, association.called)
-                    visit.study = self._keep(Arrival(upload.path, upload.finish(), upload.size, *origin))
-            except Exception as error:  # Whatever the cause, the sender must keep its copy and try again.
-                return f"could not be kept ({type(error).__name__})"
-            finally:
-                visit.receiving, visit.stored_at = False, time.monotonic()
-        return upload.refusal
-
-
-def is_supported(sop_class: uid.UID) -> bool:
-    """Private classes, and standard ones that pynetdicom does not know, are taken to be storage."""
-    service = uid_to_service_class(sop_class)
-    return sop_class == Verification or service is ServiceClass or issubclass(service, StorageServiceClass)
-
-
-def _as_file(request: Request, data: Iterator[bytes]) -> Iterator[bytes]:
-    command = request.command
-    yield file_start(command.AffectedSOPClassUID, command.get("AffectedSOPInstanceUID", ""), request.syntax)
-    yield from data
+        if upload.refusal:
+            return upload.refusal
+        origin = (caller.association_id, caller.address, caller.calling_ae, caller.called_ae)
+        try:
+            caller.last_study = self._keep(Arrival(upload.path, upload.finish(), upload.size, *origin))
+        except Exception as error:  # Whatever the cause, the sender must keep its copy and try again.
+            return f"could not be kept ({type(error).__name__})"
+        return None

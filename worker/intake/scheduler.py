@@ -1,10 +1,11 @@
 """What time alone brings about: quiet studies close, leases run out, and unrouted objects expire."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from datetime import timedelta
 
+from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
@@ -30,7 +31,8 @@ class Scheduler:
     journal: Journal
     settings_sha256: str
     unrouted_life: timedelta
-    arriving: Callable[[], set[int]]
+    arriving: Callable[[], Set[int | str]]
+    """Gives the studies that an object may be arriving for, each by its id or by its Study Instance UID."""
     outlets: Mapping[str, list[str]]
     """For each destination, the kinds of object that it takes."""
 
@@ -40,10 +42,17 @@ class Scheduler:
             due = arriving or session.scalar(studies.quiet(1))
         if due:
             with database.write() as session:
-                studies.hold_open(session, self.arriving(), now() + _HOLD)
+                studies.hold_open(session, self._arriving_ids(session), now() + _HOLD)
                 for study in session.scalars(studies.quiet(_BATCH)).all():
                     self._close(session, study)
         requeue_lapsed(database)
+
+    def _arriving_ids(self, session: Session) -> set[int]:
+        arriving = self.arriving()
+        ids = {study for study in arriving if isinstance(study, int)}
+        if uids := arriving - ids:
+            ids.update(session.scalars(select(Study.id).where(Study.study_uid.in_(uids))))
+        return ids
 
     def _close(self, session: Session, study: Study) -> None:
         """A study that cannot be closed stays open, where its age shows it, and holds up no other."""

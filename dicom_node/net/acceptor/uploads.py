@@ -1,16 +1,28 @@
-"""An object on its way in: hashed as it is written, and never allowed to fill the disk."""
+"""The file of an object that is arriving. It is hashed as it is written, and may never fill the disk."""
 
 import hashlib
 import os
 import shutil
 import uuid
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+from dicom_node.dataset.files import parse_header
+from dicom_node.dataset.header import Header
+from dicom_node.errors import UnreadableError
+
+_HEAD_BYTES = 2**18
+"""How much of an object's start is searched for its Study Instance UID."""
+_STUDY_UID = 0x0020000D
+
 
 class Upload:
-    """A write that fails is remembered, so that the sender can be told once it has finished."""
+    """One object on its way into the incoming folder.
+
+    A write that fails sets `refusal` and raises nothing, since the sender can be told only once it has finished.
+    """
 
     def __init__(self, folder: Path, max_bytes: int, reserve_bytes: int) -> None:
         self.path = folder / uuid.uuid4().hex
@@ -20,14 +32,26 @@ class Upload:
         self._reserve_bytes = reserve_bytes
         self._hash = hashlib.sha256()
         self._stream: BinaryIO | None = None
+        self._head = bytearray()
+        self._searched_bytes = 0
+        self._study_uid: str | None = None
 
-    def write(self, chunk: bytes) -> None:
+    def write(self, chunk: bytes | memoryview) -> None:
+        """Add the next bytes of the file. After a refusal they are only counted."""
         self.size += len(chunk)
+        self._head += chunk[: _HEAD_BYTES - len(self._head)]
         if self.refusal is None:
             try:
                 self._append(chunk)
             except OSError as error:
                 self._refuse(f"cannot write: {error.strerror}")
+
+    def study_uid(self) -> str | None:
+        """The object's Study Instance UID, or None if the bytes so far do not show it. Any thread may ask."""
+        head = bytes(self._head)
+        if len(head) > self._searched_bytes and self._study_uid is None:
+            self._study_uid, self._searched_bytes = _find_study_uid(head), len(head)
+        return self._study_uid
 
     def finish(self) -> str:
         """Sync the bytes to disk and return their SHA-256."""
@@ -41,18 +65,28 @@ class Upload:
         with suppress(OSError):
             if self._stream is not None:
                 self._stream.close()
-        self.path.unlink(missing_ok=True)
+        with suppress(OSError):  # Also if the disk has become read-only: the sender must still get its answer.
+            self.path.unlink()
 
-    def _append(self, chunk: bytes) -> None:
+    def _append(self, chunk: bytes | memoryview) -> None:
         if self.size > self._max_bytes:
             self._refuse("the object is larger than the limit")
         elif shutil.disk_usage(self.path.parent).free - len(chunk) < self._reserve_bytes:
             self._refuse("too little free disk space")
         else:
-            self._stream = self._stream or self.path.open("xb")
+            if self._stream is None:
+                self._stream = self.path.open("xb")
             self._stream.write(chunk)
             self._hash.update(chunk)
 
     def _refuse(self, reason: str) -> None:
         self.refusal = reason
         self.close()
+
+
+def _find_study_uid(head: bytes) -> str | None:
+    with suppress(UnreadableError):
+        dataset = parse_header(BytesIO(head))
+        if max(dataset.keys(), default=0) > _STUDY_UID:  # Only a later element shows that the UID is whole.
+            return Header(dataset).study_uid or None
+    return None

@@ -3,7 +3,7 @@ import random
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from io import BytesIO
 from ipaddress import ip_network
 from itertools import pairwise
@@ -15,44 +15,14 @@ from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind
 
-from dicom_node.dataset.encoding import encoded
 from dicom_node.errors import PeerError
 from dicom_node.net.peers import Peer
-from dicom_node.net.storage_scp import Listener, ListenerConfig
 from dicom_node.net.storage_scu import echo
+from tests.support import senders
 from tests.support.films import chest, film, saved
+from tests.support.senders import CR, associate
 from tests.support.servers import HOST, storescu, wait_for
 from worker.settings.sections import Tls
-
-CR = uid.ComputedRadiographyImageStorage
-
-
-@pytest.fixture
-def listen(tmp_path):
-    (incoming := tmp_path / "incoming").mkdir()
-
-    def start(keep=None, **changes):
-        kept = []
-
-        def remember(arrival):
-            kept.append((arrival, arrival.path.read_bytes()))
-            return dcmread(arrival.path).StudyInstanceUID
-
-        terms = {"called_titles": ["WETREAD", "CHEST"], "calling_titles": [], "max_associations": 64}
-        terms |= {"idle_seconds": 60, "max_object_bytes": 2**30, "reserve_bytes": 0}
-        listener = Listener(ListenerConfig(HOST, 0, **terms | changes), incoming, keep or remember)
-        stack.callback(listener.drain, 0)
-        listener.kept, listener.leftovers = kept, lambda: list(incoming.iterdir())
-        return listener
-
-    with ExitStack() as stack:
-        yield start
-
-
-def associate(listener, sop_class=CR, syntaxes=(uid.ExplicitVRLittleEndian,)):
-    ae = AE("MODALITY")
-    ae.add_requested_context(sop_class, list(syntaxes))
-    return ae.associate(HOST, listener.port, ae_title="WETREAD")
 
 
 def store(listener, dataset):
@@ -245,7 +215,7 @@ def test_an_object_in_any_fragments_is_the_same_and_a_damaged_conversation_keeps
 
 def test_a_command_that_names_two_classes_ends_its_association_with_the_cause(listen, caplog):
     association = associate(listen())
-    command = encoded(True, AffectedSOPClassUID=[CR, CR], CommandField=0x30, MessageID=1, CommandDataSetType=0x0101)
-    association.dul.socket.send(struct.pack(">BxIIBB", 4, len(command) + 6, len(command) + 2, 1, 3) + command)
+    two_classes = senders.command(AffectedSOPClassUID=[CR, CR], CommandField=0x30, CommandDataSetType=0x0101)
+    association.dul.socket.send(two_classes)
     wait_for(lambda: association.is_aborted)
     wait_for(lambda: "its command cannot be parsed" in caplog.text)
