@@ -1,11 +1,11 @@
-# From the top of the repository:
+# The CPU image and the CUDA image. Build them from the top folder of the repository:
 #   docker build -f deploy/Dockerfile -t wetread .
 #   docker build -f deploy/Dockerfile -t wetread:cuda --build-arg TORCH=cuda .
 ARG TORCH=cpu
 
 FROM python:3.11-slim AS base
 ENV PATH=/opt/wetread/bin:$PATH PIP_NO_CACHE_DIR=1
-# The versions that the tests have run with. Another torch may need a newer driver.
+# These are the tested versions. Another version of torch may need a newer NVIDIA driver.
 ENV TORCH_PACKAGES="torch==2.14.1 torchvision==0.29.1"
 
 FROM base AS torch-cpu

@@ -1,5 +1,6 @@
+# A listener, a worker, PostgreSQL and Redis on one machine.
 # Run ./make-secrets once, and edit wetread.toml. Then: docker compose up --detach
-# With --profile demo, an Orthanc forwards what it is given to wetread, and receives the results.
+# --profile demo adds an Orthanc, which forwards its images to wetread and receives the results.
 x-wetread: &wetread
   build: { context: .., dockerfile: deploy/Dockerfile }
   restart: unless-stopped

@@ -1,5 +1,6 @@
 """The manual's commands, links and tables."""
 
+import ast
 import re
 import shlex
 
@@ -23,6 +24,7 @@ from worker.jobs.queue import heartbeats
 from worker.loops import repeating
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}
+TROUBLESHOOTING = PAGES[ROOT / "docs/troubleshooting.md"]
 RUN_BY_OTHER_TESTS = ("serve", "listen", "work", "demo", "check", "pull", "train", "evaluate", "calibrate", "models")
 """They need a PACS, labelled images, or minutes."""
 
@@ -33,6 +35,31 @@ def shown_commands():
         shlex.split(line, comments=True)
         for line in re.findall(r"(?m)^\$ (?:sudo -u wetread )?(?:\S*/)?wetread (.*)", text)
     ]
+
+
+def options_by_command(command, words):
+    """The full name and the options of this command, and of each command under it."""
+    yield " ".join(words), {name for parameter in command.params for name in parameter.opts}
+    for name, child in getattr(command, "commands", {}).items():
+        yield from options_by_command(child, [*words, name])
+
+
+def message_pattern(quoted):
+    """A pattern for a message that the manual quotes, where "..." stands for a part that varies."""
+    return ".*".join(re.escape(part.strip()) for part in quoted.strip(". ").split("..."))
+
+
+def strings_in_the_source():
+    """Every string that the program could print. The fields of an f-string become {}. Docstrings are left out."""
+    for package in ("dicom_node", "models", "worker"):
+        for path in (ROOT / package).rglob("*.py"):
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+            for node in nodes:
+                if isinstance(node, ast.JoinedStr):
+                    yield "".join(part.value if isinstance(part, ast.Constant) else "{}" for part in node.values)
+                elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
+                    yield node.value
 
 
 def test_the_commands_that_it_shows_run(make_site, tmp_path, monkeypatch):
@@ -55,17 +82,28 @@ def test_the_commands_that_it_shows_run(make_site, tmp_path, monkeypatch):
 
 
 def test_every_command_and_option_that_it_names_exists():
-    def walk(command, words):
-        yield " ".join(words), {name for parameter in command.params for name in parameter.opts}
-        for name, child in getattr(command, "commands", {}).items():
-            yield from walk(child, [*words, name])
-
-    commands, text = dict(walk(get_command(app), ["wetread"])), "\n".join(PAGES.values())
+    commands, text = dict(options_by_command(get_command(app), ["wetread"])), "\n".join(PAGES.values())
     for named, rest in re.findall(r"`(wetread(?: [a-z]+\b(?![./]))+)([^`]*)`", text):
         command = max((name for name in commands if f"{named} ".startswith(f"{name} ")), key=len)
         assert command != "wetread", named
         assert set(re.findall(r"--[a-z-]+", rest)) <= commands[command], named + rest
     assert [name for name in commands if name.removeprefix("wetread ") not in text] == []
+
+
+def test_every_option_that_troubleshooting_names_alone_exists():
+    commands = dict(options_by_command(get_command(app), ["wetread"]))
+    named = set(re.findall(r"`(--[a-z-]+)", TROUBLESHOOTING))
+    assert "--yes" in named
+    assert named - set().union(*commands.values()) == set()
+
+
+def test_every_message_that_troubleshooting_quotes_is_in_the_source():
+    tables = re.findall(r"(?m)^\| Message \|.*\n((?:\|.*\n)+)", TROUBLESHOOTING)
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", "".join(tables))
+    messages = re.findall(r"`(.*?)`", " ".join(first_cells))
+    assert len(messages) > 50
+    source = "\n".join(strings_in_the_source())
+    assert [message for message in messages if not re.search(message_pattern(message), source)] == []
 
 
 def test_its_links_lead_somewhere():

@@ -1,5 +1,5 @@
-# The storage class must honour fsync and flock across nodes.
-# NFS and some other drivers ignore fsGroup: then make user and group 10001 the owner of the volume's top folder.
+# The data folder, which all listeners and workers share. Its storage class must support fsync and flock across nodes.
+# NFS and some other drivers ignore fsGroup. With those, make user and group 10001 the owner of the volume's top folder.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

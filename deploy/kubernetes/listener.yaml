@@ -11,7 +11,7 @@ spec:
       labels: { app: wetread-listener }
     spec:
       automountServiceAccountToken: false
-      # Otherwise the Service below would set WETREAD_ variables, which wetread takes for settings.
+      # Service links would add WETREAD_ variables, and wetread would refuse them as unknown settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 120
       securityContext:
@@ -34,7 +34,7 @@ spec:
           ports:
             - { name: dicom, containerPort: 11112 }
             - { name: monitor, containerPort: 11180 }
-          # Senders are still routed here for a moment after the pod is told to stop.
+          # Wait before stopping, because the Service still sends new connections to this pod for a moment.
           lifecycle:
             preStop:
               exec: { command: [sleep, "10"] }

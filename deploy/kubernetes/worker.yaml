@@ -4,7 +4,7 @@ metadata:
   name: wetread-worker
 spec:
   replicas: 2
-  # An old pod gives up its GPU before a new one asks for it, so that a rollout needs no spare.
+  # Stop an old pod before starting a new one, so that a rollout needs no spare GPU.
   strategy:
     rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
@@ -14,7 +14,7 @@ spec:
       labels: { app: wetread-worker }
     spec:
       automountServiceAccountToken: false
-      # Otherwise the listener's Service would set WETREAD_ variables, which wetread takes for settings.
+      # Service links would add WETREAD_ variables, and wetread would refuse them as unknown settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 120
       securityContext:

@@ -1,4 +1,5 @@
-# Scrape each listener as the job "wetread". All report the whole site, so the rules take the highest.
+# Prometheus alert rules. Scrape each listener as the job "wetread".
+# Every listener reports the whole site, so the rules take the maximum and not the sum.
 groups:
   - name: wetread
     rules:
@@ -9,7 +10,8 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No listener answers, or none can reach the database."
-      # wetread_problems is what `wetread status` and /readyz report, so these five set no limits of their own.
+      # The next five rules use wetread_problems, the list that `wetread status` and /readyz report.
+      # wetread decides what counts as a problem, so they have no thresholds to tune.
       - alert: WetreadNoWorker
         expr: >-
           max by (subject) (wetread_problems{kind="no_worker"}) > 0
