@@ -1,93 +1,86 @@
-"""DICOMweb STOW-RS. It follows no redirect and uses no proxy, so results and passwords go only where they are told."""
+"""Sends objects to a DICOMweb service by STOW-RS (PS3.18 section 10.5), with dicomweb-client."""
 
 import json
-import uuid
-from contextlib import closing, suppress
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from io import BytesIO
 from ssl import SSLContext
-from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
-from dicom_node.dataset.files import parse_header
-from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError
-from dicom_node.net import deadlines
-from dicom_node.net.storage_scu import DUPLICATE_INSTANCE, OUT_OF_RESOURCES
+from dicomweb_client import DICOMwebClient
+from pydicom import dcmread
 
-_MAX_ANSWER = 2**20
+from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError
+from dicom_node.net.storage_scu import DUPLICATE_INSTANCE, OUT_OF_RESOURCES
+from dicom_node.net.web.exchange import Exchange
+
 _FAILED_SEQUENCE, _FAILURE_REASON = "00081198", "00081197"
 _ALREADY_STORED = {DUPLICATE_INSTANCE, 45070}
-"""The second is the reason that Azure's DICOM service gives."""
-_ABOUT_THE_OBJECT = (200, 202, 400, 409, 413, 415, 422)
+"""Failure reasons that mean that the service has the object. The second is that of Azure's DICOM service."""
+_STORED = (HTTPStatus.OK, HTTPStatus.ACCEPTED)
+_ABOUT_THE_OBJECT = (*_STORED, 400, 409, 413, 415, 422)
+"""HTTP statuses that judge the object. With any other, the fault lies with the service or with the way to it."""
 _CRASHED = (500, 502, 504)
 
 
 @dataclass(frozen=True)
 class WebPeer:
+    """A DICOMweb service that we store to."""
+
     url: str
     """The root of the service, without /studies."""
     authorization: str | None = field(repr=False)
+    """The value of the HTTP header Authorization."""
     tls: SSLContext | None
 
     def probe(self) -> str:
-        """A search that matches nothing. A service that only stores may refuse it, but not for want of a password."""
-        status, _ = self._ask("GET", "?StudyInstanceUID=2.25.0", None, {})
+        """Try the service with a search that matches nothing (PS3.18 section 10.6). Raises PeerError if that fails.
+
+        A service that only stores may refuse the search, but not for want of a password.
+        """
+        status, _ = self._ask(lambda client: client.search_for_studies(search_filters={"StudyInstanceUID": "2.25.0"}))
         if status not in (HTTPStatus.OK, HTTPStatus.NO_CONTENT, HTTPStatus.METHOD_NOT_ALLOWED):
             raise PeerError(f"{self.url} answered with HTTP {status}")
         return f"{self.url} answers"
 
     def store(self, content: bytes) -> str:
-        boundary, instance = uuid.uuid4().hex, parse_header(BytesIO(content)).SOPInstanceUID
-        body = (
-            f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode(),
-            content,
-            f"\r\n--{boundary}--".encode(),
-        )
-        kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
-        status, answer = self._ask("POST", "", b"".join(body), {"Content-Type": kind})
-        reasons = _failure_reasons(answer)
+        """Send one DICOM file, and return the answer in words. Raises unless the answer confirms the object."""
+        dataset = dcmread(BytesIO(content))  # An element that is never looked at is written back byte for byte.
+        status, answer = self._ask(lambda client: client.store_instances([dataset]))
         # Any web server says 200. Only an archive names the object, in JSON or in XML.
-        if status in (200, 202) and instance.encode() in answer and f'"{_FAILURE_REASON}"'.encode() not in answer:
+        names_the_object = dataset.SOPInstanceUID.encode() in answer
+        if status in _STORED and names_the_object and f'"{_FAILURE_REASON}"'.encode() not in answer:
             return f"HTTP {status}"
+        reasons = _failure_reasons(answer)
         if status in _ABOUT_THE_OBJECT and reasons and _ALREADY_STORED.issuperset(reasons):
             return f"HTTP {status}, already stored"
-        told = "".join(f", failure reason {reason} (0x{reason:04X})" for reason in reasons[:1])
-        raise _error_for(status, reasons)(
-            f"{self.url} answered with HTTP {status}{told}, and did not confirm the object"
-        )
+        said = f"HTTP {status}"
+        if reasons:
+            said += f", failure reason {reasons[0]} (0x{reasons[0]:04X})"
+        raise _error_for(status, reasons)(f"{self.url} answered with {said}, and did not confirm the object")
 
-    def _ask(self, method: str, query: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
-        url = urlsplit(self.url)
-        connection = (
-            HTTPSConnection(url.netloc, timeout=deadlines.ANSWER_SECONDS, context=self.tls)
-            if url.scheme == "https"
-            else HTTPConnection(url.netloc, timeout=deadlines.ANSWER_SECONDS)
-        )
-        headers |= {"Accept": "application/dicom+json"} | (
-            {"Authorization": self.authorization} if self.authorization else {}
-        )
-        with closing(connection):
-            try:
-                connection.connect()
-            except OSError as error:
-                raise PeerError(f"{self.url} cannot be reached: {_cause(error)}") from error
-            link = connection.sock
-            try:
-                with deadlines.cut_off_after(deadlines.seconds_to_send(len(body or b"")), lambda: link):
-                    connection.request(method, f"{url.path.rstrip('/')}/studies{query}", body, headers)
-                    response = connection.getresponse()
-                    return response.status, response.read(_MAX_ANSWER)
-            except (OSError, HTTPException) as error:
-                raise InterruptedStoreError(f"{self.url} broke off, or did not answer: {_cause(error)}") from error
+    def _ask(self, request: Callable[[DICOMwebClient], object]) -> tuple[int, bytes]:
+        """Make one request, and return the HTTP status and the answer.
 
-
-def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or type(error).__name__
+        We read the answer ourselves: dicomweb-client drops the failure reasons that come with an error status.
+        """
+        headers = {"Accept": "application/dicom+json"}
+        if self.authorization:
+            headers["Authorization"] = self.authorization
+        exchange = Exchange(self.url, headers, self.tls)
+        with exchange.session() as session:
+            # One piece with a Content-Length, since not every server takes a request in chunks.
+            client = DICOMwebClient(self.url.rstrip("/"), session, chunk_size=sys.maxsize)
+            client.set_http_retry_params(retry=False)  # The outbox decides when to try again.
+            request(client)
+        return exchange.status, exchange.answer
 
 
 def _error_for(status: int, reasons: list[int]) -> type[Exception]:
+    """The kind of error that an answer stands for, which decides what the sender does next."""
     if status == HTTPStatus.INSUFFICIENT_STORAGE or any(reason in OUT_OF_RESOURCES for reason in reasons):
         return NoRoomError
     if status in _CRASHED:

@@ -1,0 +1,1 @@
+"""HTTP beneath DICOMweb (PS3.18): how the requests of dicomweb-client travel."""
