@@ -1,4 +1,4 @@
-"""Another DICOM node, and an association that we ask it for."""
+"""Another DICOM node, and how we open an association with it (PS3.8 section 7.1)."""
 
 import socket
 from collections.abc import Iterable, Iterator
@@ -14,11 +14,14 @@ from dicom_node.errors import PeerError
 from dicom_node.net import deadlines
 
 PROPOSED_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+"""The transfer syntaxes that we propose for every SOP class."""
 _CONNECT_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Peer:
+    """A DICOM node that we call: its AE title, its address and, if it uses TLS, how we check it."""
+
     ae_title: str
     host: str
     port: int
@@ -31,9 +34,14 @@ class Peer:
     def associated(
         self, calling_ae: str, sop_classes: Iterable[str], seconds: float | None = None
     ) -> Iterator[Association]:
-        """`seconds` replaces the usual wait for an answer. A peer that takes no class leaves it not established."""
+        """An association for the length of a `with` block. Raises PeerError if the peer is away or rejects it.
+
+        `seconds` replaces the usual wait for an answer. If the peer accepts none of the classes, the block gets an
+        association that is not established.
+        """
         ae = application_entity(calling_ae)
-        ae.connection_timeout, ae.acse_timeout = _CONNECT_SECONDS, deadlines.ANSWER_SECONDS
+        ae.connection_timeout = _CONNECT_SECONDS
+        ae.acse_timeout = deadlines.ANSWER_SECONDS
         ae.dimse_timeout = ae.network_timeout = seconds or deadlines.ANSWER_SECONDS
         for sop_class in sop_classes:
             ae.add_requested_context(sop_class, list(PROPOSED_SYNTAXES))
@@ -41,7 +49,7 @@ class Peer:
         if association.is_rejected:
             raise PeerError(f"{self} rejected the association from {calling_ae}")
         if not association.is_established and not association.rejected_contexts:
-            raise PeerError(f"{self} cannot be reached{self._why_not()}")
+            raise PeerError(f"{self} cannot be reached{self._tls_failure()}")
         try:
             yield association
         finally:
@@ -49,11 +57,13 @@ class Peer:
                 association.release()
 
     def _request(self, ae: AE) -> Association:
+        """Connect and negotiate, within a deadline."""
         link = None
 
-        def limit(event: evt.Event) -> None:
+        def set_timeout(event: evt.Event) -> None:
             nonlocal link
-            if link := _socket_of(event.assoc):
+            link = _socket_of(event.assoc)
+            if link:
                 link.settimeout(deadlines.ANSWER_SECONDS)  # pynetdicom has just cleared it.
 
         try:
@@ -63,13 +73,13 @@ class Peer:
                     self.port,
                     ae_title=self.ae_title,
                     tls_args=(self.tls, self.host) if self.tls else None,
-                    evt_handlers=[(evt.EVT_CONN_OPEN, limit), (evt.EVT_CONN_OPEN, _send_without_delay)],
+                    evt_handlers=[(evt.EVT_CONN_OPEN, set_timeout), (evt.EVT_CONN_OPEN, _send_without_delay)],
                 )
         except OSError as error:
             raise PeerError(f"{self} cannot be reached: {error.strerror}") from error
 
-    def _why_not(self) -> str:
-        """pynetdicom keeps the cause to its log, and a wrong certificate is hard to guess."""
+    def _tls_failure(self) -> str:
+        """Why TLS failed, as the end of a sentence. It shakes hands again, since pynetdicom only logs the cause."""
         if not self.tls:
             return ""
         try:
@@ -94,6 +104,7 @@ def limited(association: Association, seconds: float) -> AbstractContextManager[
 
 
 def _send_without_delay(event: evt.Event) -> None:
+    """Turn off Nagle's algorithm, which adds about 40 ms to each small object."""
     if link := _socket_of(event.assoc):
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 

@@ -1,4 +1,4 @@
-"""The C-FIND and C-MOVE user, at study level."""
+"""Our user (SCU) of C-FIND and C-MOVE, at study level (PS3.4 annex C; PS3.7 sections 9.1.2 and 9.1.4)."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -16,36 +16,34 @@ from dicom_node.net.peers import Peer
 log = logging.getLogger(__name__)
 
 FIND, MOVE = "1.2.840.10008.5.1.4.1.2.2.1", "1.2.840.10008.5.1.4.1.2.2.2"
+"""The SOP classes of the Study Root information model."""
 _PENDING = (0xFF00, 0xFF01)
 _TOO_MANY = (0xFE00, 0xA700)
-"""Cancelled, and out of resources: how archives end a search that has more matches than they will give."""
+"""The statuses "cancelled" and "out of resources". Archives give them when a search has too many matches."""
 _DAY_SECONDS = 24 * 3600
 _UNKNOWN_DESTINATION = 0xA801
 _ANSWER_SECONDS = 1800
-"""A study may have to come from tape."""
+"""How long we wait for an answer. A study may have to come from tape."""
 
 
 @dataclass(frozen=True)
 class Archive:
+    """A PACS that we search and fetch studies from, and the AE title that we call it with."""
+
     peer: Peer
     calling_ae: str
 
     def find(self, key: date | str, modalities: Collection[str]) -> list[str]:
-        """The studies of a day or of an accession number. An archive may ignore a key, so each match is checked."""
-        day, accession = (key, None) if isinstance(key, date) else (None, key)
+        """The Study Instance UIDs of a day or of an accession number. With `modalities`, only those that have one."""
         matches = []
-        for modality in modalities or [""]:  # Not every archive takes a list of them.
+        for modality in modalities or [""]:  # One search for each, since not every archive takes a list.
             query = _query("")
-            query.StudyDate, query.AccessionNumber = day and f"{day:%Y%m%d}", accession
+            query.StudyDate = f"{key:%Y%m%d}" if isinstance(key, date) else None
+            query.AccessionNumber = None if isinstance(key, date) else key
             query.ModalitiesInStudy = modality
             matches += self._search(query, 0, _DAY_SECONDS)
-        fitting = (
-            header.study_uid
-            for header in matches
-            if (header.date("StudyDate") == day if day else header.text("AccessionNumber") == accession)
-            and not (modalities and (has := set(header.values("ModalitiesInStudy"))) and has.isdisjoint(modalities))
-        )
-        return [study for study in dict.fromkeys(fitting) if study]
+        uids = [match.study_uid for match in matches if match.study_uid and _fits(match, key, modalities)]
+        return list(dict.fromkeys(uids))
 
     def _search(self, query: Dataset, first: int, last: int) -> list[Header]:
         """The matches between two seconds of the day. If the archive cuts its answer short, each half is asked for."""
@@ -53,9 +51,11 @@ class Archive:
         with self._associated(FIND) as association:
             *answers, (end, _) = association.send_c_find(query, FIND)
         matches = [Header(match) for _, match in answers if match]
-        if (status := self._status(end)) == 0:
+        status = self._status(end)
+        if status == 0:
             return matches
-        if not (matches or status in _TOO_MANY) or last - first <= 1:
+        was_cut_short = bool(matches) or status in _TOO_MANY
+        if not was_cut_short or last - first <= 1:
             raise RefusedError(f"{self.peer} ended the search with status 0x{status:04X}")
         if not query.StudyTime:
             log.warning(
@@ -65,15 +65,18 @@ class Archive:
         return matches + self._search(query, first, middle) + self._search(query, middle, last)
 
     def move(self, study_uid: str, to: str) -> int:
-        """Has the archive send a study to the node of that title. Returns how many objects it sent."""
+        """Ask the archive to send a study to the node with the AE title `to`. Returns how many objects it sent."""
         with self._associated(MOVE) as association:
             answers = association.send_c_move(_query(study_uid), to, MOVE)
             last = next(answer for answer, _ in answers if answer.get("Status") not in _PENDING)
-        if (status := self._status(last)) == _UNKNOWN_DESTINATION:
+        status = self._status(last)
+        if status == _UNKNOWN_DESTINATION:
             raise PeerError(f"{self.peer} does not know the node {to}: add it there")
         if status != 0:
-            failed = last.get("NumberOfFailedSuboperations")
-            raise RefusedError(f"status 0x{status:04X}{f', and {failed} object(s) failed' * bool(failed)}")
+            cause = f"status 0x{status:04X}"
+            if failed := last.get("NumberOfFailedSuboperations"):
+                cause += f", and {failed} object(s) failed"
+            raise RefusedError(cause)
         return int(last.get("NumberOfCompletedSuboperations") or 0)
 
     @contextmanager
@@ -89,16 +92,32 @@ class Archive:
         return int(answer.Status)
 
 
+def _fits(match: Header, key: date | str, modalities: Collection[str]) -> bool:
+    """Whether a match is what we asked for. An archive may ignore a key that it does not support."""
+    its_modalities = set(match.values("ModalitiesInStudy"))
+    if modalities and its_modalities and its_modalities.isdisjoint(modalities):
+        return False
+    if isinstance(key, date):
+        return match.date("StudyDate") == key
+    return match.text("AccessionNumber") == key
+
+
 def _time_range(first: int, last: int) -> str:
-    """Open at either end of the day, and empty for all of it. Neighbours share a second, so no fraction is lost."""
-    start, end = (
-        f"{second // 3600:02}{second // 60 % 60:02}{second % 60:02}" if 0 < second < _DAY_SECONDS else ""
-        for second in (first, last)
-    )
+    """A Study Time range between two seconds of the day (PS3.4 section C.2.2.2.5). It is empty for the whole day.
+
+    Neighbouring ranges share a second, so that no fraction of a second falls between them.
+    """
+    start = _time(first) if first > 0 else ""
+    end = _time(last) if last < _DAY_SECONDS else ""
     return f"{start}-{end}" if start or end else ""
 
 
+def _time(second: int) -> str:
+    return f"{second // 3600:02}{second // 60 % 60:02}{second % 60:02}"
+
+
 def _query(study_uid: str) -> Dataset:
+    """The identifier of a request for one study. An empty UID matches every study, and asks for its UID."""
     query = Dataset()
     query.QueryRetrieveLevel, query.StudyInstanceUID = "STUDY", study_uid
     return query

@@ -1,4 +1,4 @@
-"""The C-STORE and C-ECHO user."""
+"""Our user (SCU) of C-STORE and C-ECHO (PS3.4 annexes B and A; PS3.7 sections 9.1.1 and 9.1.5)."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -17,21 +17,23 @@ from dicom_node.net import deadlines
 from dicom_node.net.peers import Peer, limited
 
 DUPLICATE_INSTANCE = 0x0111
-"""PS3.7 annex C: the peer has the object already."""
+"""The status which says that the peer has the object already (PS3.7 annex C)."""
 OUT_OF_RESOURCES = range(0xA700, 0xA800)
+"""The statuses which say that the peer has no room (PS3.4 section B.2.3)."""
 
 
 @dataclass(frozen=True)
 class Channel:
-    """An open way to a destination."""
+    """An open connection to a destination, whatever the protocol."""
 
     classes: Collection[str]
-    """Those that it takes, of those that were asked for."""
+    """The SOP classes that the destination accepts, out of those that we proposed."""
     store: Callable[[bytes], str]
-    """From a file's bytes to the answer."""
+    """Sends the bytes of one DICOM file and returns the answer in words. It raises if the object is not stored."""
 
 
 def echo(peer: Peer, calling_ae: str) -> None:
+    """Send a C-ECHO. Raises PeerError unless the peer answers with success."""
     with peer.associated(calling_ae, [Verification]) as association, limited(association, deadlines.ANSWER_SECONDS):
         if not association.is_established or association.send_c_echo().get("Status") != 0:
             raise PeerError(f"{peer} did not answer C-ECHO with success")
@@ -39,23 +41,26 @@ def echo(peer: Peer, calling_ae: str) -> None:
 
 @contextmanager
 def storing(peer: Peer, calling_ae: str, sop_classes: Collection[str]) -> Iterator[Channel]:
+    """A channel that sends by C-STORE, over one association that lasts as long as the `with` block."""
     with peer.associated(calling_ae, sop_classes) as association:
         accepted = {str(context.abstract_syntax) for context in association.accepted_contexts}
         yield Channel(accepted, partial(_store, association, peer))
 
 
 def _store(association: Association, peer: Peer, content: bytes) -> str:
+    """Send one object and return its status. A warning, or a duplicate, counts as stored."""
     if not association.is_established:
         raise PeerError(f"{peer} broke off the association")
     dataset = dcmread(BytesIO(content))
     context = next(one for one in association.accepted_contexts if one.abstract_syntax == dataset.SOPClassUID)
     if context.transfer_syntax[0].is_implicit_VR:
         dataset = dcmread(BytesIO(as_implicit_vr(content)))
-    association.dimse_timeout = association.network_timeout = seconds = deadlines.seconds_to_send(len(content))
+    seconds = deadlines.seconds_to_send(len(content))
+    association.dimse_timeout = association.network_timeout = seconds
     try:
         with limited(association, seconds):
             status = association.send_c_store(dataset).Status
-    except (RuntimeError, AttributeError) as error:  # Aborted before the request; no answer to it.
+    except (RuntimeError, AttributeError) as error:  # It had aborted already, or gave no answer.
         raise InterruptedStoreError(f"{peer} broke off the association, or did not answer in time") from error
     if status != DUPLICATE_INSTANCE and code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
         refusal = NoRoomError if status in OUT_OF_RESOURCES else RefusedError
