@@ -11,8 +11,8 @@ from typer.main import get_command
 
 from dicom_node import IMPLEMENTATION_UID
 from dicom_node.net import query_retrieve
+from dicom_node.net.acceptor.negotiation import TRANSFER_SYNTAXES, is_supported
 from dicom_node.net.peers import PROPOSED_SYNTAXES
-from dicom_node.net.storage_scp import TRANSFER_SYNTAXES, is_supported
 from dicom_node.results.recasting import SR_CLASSES
 from models.bundle.registry import TASKS
 from tests.support.commands import assert_parses
