@@ -1,4 +1,4 @@
-"""Data sets as bytes. A sequence takes items that are already encoded, so what never changes is encoded once."""
+"""Writing data sets with pydicom, in little endian (PS3.5 7), without changing bytes that came from a sender."""
 
 import struct
 import unicodedata
@@ -6,84 +6,97 @@ from functools import lru_cache
 from io import BytesIO
 from typing import Any
 
-from pydicom import config
+from pydicom import Dataset, config
 from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.encaps import generate_fragments, itemize_fragment
 from pydicom.filebase import DicomBytesIO
 from pydicom.filereader import data_element_generator, read_dataset, read_preamble
-from pydicom.filewriter import write_data_element
-from pydicom.tag import Tag
+from pydicom.filewriter import write_data_element, write_dataset
+from pydicom.tag import BaseTag
 from pydicom.uid import ImplicitVRLittleEndian
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from dicom_node import IMPLEMENTATION_UID
 
 UTF_8 = "ISO_IR 192"
-_RECURRING = {
-    tag
-    for keyword, tag in keyword_dict.items()
-    if dictionary_VR(tag) in ("CS", "US")
-    or keyword.endswith(("CodeSequence", "TemplateSequence", "ClassUID", "SyntaxUID"))
-}
-"""The elements whose few values come again and again."""
+"""The Specific Character Set that declares UTF-8 (PS3.3 C.12.1.1.2)."""
 
 
-def encoded(implicit: bool = False, /, **elements: Any) -> bytes:
-    """Little endian and UTF-8. An element given as None is left out, and text given as bytes is not touched."""
-    given = sorted((keyword_dict[name], value) for name, value in elements.items() if value is not None)
-    return b"".join(
-        (_recurring if tag in _RECURRING else _element)(tag, _frozen(value), implicit) for tag, value in given
-    )
+def fill(dataset: Dataset, /, **values: Any) -> Dataset:
+    """Sets elements of a data set by keyword, and returns the data set. A value of None sets nothing.
+
+    Nothing is validated: a sender's malformed value must be copied as it is, and pydicom's warning would quote it.
+    """
+    for element in _elements(values):
+        dataset.add(element)
+    return dataset
 
 
-def _element(number: int, value: Any, implicit: bool) -> bytes:
-    tag, vr, buffer = Tag(number), dictionary_VR(number)[:2], DicomBytesIO()
-    buffer.is_little_endian, buffer.is_implicit_VR = True, implicit
-    if vr == "SQ":
-        items = b"".join(map(itemize_fragment, value))
-        write_data_element(buffer, RawDataElement(tag, vr, len(items), items, 0, implicit, True))
-    else:
-        value = list(value) if isinstance(value, tuple) else value
-        write_data_element(buffer, DataElement(tag, vr, value, validation_mode=config.IGNORE), ["UTF8"])
+def to_bytes(dataset: Dataset) -> bytes:
+    """A data set in Explicit VR. Text is written in UTF-8, unless it was given as bytes."""
+    buffer = _buffer(implicit=False)
+    write_dataset(buffer, dataset, parent_encoding=UTF_8)
     return buffer.getvalue()
 
 
-def _frozen(value: object) -> object:
-    return tuple(value) if isinstance(value, list) else value
+def from_bytes(content: bytes) -> Dataset:
+    """The data set in some bytes of Explicit VR.
+
+    pydicom decodes an element only when it is used. `to_bytes` copies the others as they are, which is quick.
+    """
+    return read_dataset(BytesIO(content), is_implicit_VR=False, is_little_endian=True)
 
 
-_recurring = lru_cache(2048)(_element)
+def encoded(implicit: bool = False, /, **values: Any) -> bytes:
+    """A few elements, given as for `fill`, as bytes.
+
+    A Specific Character Set among them is only written, never obeyed: a sender may have declared anything.
+    """
+    buffer = _buffer(implicit)
+    for element in sorted(_elements(values), key=lambda element: int(element.tag)):
+        write_data_element(buffer, element, UTF_8)
+    return buffer.getvalue()
 
 
-def in_ascii(value: object) -> object:
-    """An element's value, which may be a list of encoded items, with all its text in ASCII.
+def _elements(values: dict[str, Any]) -> list[DataElement]:
+    tagged = [(BaseTag(keyword_dict[keyword]), value) for keyword, value in values.items() if value is not None]
+    # Where the dictionary gives a choice, as "OB or OW" for Pixel Data, the first is right for our 8-bit pictures.
+    return [DataElement(tag, dictionary_VR(tag)[:2], value, validation_mode=config.IGNORE) for tag, value in tagged]
+
+
+def _buffer(implicit: bool) -> DicomBytesIO:
+    buffer = DicomBytesIO()
+    buffer.is_little_endian = True
+    buffer.is_implicit_VR = implicit
+    return buffer
+
+
+def keep_to_ascii(dataset: Dataset) -> None:
+    """Rewrites all text of one of our own data sets in ASCII, which is the same in almost every character set.
 
     Accents are dropped, and any other character becomes a question mark.
     """
-    if isinstance(value, str):
-        letters = (letter for letter in unicodedata.normalize("NFD", value) if not unicodedata.combining(letter))
-        return "".join(letters).encode("ascii", "replace").decode()
-    if isinstance(value, list | tuple):
-        return [_item_in_ascii(one) if isinstance(one, bytes) else in_ascii(one) for one in value]
-    return value
+    for element in list(dataset.elements()):
+        if isinstance(element, RawDataElement) and (element.value or b"").decode(errors="ignore").isascii():
+            continue  # There is no UTF-8 in it. Parsing every sequence would take ten times as long.
+        if element.VR == "SQ":
+            for item in dataset[element.tag].value:
+                keep_to_ascii(item)
+        elif element.VR in CUSTOMIZABLE_CHARSET_VR and isinstance(element.value, str | bytes):
+            text = element.value if isinstance(element.value, str) else element.value.decode().rstrip()
+            dataset.add(DataElement(element.tag, element.VR, _in_ascii(text), validation_mode=config.IGNORE))
 
 
-def _item_in_ascii(item: bytes) -> bytes:
-    stream, elements, start = BytesIO(item), [], 0
-    for element in data_element_generator(stream, is_implicit_VR=False, is_little_endian=True):
-        if element.VR == "SQ" and element.value:
-            elements.append(_element(element.tag, in_ascii(list(generate_fragments(element.value))), False))
-        elif element.VR in CUSTOMIZABLE_CHARSET_VR and element.value and not element.value.isascii():
-            elements.append(_element(element.tag, in_ascii(element.value.decode().rstrip()), False))
-        else:
-            elements.append(item[start : stream.tell()])
-        start = stream.tell()
-    return b"".join(elements)
+def _in_ascii(text: str) -> str:
+    if text.isascii():
+        return text
+    letters = (letter for letter in unicodedata.normalize("NFD", text) if not unicodedata.combining(letter))
+    return "".join(letters).encode("ascii", "replace").decode()
 
 
 def as_implicit_vr(content: bytes) -> bytes:
-    """One of our own files in Implicit VR. Only the elements' headers change.
+    """One of our own files in Implicit VR (PS3.5 7.1.3). Only the elements' tags and lengths are written anew.
 
     pydicom would decode every value, which is slow for a large SR and spoils a name in a misdeclared character set.
     """
@@ -106,7 +119,7 @@ def as_implicit_vr(content: bytes) -> bytes:
 
 
 def file_start(sop_class: str, sop_instance: str, syntax: str) -> bytes:
-    """All that comes before the data set in a file."""
+    """The preamble and the File Meta Information, which come before the data set in a file (PS3.10 7.1)."""
     meta = encoded(
         FileMetaInformationVersion=b"\0\1",
         MediaStorageSOPClassUID=sop_class,

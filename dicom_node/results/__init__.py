@@ -1,1 +1,1 @@
-"""What a result says (`report`, `wording`), and the objects that carry it."""
+"""Results: what one says (`report`), its stored form (`document`), and the DICOM objects that carry it (`build`)."""

@@ -9,8 +9,15 @@ from dicom_node.results.report import Report
 
 
 def build_objects(report: Report) -> list[ResultObject]:
-    """With no scores there is nothing to code, but silence would read as "nothing found"."""
+    """A report's objects, the text SR first. The same report always gives the same bytes.
+
+    A draft has only its text. So has a study that was not read: it has no scores, but silence would look like "nothing
+    found".
+    """
+    objects = [text_document(report)]
     if report.status != "done" or report.classifier:
-        return [text_document(report)]
-    keys = key_images(report) if report.algorithm.reads_recordings else None
-    return [text_document(report), *captures(report), *filter(None, [keys]), coded_document(report)]
+        return objects
+    objects += captures(report)
+    if report.algorithm.reads_recordings and (keys := key_images(report)):
+        objects.append(keys)
+    return [*objects, coded_document(report)]

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class ObjectKind(StrEnum):
+    """A kind of object. Add new ones at the end: the order gives the series numbers."""
+
     TEXT = "text"
     CODED = "coded"
     DRAFT = "draft"
@@ -13,5 +15,6 @@ class ObjectKind(StrEnum):
 
 
 SERIES_NUMBERS = {kind: number for number, kind in enumerate(ObjectKind, start=9001)}
+"""Each kind has a series of its own."""
 REPORTS = (ObjectKind.TEXT, ObjectKind.CODED, ObjectKind.DRAFT)
 """The Structured Reports, which can name the documents that they replace."""

@@ -1,4 +1,4 @@
-"""An SR in another class, for an archive that lacks the one that it was made in."""
+"""Converting an SR to another SOP class (PS3.3 A.35), for an archive that refuses the class that it was made in."""
 
 import uuid
 from dataclasses import replace
@@ -13,17 +13,21 @@ SR_CLASSES = {
     "enhanced": uid.EnhancedSRStorage,
     "comprehensive-3d": uid.Comprehensive3DSRStorage,
 }
-"""Each can hold any of our SRs, but for a slide's coordinates. They are tried in this order."""
+"""The classes that can hold any of our SRs, in the order in which they are tried. Only the last holds coordinates."""
 
 
 def possible_classes(made_in: str, chosen: str | None) -> list[str]:
+    """The SOP classes that an object may be sent in, best first. `chosen` is a destination's key of `SR_CLASSES`."""
     if made_in not in (uid.BasicTextSRStorage, *SR_CLASSES.values()):
         return [made_in]
     return [SR_CLASSES[chosen]] if chosen else [made_in, *SR_CLASSES.values()]
 
 
 def recast_reference(reference: Reference, sop_class: str) -> Reference:
-    """An object of another class is another instance. Its UID is the same each time, so a retry doubles nothing."""
+    """The UIDs that an SR has after `recast`.
+
+    An object of another class is another instance. Its UID is the same each time, so a retry makes no second copy.
+    """
     if sop_class == reference.sop_class_uid:
         return reference
     derived = uuid.uuid5(uuid.NAMESPACE_OID, f"{reference.sop_instance_uid} {sop_class}")
@@ -31,6 +35,10 @@ def recast_reference(reference: Reference, sop_class: str) -> Reference:
 
 
 def recast(content: bytes, sop_class: str) -> bytes:
+    """One of our SRs as a file of another class, with its predecessors named in that class too.
+
+    A slide's regions are left out if the class cannot hold their coordinates.
+    """
     document = dcmread(BytesIO(content))
     new = recast_reference(Reference(document.SOPClassUID, document.SOPInstanceUID, ""), sop_class)
     document.SOPClassUID = document.file_meta.MediaStorageSOPClassUID = uid.UID(sop_class)
@@ -41,10 +49,12 @@ def recast(content: bytes, sop_class: str) -> bytes:
             old = Reference(earlier.ReferencedSOPClassUID, earlier.ReferencedSOPInstanceUID, "")
             earlier.ReferencedSOPClassUID = sop_class
             earlier.ReferencedSOPInstanceUID = recast_reference(old, sop_class).sop_instance_uid
-    if sop_class != uid.Comprehensive3DSRStorage and b"SCOORD3D" in content:  # Parsing a large tree takes seconds.
+    # Parsing a large content tree takes seconds, so first look for regions in the bytes.
+    if sop_class != uid.Comprehensive3DSRStorage and b"SCOORD3D" in content:
         for section in (item for item in document.ContentSequence if "ContentSequence" in item):
             section.ContentSequence = [group for group in section.ContentSequence if not _is_region(group)]
-    document.save_as(buffer := BytesIO(), enforce_file_format=True)
+    buffer = BytesIO()
+    document.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()
 
 

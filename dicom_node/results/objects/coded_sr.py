@@ -1,21 +1,33 @@
-"""The coded SR (TID 1500), for machines: one measurement group for each image and finding, region and event."""
+"""The result for programs: a Comprehensive SR (PS3.3 A.35.3) with a Measurement Report (PS3.16 TID 1500).
+
+It has a measurement group (TID 1501) for each finding of each image, and for each event of a recording. Each region of
+a slide has a planar group (TID 1410).
+"""
 
 from collections.abc import Iterator
+from typing import Any
 
-from pydicom import config
-from pydicom.uid import UID, Comprehensive3DSRStorage, ComprehensiveSRStorage
+import numpy as np
+from pydicom import Dataset, config
+from pydicom.uid import UID
 
 from dicom_node import MANUFACTURER
+from dicom_node.dataset.encoding import fill, from_bytes, to_bytes
+from dicom_node.dataset.header import printable
 from dicom_node.results.kinds import ObjectKind
-from dicom_node.results.objects import items
-from dicom_node.results.objects.common import ResultObject, structured_report
-from dicom_node.results.objects.items import CONTAINS, CONTEXT, MODIFIER, PRIVATE_SCHEME, dcm
+from dicom_node.results.objects import templates
+from dicom_node.results.objects.common import ResultObject, blank_sr, finish_sr
+from dicom_node.results.objects.templates import PLACEHOLDER_TEXT, PLACEHOLDER_UID, PRIVATE_SCHEME, code, dcm, template
 from dicom_node.results.presentation.wording import coverage_lines, method, notices, standing, unread
-from dicom_node.results.report import CodedTerm, Finding, ImageResult, Report
+from dicom_node.results.report import Algorithm, CodedTerm, Finding, ImageResult, Report
 
-_PROCEDURE = (dcm("121058", "Procedure reported"), CodedTerm("363679005", "Imaging procedure"))
+_PROCEDURE = CodedTerm("363679005", "Imaging procedure")
 _EVALUATIONS = CodedTerm("C0034375", "Qualitative Evaluations", "UMLS")
-_PERCENT, _NO_UNITS = CodedTerm("%", "Percent", "UCUM"), CodedTerm("1", "no units", "UCUM")
+_COMMENT = dcm("121106", "Comment")
+_CERTAINTY = dcm("111012", "Certainty of Finding")
+_SOURCE = dcm("121112", "Source of Measurement")
+_PERCENT = CodedTerm("%", "Percent", "UCUM")
+_NO_UNITS = CodedTerm("1", "no units", "UCUM")
 _FLAGGED_SHARE = CodedTerm("FLAGGED_SHARE", "Share of the read fields that is flagged", PRIVATE_SCHEME)
 _FIRST_FRAME = CodedTerm("FIRST_FRAME", "First flagged frame of the event", PRIVATE_SCHEME)
 _LAST_FRAME = CodedTerm("LAST_FRAME", "Last flagged frame of the event", PRIVATE_SCHEME)
@@ -25,16 +37,19 @@ _OUTCOMES = {
     False: CodedTerm("NOT_FLAGGED", "Not flagged", PRIVATE_SCHEME),
     None: CodedTerm("NOT_ASSESSED", "Not assessed", PRIVATE_SCHEME),
 }
-"""The standard's Present and Absent would claim more than a score does."""
+"""The code for each value of `Finding.flagged`. The standard's Present and Absent would claim too much."""
 _LEVEL = CodedTerm("LEVEL", "Comparison with the sensitive threshold", PRIVATE_SCHEME)
 _BORDERLINE = CodedTerm("BORDERLINE", "Borderline", PRIVATE_SCHEME)
 
 
 def coded_document(report: Report) -> ResultObject:
-    """Only the 3D class can hold a slide's coordinates. Older archives lack it, so it is used for nothing else."""
-    algorithm = report.algorithm
-    groups = [group for image in report.images for group in _finding_groups(report, image)]
-    groups += [group for image in report.images for group in _event_groups(report, image)]
+    """A report's coded SR.
+
+    Only a Comprehensive 3D SR (PS3.3 A.35.13) can hold a slide's coordinates. Older archives lack that class, so it is
+    used for nothing else.
+    """
+    findings = [group for image in report.images for group in _finding_groups(report, image)]
+    events = [group for image in report.images for group in _event_groups(report, image)]
     regions = [group for image in report.images for group in _region_groups(report, image)]
     comments = [
         *standing(report),
@@ -43,89 +58,139 @@ def coded_document(report: Report) -> ResultObject:
         *(unread(image) for image in report.images if image.reason),
         *method(report),
     ]
-    content = [
-        *items.context(algorithm),
-        items.text(dcm("121014", "Device Observer Manufacturer"), MANUFACTURER, CONTEXT),
-        items.text(dcm("121015", "Device Observer Model Name"), algorithm.name, CONTEXT),
-        items.coded(*_PROCEDURE, MODIFIER),
-        items.container(dcm("126010", "Imaging Measurements"), [*groups, *regions]),
-        items.section(_EVALUATIONS, dcm("121106", "Comment"), comments),
-    ]
-    tree = items.tree(dcm("126000", "Imaging Measurement Report"), content, "1500")
-    sop_class = Comprehensive3DSRStorage if regions else ComprehensiveSRStorage
-    return structured_report(report, ObjectKind.CODED, sop_class, "AI coded scores, for machines (unverified)", tree)
+    document = _document(*report.algorithms, with_coordinates=bool(regions))
+    imaging_measurements = document.ContentSequence[-1]
+    fill(imaging_measurements, ContentSequence=[*findings, *events, *regions])
+    document.ContentSequence.append(templates.section(_EVALUATIONS, _COMMENT, comments))
+    return finish_sr(document, ObjectKind.CODED, "AI coded scores, for machines (unverified)", report)
 
 
-def _finding_groups(report: Report, image: ImageResult) -> Iterator[bytes]:
+def _finding_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
+    source = from_bytes(to_bytes(templates.reference_item(_SOURCE, image.reference)))  # Encoded once for all groups.
     for finding in image.findings:
-        more = [items.coded(_LEVEL, _BORDERLINE)] if finding.borderline else []
+        group = _group(report, image, finding, finding.label, finding.score)
+        if finding.borderline:
+            group.ContentSequence.append(_evaluation(_LEVEL, _BORDERLINE))
         if image.slide and finding.flagged is not None:
-            share = round(100 * image.slide.flagged_fields / image.slide.read_fields, 2)
-            more.append(items.number(_FLAGGED_SHARE, share, _PERCENT))
-        yield _group(report, image, finding, finding.label, finding.score, [*more, _source(image)])
+            share = _in_percent(image.slide.flagged_fields / image.slide.read_fields)
+            group.ContentSequence.append(_with_value(_measurement(_FLAGGED_SHARE, _PERCENT), share))
+        group.ContentSequence.append(source)
+        yield group
 
 
-def _event_groups(report: Report, image: ImageResult) -> Iterator[bytes]:
+def _event_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
     for finding, track in image.tracks:
         for number, event in enumerate(track.events, start=1):
-            more = [
-                items.number(_FIRST_FRAME, event.first_frame, _NO_UNITS),
-                items.number(_LAST_FRAME, event.last_frame, _NO_UNITS),
-                _source(image, event.peak_frame),
-            ]
-            yield _group(report, image, finding, f"{finding.label} event {number}", event.score, more)
+            group = _group(report, image, finding, f"{finding.label} event {number}", event.score)
+            group.ContentSequence.append(_with_value(_measurement(_FIRST_FRAME, _NO_UNITS), event.first_frame))
+            group.ContentSequence.append(_with_value(_measurement(_LAST_FRAME, _NO_UNITS), event.last_frame))
+            group.ContentSequence.append(templates.reference_item(_SOURCE, image.reference, event.peak_frame))
+            yield group
 
 
-def _region_groups(report: Report, image: ImageResult) -> Iterator[bytes]:
-    """Coordinates mean nothing without an origin and a frame of reference. The text SR has them all the same."""
-    frame = UID(image.header.text("FrameOfReferenceUID"), config.IGNORE)
-    if not (image.slide and image.slide.placed and frame.is_valid):
+def _region_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
+    """A group for each region of a slide that has an origin and a frame of reference.
+
+    Without those, coordinates would mean nothing to a program. The text SR gives them all the same.
+    """
+    frame_of_reference = UID(image.header.text("FrameOfReferenceUID"), config.IGNORE)
+    if not (image.slide and image.slide.placed and frame_of_reference.is_valid):
         return
     for number, region in enumerate(image.slide.regions, start=1):
         (finding,) = image.findings
-        points = [value for x, y in (*region.corners_mm, region.corners_mm[0]) for value in (x, y, 0)]
-        shape = {"GraphicType": "POLYGON", "GraphicData": points, "ReferencedFrameOfReferenceUID": frame}
-        outline = items.item(CONTAINS, "SCOORD3D", dcm("111030", "Image Region"), **shape)
-        yield _group(report, image, finding, f"{finding.label} region {number}", region.score, [outline], "1410")
-
-
-def _source(image: ImageResult, frame: int | None = None) -> bytes:
-    return items.image(dcm("121112", "Source of Measurement"), image.reference, frame)
+        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, planar=True)
+        closed = [*region.corners_mm, region.corners_mm[0]]
+        points = [value for x, y in closed for value in (x, y, 0)]
+        outline = group.ContentSequence[-1]
+        fill(outline, GraphicData=points, ReferencedFrameOfReferenceUID=frame_of_reference)
+        yield group
 
 
 def _group(
-    report: Report,
-    image: ImageResult,
-    finding: Finding,
-    name: str,
-    score: float,
-    more: list[bytes],
-    template: str = "1501",
-) -> bytes:
-    algorithm = report.algorithm
-    threshold = [] if finding.threshold is None else [f"threshold={finding.threshold * 100:.2f}%"]
+    report: Report, image: ImageResult, finding: Finding, name: str, score: float, planar: bool = False
+) -> Dataset:
+    """A measurement group with its tracking identifier, its finding, its score and its outcome."""
+    group = _blank_group(report.algorithm, finding.concept, _parameters(finding), _OUTCOMES[finding.flagged], planar)
+    identifier, unique_identifier, _finding, _site, certainty, *_ = group.ContentSequence
+    reference = image.reference
+    fill(identifier, TextValue=printable(name))
+    fill(unique_identifier, UID=report.stamp.uid(reference.series_uid, reference.sop_instance_uid, name))
+    _with_value(certainty, _in_percent(score))
+    return group
+
+
+def _parameters(finding: Finding) -> tuple[str, ...]:
+    """A finding's thresholds and measured performance, as Algorithm Parameters (TID 4019)."""
+    parameters = []
+    if finding.threshold is not None:
+        parameters.append(f"threshold={finding.threshold * 100:.2f}%")
     if finding.borderline_threshold is not None:
-        threshold.append(f"borderline={finding.borderline_threshold * 100:.2f}%")
-    identification = [
-        items.text(dcm("111001", "Algorithm Name"), algorithm.name, MODIFIER),
-        items.text(dcm("111003", "Algorithm Version"), algorithm.digest, MODIFIER),
-        *(
-            items.text(dcm("111002", "Algorithm Parameters"), one, MODIFIER)
-            for one in (*threshold, finding.performance)
-        ),
-    ]
-    content = [
-        items.text(dcm("112039", "Tracking Identifier"), name, CONTEXT),
-        items.item(
-            CONTEXT,
-            "UIDREF",
-            dcm("112040", "Tracking Unique Identifier"),
-            UID=report.stamp.uid(image.reference.series_uid, image.reference.sop_instance_uid, name),
-        ),
-        items.coded(dcm("121071", "Finding"), finding.concept),
-        items.coded(CodedTerm("363698007", "Finding Site"), algorithm.site, MODIFIER),
-        items.number(dcm("111012", "Certainty of Finding"), round(score * 100, 2), _PERCENT, identification),
-        items.coded(_OUTCOME, _OUTCOMES[finding.flagged]),
-        *more,
-    ]
-    return items.container(dcm("125007", "Measurement Group"), content, template)
+        parameters.append(f"borderline={finding.borderline_threshold * 100:.2f}%")
+    return (*parameters, printable(finding.performance))
+
+
+def _in_percent(fraction: float) -> float:
+    """A fraction in percent. It is rounded, since viewers print every digit."""
+    return round(float(fraction) * 100, 2)
+
+
+def _with_value(measurement: Dataset, value: float) -> Dataset:
+    """Sets the number of a NUM item, and returns the item."""
+    fill(measurement.MeasuredValueSequence[0], NumericValue=str(value))
+    return measurement
+
+
+@template
+def _document(*algorithms: Algorithm, with_coordinates: bool) -> Dataset:
+    """The SR up to its Imaging Measurements container, which is last. highdicom demands a group in that."""
+    import highdicom as hd
+
+    observer = templates.device_observer(algorithms[0].device_uid, MANUFACTURER, algorithms[0].name)
+    placeholder = hd.sr.MeasurementsAndQualitativeEvaluations(
+        hd.sr.TrackingIdentifier(PLACEHOLDER_UID, PLACEHOLDER_TEXT)
+    )
+    (root,) = hd.sr.MeasurementReport(
+        hd.sr.ObservationContext(observer_device_context=observer),
+        code(_PROCEDURE),
+        [placeholder],
+        language_of_content_item_and_descendants=templates.language(),
+    )
+    return blank_sr(hd.sr.Comprehensive3DSR if with_coordinates else hd.sr.ComprehensiveSR, algorithms, root)
+
+
+@template
+def _blank_group(
+    algorithm: Algorithm, concept: CodedTerm, parameters: tuple[str, ...], outcome: CodedTerm, planar: bool
+) -> Dataset:
+    import highdicom as hd
+
+    identification = hd.sr.AlgorithmIdentification(algorithm.name, algorithm.digest, parameters)
+    content: dict[str, Any] = {
+        "tracking_identifier": hd.sr.TrackingIdentifier(PLACEHOLDER_UID, PLACEHOLDER_TEXT),
+        "finding_type": code(concept),
+        "finding_sites": [hd.sr.FindingSite(code(algorithm.site))],
+        "measurements": [hd.sr.Measurement(code(_CERTAINTY), 0, code(_PERCENT), algorithm_id=identification)],
+        "qualitative_evaluations": [hd.sr.QualitativeEvaluation(code(_OUTCOME), code(outcome))],
+    }
+    if planar:
+        triangle = np.array([(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 0)], float)
+        outline = hd.sr.ImageRegion3D("POLYGON", triangle, PLACEHOLDER_UID)
+        (group,) = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=outline, **content)
+    else:
+        (group,) = hd.sr.MeasurementsAndQualitativeEvaluations(**content)
+    return templates.separated(group)
+
+
+@template
+def _measurement(name: CodedTerm, unit: CodedTerm) -> Dataset:
+    """A NUM item (TID 300). For a float, highdicom would add a Floating Point Value, which is not filled in."""
+    import highdicom as hd
+
+    return hd.sr.Measurement(code(name), 0, code(unit))[0]
+
+
+@template
+def _evaluation(name: CodedTerm, value: CodedTerm) -> Dataset:
+    import highdicom as hd
+
+    return hd.sr.QualitativeEvaluation(code(name), code(value))[0]

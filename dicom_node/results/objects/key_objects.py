@@ -1,61 +1,63 @@
-"""Key Object Selections (TID 2010): the frames to look at, and the note that takes a result back."""
+"""Key Object Selections (PS3.3 A.35.4, PS3.16 TID 2010): the frames to look at, and the rejection note."""
 
 from collections.abc import Sequence
 
-from pydicom.uid import KeyObjectSelectionDocumentStorage
+from pydicom import Dataset
 
+from dicom_node.dataset.encoding import fill
 from dicom_node.dataset.header import Header
 from dicom_node.dataset.rejections import TITLES
 from dicom_node.results.kinds import ObjectKind
-from dicom_node.results.objects import items
-from dicom_node.results.objects.common import ResultObject, assemble, hierarchy
+from dicom_node.results.objects import templates
+from dicom_node.results.objects.common import ResultObject, blank_object, finish, hierarchy
+from dicom_node.results.objects.templates import dcm, template
 from dicom_node.results.presentation.wording import NOTICE, method, outcome
 from dicom_node.results.report import Algorithm, CodedTerm, Reference, Report, Stamp
 
+_Key = tuple[Reference, int | None]
+"""A selected object, and the number of the frame if only one of its frames is meant."""
+
 
 def key_images(report: Report) -> ResultObject | None:
-    """Each flagged image of one frame, and the strongest frame of each listed event."""
-    keys: list[tuple[Reference, int | None]] = []
+    """A selection of each flagged single image, and of the strongest frame of each listed event, if there are any."""
+    keys: list[_Key] = []
     for image in report.images:
-        keys += [(image.reference, event.peak_frame) for _, track in image.tracks for event in track.events]
-        keys += [(image.reference, None)] * (not image.timeline and any(one.flagged for one in image.findings))
-    if not (keys := list(dict.fromkeys(keys))):
+        if image.timeline:
+            keys += [(image.reference, event.peak_frame) for _, track in image.tracks for event in track.events]
+        elif any(finding.flagged for finding in image.findings):
+            keys.append((image.reference, None))
+    if not keys:
         return None
+    document = _document(dcm("113000", "Of Interest"), *report.algorithms)
     about = " ".join([outcome(report), NOTICE, *method(report)])
+    _select(document, report.source, about, list(dict.fromkeys(keys)))
     description = f"AI {report.algorithm.task}: flagged frames (unverified)"
-    title, source = items.dcm("113000", "Of Interest"), report.source
-    return _selection(ObjectKind.KEY_IMAGES, source, report.algorithms, description, title, about, keys, report.stamp)
+    return finish(document, ObjectKind.KEY_IMAGES, description, report.source, report.stamp)
 
 
 def rejection_note(source: Header, code: str, cause: str, results: Sequence[Reference]) -> ResultObject:
-    """`source` gives the patient and study that the results were filed under."""
-    about, keys = f"wetread withdraws these results: {cause}.", [(reference, None) for reference in results]
-    return _selection(
-        ObjectKind.REJECTION, source, [], "AI results WITHDRAWN", items.dcm(code, TITLES[code]), about, keys, Stamp()
-    )
+    """A note that asks a PACS to stop showing some of our objects. Each call makes a new one, with new UIDs.
+
+    `source` gives the patient and study that the objects were filed under, and `code` is a key of `TITLES`.
+    """
+    document = _document(dcm(code, TITLES[code]))
+    about = f"wetread withdraws these results: {cause}."
+    _select(document, source, about, [(reference, None) for reference in results])
+    return finish(document, ObjectKind.REJECTION, "AI results WITHDRAWN", source, Stamp())
 
 
-def _selection(
-    kind: ObjectKind,
-    source: Header,
-    algorithms: Sequence[Algorithm],
-    description: str,
-    title: CodedTerm,
-    about: str,
-    keys: Sequence[tuple[Reference, int | None]],
-    stamp: Stamp,
-) -> ResultObject:
-    content = [items.text(items.dcm("113012", "Key Object Description"), about)]
-    content += [items.image(None, *key) for key in keys]
-    return assemble(
-        kind,
-        KeyObjectSelectionDocumentStorage,
-        source,
-        algorithms,
-        description,
-        stamp,
-        Modality="KO",
-        ReferencedPerformedProcedureStepSequence=[],
-        CurrentRequestedProcedureEvidenceSequence=hierarchy(source, (reference for reference, _ in keys)),
-        **items.tree(title, content, "2010"),
-    )
+def _select(document: Dataset, source: Header, about: str, keys: Sequence[_Key]) -> None:
+    description = templates.text_item(dcm("113012", "Key Object Description"), about)
+    selected = [templates.reference_item(None, reference, frame) for reference, frame in keys]
+    evidence = hierarchy(source, (reference for reference, _ in keys))
+    fill(document, ContentSequence=[description, *selected], CurrentRequestedProcedureEvidenceSequence=evidence)
+
+
+@template
+def _document(title: CodedTerm, *algorithms: Algorithm) -> Dataset:
+    import highdicom as hd
+
+    images = [templates.placeholder_image()]
+    content = hd.ko.KeyObjectSelection(templates.code(title), images)
+    templates.separated(content[0])
+    return blank_object(hd.ko.KeyObjectSelectionDocument, algorithms, evidence=images, content=content)

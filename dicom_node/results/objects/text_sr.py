@@ -1,28 +1,46 @@
-"""The Basic Text SR (TID 2000), for people."""
+"""The result for people: a Basic Text SR (PS3.3 A.35.1) with a Basic Diagnostic Imaging Report (PS3.16 TID 2000)."""
 
+from pydicom import Dataset
 from pydicom.uid import BasicTextSRStorage
 
 from dicom_node.results.kinds import ObjectKind
-from dicom_node.results.objects.common import ResultObject, structured_report
-from dicom_node.results.objects.items import context, dcm, section, tree
+from dicom_node.results.objects.common import ResultObject, blank_sr, finish_sr
+from dicom_node.results.objects.templates import code, dcm, device_observer, language, section, template
 from dicom_node.results.presentation.draft import word_draft
 from dicom_node.results.presentation.wording import Wording, series_description, word
-from dicom_node.results.report import CodedTerm, Report
+from dicom_node.results.report import Algorithm, CodedTerm, Report
 
 _TITLE = CodedTerm("18748-4", "Diagnostic Imaging Report", "LN")
+# For each section: its heading, and the name of its items.
 _SUMMARY = (dcm("121072", "Impressions"), dcm("121073", "Impression"))
 _IMAGES = (dcm("121070", "Findings"), dcm("121071", "Finding"))
 _METHOD = (dcm("121064", "Current Procedure Descriptions"), dcm("121065", "Procedure Description"))
 
 
 def wording_of(report: Report) -> Wording:
+    """The text of a report's SR: its draft if it has one, or else its findings."""
     return word_draft(report, report.draft) if report.draft else word(report)
 
 
 def text_document(report: Report) -> ResultObject:
+    """A report's text SR. That of a model that writes drafts goes into a series of its own."""
     wording = wording_of(report)
-    sections = [section(*_SUMMARY, wording.summary), section(*_IMAGES, wording.images)]
-    ordered = [*(reversed(sections) if wording.findings_first else sections), section(*_METHOD, wording.method)]
-    content = tree(_TITLE, [*context(report.algorithm), *ordered], "2000")
+    summary, images = section(*_SUMMARY, wording.summary), section(*_IMAGES, wording.images)
+    sections = [images, summary] if wording.findings_first else [summary, images]
+    document = _document(*report.algorithms)
+    document.ContentSequence.extend([*sections, section(*_METHOD, wording.method)])
     kind = ObjectKind.DRAFT if report.classifier else ObjectKind.TEXT
-    return structured_report(report, kind, BasicTextSRStorage, series_description(report), content)
+    return finish_sr(document, kind, series_description(report), report)
+
+
+@template
+def _document(*algorithms: Algorithm) -> Dataset:
+    """The SR without its sections. Viewers show the language and the observer first, so these are kept short."""
+    import highdicom as hd
+
+    root = hd.sr.ContainerContentItem(code(_TITLE), template_id="2000")
+    root.ContentSequence = hd.sr.ContentSequence([*language(), *device_observer(algorithms[0].device_uid)])
+    # highdicom has no class for a Basic Text SR. An Enhanced SR has the same modules, and only allows more items.
+    document = blank_sr(hd.sr.EnhancedSR, algorithms, root)
+    document.SOPClassUID = BasicTextSRStorage
+    return document

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydicom import dcmread, uid
+from pydicom import Dataset, dcmread, uid
 from pydicom.data import get_charset_files
 
 from dicom_node.dataset.header import Header
@@ -133,6 +133,14 @@ def test_names_arrive_intact(name, tmp_path):
     report = Report(ALGORITHM, [ImageResult(Header.read(Path(path)), "done", findings=findings())])
     for document in written(report, tmp_path):
         assert str(document.PatientName) == str(dcmread(path).PatientName)
+
+
+def test_a_universal_issuer_in_a_code_page_keeps_its_declaration(tmp_path):
+    issuer = Dataset()
+    issuer.update({"UniversalEntityID": "zürich.example", "UniversalEntityIDType": "DNS"})
+    source = film(SpecificCharacterSet="ISO_IR 100", IssuerOfPatientIDQualifiersSequence=[issuer])
+    for document in written(Report(ALGORITHM, [scored(source)]), tmp_path):
+        assert document.IssuerOfPatientIDQualifiersSequence[0].UniversalEntityID == "zürich.example"
 
 
 TEXT_TAGS = ["PatientName", "ReferringPhysicianName", "AccessionNumber", "StudyID", "StudyDescription"]

@@ -1,0 +1,64 @@
+"""The processor time that it takes to build each kind of object, and a whole flagged chest result.
+
+The chest report has 14 findings, two of them flagged and mapped. Each figure is the median of 200 builds.
+"""
+
+import resource
+import statistics
+import time
+from dataclasses import replace
+
+from dicom_node.results.build import build_objects
+from dicom_node.results.document import from_json, to_json
+from dicom_node.results.objects.captures import captures
+from dicom_node.results.objects.coded_sr import coded_document
+from dicom_node.results.objects.key_objects import key_images, rejection_note
+from dicom_node.results.objects.text_sr import text_document
+from dicom_node.results.report import CodedTerm, Finding, Report
+from tests.support.films import film, header_of
+from tests.support.reports import ALGORITHM
+from tests.support.results import every_kind_of_image
+
+
+def chest_report(**tags):
+    plain, _, _ = every_kind_of_image()
+    findings = [
+        Finding(f"label{n}", CodedTerm(f"100{n}", f"Finding {n}"), n / 14, 0.8, n >= 12, f"sensitivity {50 + n}%")
+        for n in range(14)
+    ]
+    maps = [replace(plain.maps[0], finding=finding) for finding in findings if finding.flagged]
+    return Report(ALGORITHM, [replace(plain, header=header_of(film(**tags)), findings=findings, maps=maps)])
+
+
+def milliseconds(build):
+    start = time.process_time()
+    build()
+    return (time.process_time() - start) * 1000
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def main():
+    chest, latin = chest_report(), chest_report(SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Jörg")
+    recording = Report(ALGORITHM, [every_kind_of_image()[1]])
+    memory = peak_megabytes()
+    print(f"The first result: {milliseconds(lambda: build_objects(chest)):.0f} ms, {peak_megabytes() - memory} MB")
+    references = [one.reference for one in build_objects(chest)]
+    builds = {
+        "Text SR": lambda: text_document(chest),
+        "Coded SR": lambda: coded_document(chest),
+        "Heat maps, with their drawing": lambda: list(captures(chest)),
+        "Key images": lambda: key_images(recording),
+        "Rejection note": lambda: rejection_note(chest.source, "113037", "a benchmark", references),
+        "A whole flagged chest result": lambda: build_objects(chest),
+        "The same for a name in Latin-1": lambda: build_objects(latin),
+        "Its document, written and read": lambda: from_json(to_json(chest)),
+    }
+    for name, build in builds.items():
+        print(f"{name}: {statistics.median(milliseconds(build) for _ in range(200)):.1f} ms")
+
+
+if __name__ == "__main__":
+    main()
