@@ -1,21 +1,27 @@
-"""What a bundle says about itself. Reading it needs no torch."""
+"""The manifest of a bundle: what the model is, how it reads, and what was measured. Reading it needs no torch."""
 
-from typing import Annotated, Any, Literal, overload
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
-
-from models.bundle import registry
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-WORD = r"^[a-z0-9][a-z0-9_-]{0,23}$"
-STEP = 1e-4
-"""Scores are given to four decimals."""
-NEVER = 1.0
-"""The threshold of a finding that is only ever borderline. Its scores stay under that."""
-
 Share = Annotated[float, Field(ge=0, le=1)]
+WORD = r"^[a-z0-9][a-z0-9_-]{0,23}$"
+"""The form of a task's name and of a tag."""
+STEP = 1e-4
+"""The smallest difference between two scores, which are given to four decimals."""
+NEVER = 1.0
+"""The threshold of a finding that is only ever borderline. Its scores are kept under this."""
+
+_IMPLIED_BY_RELEASE_0_1_0: dict[str, dict[str, Any]] = {
+    "colon": {"reads": "tiles", "logit_error": 0.12},
+    "capsule": {"reads": "frames", "logit_error": 0.18},
+    "skin": {"logit_error": 0.15},
+}
+"""What the manifests of that release leave out, by task. A stored manifest is never rewritten: it has a digest."""
 
 
 @overload
@@ -31,28 +37,36 @@ def reaches(score: Any, threshold: Any) -> Any:
 
 
 class Record(BaseModel):
+    """The base of every part of a manifest: immutable, with no unknown key and no infinite number."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Backbone(Record):
+    """The frozen pretrained network that a bundle's own weights are added to."""
+
     name: str
-    """As timm knows it."""
+    """Its name in timm."""
     sha256: Sha256
 
 
 class Concept(Record):
+    """A coded concept (DICOM PS3.3 section 8), such as a finding or a part of the body."""
+
     code: str
     scheme: Literal["SCT", "99WETREAD"] = "SCT"
-    """SNOMED CT, or our own scheme for what no one of its concepts says."""
+    """SNOMED CT, or our private scheme where SNOMED CT has no single concept that fits."""
     meaning: str
 
 
 class Label(Concept):
+    """A finding that the model scores, with its thresholds."""
+
     name: str
     threshold: float | None = None
-    """None: not assessed, because validation could not support a threshold."""
+    """A score that reaches this is flagged. None: not assessed, because validation could not support a threshold."""
     unvalidated: bool = False
-    """Enrolled from a few examples. Nothing is known of how well it is found, and its threshold is a guess."""
+    """It was enrolled from a few examples. Nothing is known of how well it is found, and its threshold is a guess."""
     borderline_threshold: float | None = None
     """A lower, sensitive threshold. A score between the two is listed, and raises no flag."""
     placed: bool = False
@@ -62,12 +76,16 @@ class Label(Concept):
 
     @property
     def borderline_only(self) -> bool:
+        """Whether the finding can be borderline but never flagged."""
         return self.threshold == NEVER and self.borderline_threshold is not None
 
     def rounded(self, score: float) -> float:
-        return min(round(score, 4), NEVER - STEP if self.borderline_only else 1)
+        """The score as it is reported: to four decimals, and under a threshold that must never be reached."""
+        highest = NEVER - STEP if self.borderline_only else 1
+        return min(round(score, 4), highest)
 
     def flags(self, score: float) -> bool:
+        """Whether the score is flagged."""
         return reaches(score, self.threshold)
 
     def lists(self, score: float) -> bool:
@@ -79,7 +97,10 @@ class Preprocessing(Record):
     """How a stored image becomes the network's input. A replay needs the method that a result recorded."""
 
     method: Literal["square-bicubic-standardised", "square-bicubic-imagenet", "upright-trimmed-standardised"]
-    """Each channel by its own mean and spread, so that no window or tint moves a score; or by fixed ones."""
+    """`standardised` scales each channel by its own mean and spread, so that no window or tint moves a score.
+
+    `imagenet` uses fixed ones, and so keeps the colours.
+    """
     side: int
     colour: bool
 
@@ -97,10 +118,41 @@ class Scale(Record):
     """True if the training images did not record it."""
 
 
+class _Extent(Record):
+    """How many fields or frames must reach a threshold together before the whole slide or recording does."""
+
+    extent: PositiveInt
+    share: Annotated[float, Field(gt=0, le=1)] = 0.125
+    """This share of all that were read is enough too. A small study has few chances of a false flag."""
+
+    def needed(self, read: int) -> int:
+        """The number that a study needs, if so many of its fields or frames were read."""
+        return min(self.extent, math.ceil(self.share * read))
+
+
+class ConnectedArea(_Extent):
+    """The rule for slides: `extent` fields that are joined by their sides."""
+
+    applies_to: ClassVar[str] = "tiles"
+    method: Literal["connected-area"] = "connected-area"
+
+
+class SustainedEvent(_Extent):
+    """The rule for recordings: `extent` of any `window` frames that are read one after another."""
+
+    applies_to: ClassVar[str] = "frames"
+    method: Literal["sustained-event"] = "sustained-event"
+    window: PositiveInt = 6
+
+
+StudyRule = ConnectedArea | SustainedEvent
+
+
 class Suitability(Record):
-    """What an image has to be like to be scored."""
+    """The limits of the suitability check: what an image has to be like to be scored."""
 
     subject: str
+    """What the model reads, in the words of a refusal."""
     excluded_views: tuple[str, ...] = ()
     minimum_age: int = 0
     minimum_side: int
@@ -111,18 +163,23 @@ class Suitability(Record):
 
 
 class Estimate(Record):
-    """A figure with its 95% interval."""
+    """A figure with its 95% interval. It has no interval if it rests on too few patients."""
 
     value: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
+
+    @property
+    def interval(self) -> str:
+        """The interval in words."""
+        return "no interval" if self.low is None else f"{self.low:.3f} to {self.high:.3f}"
 
     def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+        return f"{self.value:.3f} ({self.interval})"
 
 
 class PlaceFigures(Record):
-    """Places against readers' boxes, as counts of films."""
+    """How well a finding's places agree with the boxes that readers drew, as counts of films."""
 
     films: int
     in_box: int
@@ -133,7 +190,7 @@ class PlaceFigures(Record):
 
 
 class FilmFigures(Record):
-    """Shares of whole films, as they are served: a declined one has no flag. Listed is flagged or borderline."""
+    """Shares of whole images, as they are served: a declined one has no flag. Listed means flagged or borderline."""
 
     normal_flagged: Estimate | None
     abnormal_flagged: Estimate | None
@@ -143,7 +200,7 @@ class FilmFigures(Record):
 
 
 class LabelFigures(Record):
-    """Each is None where the images, or the lack of a threshold, leave it undefined."""
+    """What was measured for one finding. A figure is None if the images, or a missing threshold, leave it undefined."""
 
     positives: int
     auc: Estimate | None
@@ -153,10 +210,10 @@ class LabelFigures(Record):
     f1: Estimate | None
     accuracy: Estimate | None
     flags: int = 0
-    """On the images that are read."""
+    """The number of flags on the images that pass the suitability check."""
     right_flags: int = 0
     places: PlaceFigures | None = None
-    """Of the right flags that have a box."""
+    """Measured on the right flags that have a box."""
 
 
 class Figures(Record):
@@ -177,6 +234,8 @@ class Figures(Record):
 
 
 class Training(Record):
+    """What a bundle was trained on, and with which options."""
+
     data: dict[str, int]
     """The number of training images from each source."""
     credit: str
@@ -202,20 +261,23 @@ class Thresholds(Record):
     data: str
     images: int
     sensitivity: float | None
-    """What they were chosen for. None: for the whole film."""
+    """The share of each finding's cases that is flagged. None if the thresholds were chosen for `aims`."""
+    listed_sensitivity: float | None = None
+    """The share that is flagged or borderline. None if there is no such aim."""
     aims: Aims | None = None
     calibrated_from: Sha256 | None = None
     """The digest of the bundle whose thresholds these replace."""
 
 
 class Identity(Record):
-    """What every bundle says, whether it scores or writes."""
+    """What every bundle says, whether it scores images or writes text."""
 
     format: Literal[1] = 1
     task: Annotated[str, Field(pattern=WORD)]
     tag: Annotated[str, Field(pattern=WORD)]
     title: str
     site: Concept
+    """The part of the body."""
     backbone: Backbone
     architecture: dict[str, JsonValue]
     preprocessing: Preprocessing
@@ -223,29 +285,49 @@ class Identity(Record):
 
     @property
     def name(self) -> str:
+        """The bundle's name, such as `chest.nih`."""
         return f"{self.task}.{self.tag}"
 
 
 class Design(Identity):
     """The part of a classifier's manifest that is known before anything is measured."""
 
+    reads: Literal["images", "tiles", "frames"] = "images"
+    """How the model reads: single images, also the tiles of whole slides, or also the frames of recordings."""
     scale: Scale | None = None
-    """Set for a model that reads tissue, and so whole slides."""
+    """Set for a model that reads tiles."""
+    study_rule: Annotated[StudyRule, Field(discriminator="method")] | None = None
+    """How a slide or a recording gets its score. With no rule, it has the score of its highest field or frame."""
+    logit_error: NonNegativeFloat = 0
+    """The most that bfloat16 or float16 is taken to move a logit. A score that could move too far is computed again.
+
+    With 0, none is. That suits a model of many findings, since most images have a middling score for one of them.
+    """
     labels: tuple[Label, ...]
     suitability: Suitability
 
-    @property
-    def reads(self) -> Literal["images", "tiles", "frames"]:
-        """How the model reads: single images, also the tiles of whole slides, or also the frames of recordings."""
-        if self.scale:
-            return "tiles"
-        return "frames" if registry.task(self.task).recordings else "images"
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.reads == "tiles") != (self.scale is not None):
+            raise ValueError("a model has a scale if it reads tiles, and only then")
+        if self.study_rule and self.study_rule.applies_to != self.reads:
+            raise ValueError(f"its study rule is for a model that reads {self.study_rule.applies_to}")
+        return self
 
 
 class Manifest(Design):
+    """The whole manifest of a classifier."""
+
     weights_sha256: Sha256
     known_answer: tuple[float, ...]
     """The logits for a test pattern. A machine that computes others serves nothing."""
     thresholds: Thresholds
     figures: Annotated[tuple[Figures, ...], Field(min_length=1)]
     """The first is the one that results quote."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_older_manifest(cls, stated: Any) -> Any:
+        if isinstance(stated, dict) and "reads" not in stated:
+            return _IMPLIED_BY_RELEASE_0_1_0.get(str(stated.get("task")), {}) | stated
+        return stated

@@ -1,4 +1,4 @@
-"""The tasks. Each has a folder with `labels`, `options`, `serving` and `training`, imported only when used."""
+"""The tasks, and what must be known of one before any bundle is open. All else is in a bundle's manifest."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -7,29 +7,27 @@ from types import ModuleType
 from models.errors import ModelError
 
 NARROW_TOLERANCE = 0.02
-"""How far a score in bfloat16 or float16 may be from that in float32."""
+"""How far a score in bfloat16 or float16 may be from the score in float32."""
 
 
 @dataclass(frozen=True)
 class Task:
-    package: str
-    default_tag: str
-    logit_error: float = 0
-    """The most that a narrow precision is taken to move a logit. A score that it would move too far is computed again.
+    """One kind of model, such as `chest`. Its code is imported only when it is used, since that loads torch."""
 
-    `chest` has none: most films have some middling score, and none was seen to move too far.
-    """
+    package: str
+    """The name of its folder in `models.tasks` and in `models.training`."""
+    default_tag: str
+    """The tag of the shipped bundle that the task's name stands for."""
     colour: bool = False
+    """Its training images are loaded in colour."""
     restores: bool = False
-    """A new bundle of it learns from radiographs that were put upright and cut to their borders."""
+    """Its training images are radiographs, which are put upright and cut to their borders."""
     slow: bool = False
     """One study can take many minutes, so each is claimed alone and has the long time limit."""
-    recordings: bool = False
-    """It reads objects of many frames, and video."""
     enrols: bool = False
     """It can take on a new class from a few examples."""
     classifier: str | None = None
-    """Set for a model that writes text: the task whose findings it is held to. It has `studies` for `labels`."""
+    """Set for a model that writes text: the task whose findings the text must agree with."""
 
     def module(self, name: str) -> ModuleType:
         """A module of the task's folder in `models.tasks`."""
@@ -47,15 +45,14 @@ class Task:
 TASKS = {
     "chest": Task("chest", default_tag="nih", restores=True),
     "chest-report": Task("chest_report", default_tag="nih", restores=True, classifier="chest"),
-    "colon": Task("colon", default_tag="ebhi", logit_error=0.12, colour=True, slow=True),
-    "capsule": Task(
-        "capsule", default_tag="bleedgen", logit_error=0.18, colour=True, slow=True, recordings=True, enrols=True
-    ),
-    "skin": Task("skin", default_tag="isic", logit_error=0.15, colour=True),
+    "colon": Task("colon", default_tag="ebhi", colour=True, slow=True),
+    "capsule": Task("capsule", default_tag="bleedgen", colour=True, slow=True, enrols=True),
+    "skin": Task("skin", default_tag="isic", colour=True),
 }
 
 
 def task(name: str) -> Task:
+    """The task of that name. Raises ModelError if there is none."""
     if name not in TASKS:
         raise ModelError(f"there is no model {name!r}; the models are: {', '.join(TASKS)}")
     return TASKS[name]

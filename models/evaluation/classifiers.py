@@ -1,13 +1,14 @@
-"""Measuring a bundle, through the very reader that serves it."""
+"""Measuring a classifier on labelled images, through the same code that serves it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
-from models.bundle.manifest import Aims, Figures, FilmFigures, Label, LabelFigures, PlaceFigures
+from models.bundle.manifest import Aims, Figures, FilmFigures, Label, LabelFigures, PlaceFigures, reaches
 from models.data.examples import Example, Loader, normal, source_names, truth
 from models.errors import ModelError
 from models.evaluation import metrics, thresholds
@@ -20,104 +21,147 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class ServedFlags:
+    """What a site would be told, as images x labels. A declined image is neither flagged nor listed."""
+
+    flagged: Truth
+    listed: Truth
+    """Flagged or borderline."""
+
+
+@dataclass(frozen=True)
 class Evaluation:
+    """Labelled images, each with a classifier's prediction."""
+
     examples: Sequence[Example]
     verdicts: Sequence[Prediction]
 
     @classmethod
-    def run(cls, reader: Classifier, examples: Sequence[Example], load: Loader) -> "Evaluation":
+    def run(cls, classifier: Classifier, examples: Sequence[Example], load: Loader) -> "Evaluation":
+        """Read every image."""
         log.info("reading %d images of %s", len(examples), source_names(examples))
-        return cls(examples, list(threads.in_order(lambda example: reader.read(load(example.file)), examples)))
+        return cls(examples, list(threads.in_order(lambda example: classifier.read(load(example.file)), examples)))
 
-    @property
+    @cached_property
     def scores(self) -> Scores:
-        return np.array([verdict.scores for verdict in self.verdicts])
+        """The scores, as images x labels."""
+        return np.array([prediction.scores for prediction in self.verdicts])
+
+    @cached_property
+    def declined(self) -> Truth:
+        """Which images the suitability check declines."""
+        return np.array([prediction.refusal is not None for prediction in self.verdicts])
 
     @property
     def groups(self) -> list[str]:
+        """The patient or slide of each image."""
         return [example.group for example in self.examples]
 
     def truth(self, labels: Sequence[Label]) -> Truth:
+        """Which image has which finding, as images x labels."""
         return truth(self.examples, [label.name for label in labels])
 
     def without_declined(self) -> "Evaluation":
-        if not any(read := [verdict.refusal is None for verdict in self.verdicts]):
+        """The part that passes the suitability check. Raises ModelError if nothing does."""
+        if self.declined.all():
             first = f"{self.examples[0].image}: {self.verdicts[0].refusal}"
             raise ModelError(f"the suitability check declines every image, such as {first}")
+        read = ~self.declined
         return Evaluation(list(compress(self.examples, read)), list(compress(self.verdicts, read)))
 
-    def with_thresholds(self, labels: Sequence[Label], aim: float | Aims) -> tuple[Label, ...]:
-        """`aim` is a sensitivity for each finding, or the aims for whole films."""
-        actual, scores, clear = self.truth(labels), self.scores, normal(self.examples)
-        assessed = thresholds.assessable(actual, scores, clear, self.groups)
+    def served(self, labels: Sequence[Label]) -> ServedFlags:
+        """Which findings are flagged, and which are listed, with these labels' thresholds."""
+        read = ~self.declined[:, None]
+        flagged = read & self._reaching([label.threshold for label in labels])
+        borderline = read & self._reaching([label.borderline_threshold for label in labels])
+        return ServedFlags(flagged, flagged | borderline)
+
+    def with_thresholds(
+        self, labels: Sequence[Label], aim: float | Aims, listed_sensitivity: float | None = None
+    ) -> tuple[Label, ...]:
+        """The labels with thresholds from these images. `aim` is a sensitivity, or the aims for whole films."""
+        actual, without_finding = self.truth(labels), normal(self.examples)
+        assessed = thresholds.assessable(actual, self.scores, without_finding, self.groups)
         if isinstance(aim, Aims):
-            levels = thresholds.for_whole_films(actual, scores, clear, assessed, aim)
+            levels = thresholds.for_whole_films(actual, self.scores, without_finding, assessed, aim)
         else:
-            levels = thresholds.for_sensitivity(actual, scores, assessed, aim)
+            levels = thresholds.for_sensitivity(actual, self.scores, assessed, aim, listed_sensitivity)
         return tuple(
             label.model_copy(update={"threshold": upper, "borderline_threshold": lower, "unvalidated": False})
             for label, (upper, lower) in zip(labels, levels, strict=True)
         )
 
     def with_places(self, labels: Sequence[Label]) -> tuple[Label, ...]:
-        """Judged on the borderline findings too, since few flags have a box."""
-        return tuple(map(with_places, labels, self._places(labels, Label.lists)))
+        """The labels, each marked for whether its regions and its side are good enough to give.
 
-    def _served(self, labels: Sequence[Label], level: Callable[[Label, float], bool]) -> Truth:
-        """Images x labels: which reach that level on an image that is read."""
-        read = np.array([verdict.refusal is None for verdict in self.verdicts])
-        reached = [list(map(level, labels, verdict.scores)) for verdict in self.verdicts]
-        return np.asarray(read[:, None] & np.array(reached))
-
-    def _places(self, labels: Sequence[Label], level: Callable[[Label, float], bool]) -> list[PlaceFigures | None]:
-        readings, served = list(zip(self.examples, self.verdicts, strict=True)), self._served(labels, level)
-        return [measure_places(n, label, compress(readings, served[:, n])) for n, label in enumerate(labels)]
-
-    def _films(self, labels: Sequence[Label]) -> FilmFigures:
-        flags, clear = self._served(labels, Label.flags), normal(self.examples)
-        flagged, listed = flags.any(axis=1), self._served(labels, Label.lists).any(axis=1)
-        return FilmFigures(
-            normal_flagged=metrics.share(flagged & clear, clear, self.groups),
-            abnormal_flagged=metrics.share(flagged & ~clear, ~clear, self.groups),
-            flags_right=metrics.share((flags & self.truth(labels)).sum(axis=1), flags.sum(axis=1), self.groups),
-            normal_listed=metrics.share(listed & clear, clear, self.groups),
-            abnormal_listed=metrics.share(listed & ~clear, ~clear, self.groups),
-        )
+        Borderline findings count too, since few flags have a box.
+        """
+        return tuple(map(with_places, labels, self._places(labels, self.served(labels).listed)))
 
     def figures(self, labels: Sequence[Label]) -> Figures:
-        data, actual, scores, groups = source_names(self.examples), self.truth(labels), self.scores, self.groups
+        """All figures for these labels and their thresholds."""
+        data, actual = source_names(self.examples), self.truth(labels)
         split = "+".join(sorted({example.split for example in self.examples}))
-        if (mean := estimates(metrics.mean_auc, actual, scores, groups)[0]) is None:
+        (mean_auc,) = estimates(metrics.mean_auc, actual, self.scores, self.groups)
+        if mean_auc is None:
             raise ModelError(f"the {split} split of {data} needs images with and without a finding")
-        flags = np.heaviside(scores - np.array([label.threshold for label in labels], dtype=float), 1)
+        with_finding, served = ~normal(self.examples), self.served(labels)
+        reached = self._reaching([label.threshold for label in labels])
+        false_flags = None if with_finding.all() else round(reached[~with_finding].sum(axis=1).mean(), 4)
+        has_two_levels = any(label.borderline_threshold is not None for label in labels)
+        return Figures(
+            data=data,
+            split=split,
+            images=len(self.examples),
+            declined=int(self.declined.sum()),
+            with_finding=int(with_finding.sum()),
+            declined_with_finding=int((with_finding & self.declined).sum()),
+            mean_auc=mean_auc,
+            flags_without_finding=false_flags,
+            labels=self._label_figures(labels, reached, served),
+            films=self._whole_image_figures(actual, served) if len(labels) > 1 or has_two_levels else None,
+        )
+
+    def _reaching(self, levels: Sequence[float | None]) -> Truth:
+        """Which scores reach their label's level, whether or not the image is declined."""
+        return np.column_stack([reaches(own, level) for own, level in zip(self.scores.T, levels, strict=True)])
+
+    def _places(self, labels: Sequence[Label], chosen: Truth) -> list[PlaceFigures | None]:
+        readings = list(zip(self.examples, self.verdicts, strict=True))
+        return [
+            measure_places(column, label, compress(readings, chosen[:, column])) for column, label in enumerate(labels)
+        ]
+
+    def _label_figures(self, labels: Sequence[Label], reached: Truth, served: ServedFlags) -> dict[str, LabelFigures]:
+        actual, groups = self.truth(labels), self.groups
+        flags = np.where([label.threshold is None for label in labels], np.nan, reached)
         columns = {
-            "auc": estimates(metrics.aucs, actual, scores, groups),
-            "average_precision": estimates(metrics.average_precisions, actual, scores, groups),
+            "auc": estimates(metrics.aucs, actual, self.scores, groups),
+            "average_precision": estimates(metrics.average_precisions, actual, self.scores, groups),
             "sensitivity": estimates(metrics.sensitivities, actual, flags, groups),
             "specificity": estimates(metrics.specificities, actual, flags, groups),
             "f1": estimates(metrics.f1_scores, actual, flags, groups),
             "accuracy": estimates(metrics.accuracies, actual, flags, groups),
         }
-        ill, declined = ~normal(self.examples), np.array([verdict.refusal is not None for verdict in self.verdicts])
-        served, places = self._served(labels, Label.flags), self._places(labels, Label.flags)
-        return Figures(
-            data=data,
-            split=split,
-            images=len(self.examples),
-            declined=int(declined.sum()),
-            with_finding=int(ill.sum()),
-            declined_with_finding=int((ill & declined).sum()),
-            mean_auc=mean,
-            flags_without_finding=None if ill.all() else round(np.nansum(flags[~ill]) / (~ill).sum(), 4),
-            labels={
-                label.name: LabelFigures(
-                    positives=int(actual[:, index].sum()),
-                    flags=int(served[:, index].sum()),
-                    right_flags=int((served & actual)[:, index].sum()),
-                    places=places[index],
-                    **{name: column[index] for name, column in columns.items()},
-                )
-                for index, label in enumerate(labels)
-            },
-            films=self._films(labels) if len(labels) > 1 else None,
+        places = self._places(labels, served.flagged)
+        return {
+            label.name: LabelFigures(
+                positives=int(actual[:, index].sum()),
+                flags=int(served.flagged[:, index].sum()),
+                right_flags=int((served.flagged & actual)[:, index].sum()),
+                places=places[index],
+                **{name: column[index] for name, column in columns.items()},
+            )
+            for index, label in enumerate(labels)
+        }
+
+    def _whole_image_figures(self, actual: Truth, served: ServedFlags) -> FilmFigures:
+        flagged, listed = served.flagged.any(axis=1), served.listed.any(axis=1)
+        clear, groups = normal(self.examples), self.groups
+        return FilmFigures(
+            normal_flagged=metrics.share(flagged & clear, clear, groups),
+            abnormal_flagged=metrics.share(flagged & ~clear, ~clear, groups),
+            flags_right=metrics.share((served.flagged & actual).sum(axis=1), served.flagged.sum(axis=1), groups),
+            normal_listed=metrics.share(listed & clear, clear, groups),
+            abnormal_listed=metrics.share(listed & ~clear, ~clear, groups),
         )

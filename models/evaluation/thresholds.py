@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from models.bundle.manifest import NEVER, STEP, Aims
+from models.bundle.manifest import NEVER, STEP, Aims, reaches
 from models.evaluation.metrics import Scores, Truth, aucs, estimates
 
 MIN_IMAGES = 10
-"""With a finding, and with none."""
+"""The fewest images with a finding, and with none, that support a threshold."""
 _CUTS = 401
 """How many chances are tried for each level."""
 _MIN_FLAGS = 8
-"""Fewer say nothing of how often a finding's flags are right."""
+"""Fewer flags say nothing of how often a finding's flags are right."""
 
 Levels = tuple[float | None, float | None]
 """The thresholds for flagged and for borderline."""
@@ -23,16 +24,39 @@ Levels = tuple[float | None, float | None]
 def assessable(truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str]) -> Truth:
     """Which findings have enough images, and an AUC that can be told from chance."""
     enough = np.minimum(truth.sum(axis=0), normal.sum()) >= MIN_IMAGES
-    better = [auc is not None and auc.low > 0.5 for auc in estimates(aucs, truth, scores, groups)]
-    return np.asarray(enough & better)
+    lowest = _lowest_aucs(truth, scores, groups)
+    if (enough & np.isnan(lowest)).any():  # Too few patients for an interval, so each image counts as one.
+        each_alone = [str(row) for row in range(len(truth))]
+        lowest = np.where(np.isnan(lowest), _lowest_aucs(truth, scores, each_alone), lowest)
+    return np.asarray(enough & (lowest > 0.5))
 
 
-def for_sensitivity(truth: Truth, scores: Scores, assessed: Truth, sensitivity: float) -> list[Levels]:
-    """For each finding by itself, the highest threshold that reaches the sensitivity."""
-    return [
-        (-float(np.quantile(-own[actual], sensitivity, method="inverted_cdf")) if wanted else None, None)
-        for actual, own, wanted in zip(truth.T, scores.T, assessed, strict=True)
-    ]
+def _lowest_aucs(truth: Truth, scores: Scores, groups: Sequence[str]) -> Scores:
+    """The lower end of the interval of each finding's AUC, or NaN if it has none."""
+    return np.array([auc.low if auc else None for auc in estimates(aucs, truth, scores, groups)], dtype=float)
+
+
+def for_sensitivity(
+    truth: Truth, scores: Scores, assessed: Truth, sensitivity: float, listed_sensitivity: float | None = None
+) -> list[Levels]:
+    """For each finding by itself, the highest thresholds at which these shares of its cases are flagged and listed.
+
+    There is no borderline level if it would not be the lower one.
+    """
+    levels: list[Levels] = []
+    for actual, own, wanted in zip(truth.T, scores.T, assessed, strict=True):
+        if not wanted:
+            levels.append((None, None))
+            continue
+        upper = _reached_by(sensitivity, own[actual])
+        lower = _reached_by(listed_sensitivity or sensitivity, own[actual])
+        levels.append((upper, lower if lower < upper else None))
+    return levels
+
+
+def _reached_by(share: float, scores: Scores) -> float:
+    """The highest threshold that this share of the scores reaches."""
+    return -float(np.quantile(-scores, share, method="inverted_cdf"))
 
 
 def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth, aims: Aims) -> list[Levels]:
@@ -46,14 +70,15 @@ def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth
     slope, offsets = _log_odds(truth, scores, assessed)
     odds = slope * _logits(scores) + offsets
     cuts = np.quantile(odds[normal][:, assessed].max(axis=1), np.linspace(1, 0, _CUTS), method="higher")
-    levels = np.where(assessed, (expit((cuts[:, None] - offsets) / slope) + STEP).round(4).clip(max=NEVER), NEVER)
+    just_over_cuts = (expit((cuts[:, None] - offsets) / slope) + STEP).round(4).clip(max=NEVER)
+    levels = np.where(assessed, just_over_cuts, NEVER)
     precise = np.column_stack(
         [_raised(*columns, aims.flags_right) for columns in zip(levels.T, truth.T, scores.T, strict=True)]
     )
 
     def lowest(candidates: Scores, share: float) -> Scores:
         """The last row of thresholds that no more than that share of the normal films reaches."""
-        kept = [row for row in candidates if ((scores[normal] >= row) & assessed).any(axis=1).mean() <= share]
+        kept = [row for row in candidates if (reaches(scores[normal], row) & assessed).any(axis=1).mean() <= share]
         return np.asarray(kept[-1] if kept else candidates[0])
 
     upper = lowest(precise, aims.normal_flagged)
@@ -65,9 +90,14 @@ def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth
 def _raised(thresholds: Scores, truth: Truth, scores: Scores, share_right: float) -> Scores:
     """Each of one finding's thresholds, raised to the first at which enough of its flags are right."""
     candidates = np.unique(np.concatenate([thresholds, scores[truth]]))
-    flags, right = (len(some) - np.searchsorted(np.sort(some), candidates) for some in (scores, scores[truth]))
+    flags, right = (_count_reaching(some, candidates) for some in (scores, scores[truth]))
     good = np.append(candidates[(flags >= _MIN_FLAGS) & (right >= share_right * flags)], NEVER)
     return np.asarray(good[np.searchsorted(good, thresholds)])
+
+
+def _count_reaching(scores: Scores, thresholds: Scores) -> NDArray[np.int64]:
+    """For each threshold, how many of the scores reach it."""
+    return np.array([reaches(scores, threshold).sum() for threshold in thresholds])
 
 
 def _logits(scores: Scores) -> Scores:

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from models.bundle.manifest import reaches
+from models.bundle.manifest import StudyRule, SustainedEvent, reaches
 from models.inference.classifier import Classifier, Prediction
 from models.inference.pictures.preprocessing import Picture, Pixels
 
 DAMAGED, DARK, BRIGHT, UNLIKE = "damaged", "too dark", "too bright", "unlike the training frames"
+"""The reasons for which a frame is skipped."""
 GAP = 10
 """Flagged frames with no more than so many between them are one event."""
 
@@ -30,39 +32,69 @@ class Run:
     """The sum of the flagged frames' scores."""
 
 
+def sustained_scores(scores: NDArray[np.float64], rule: StudyRule | None) -> NDArray[np.float64]:
+    """Each frame's score, lowered to what the frames around it sustain. A recording has the highest of these.
+
+    `scores` is frames x labels, and holds only the frames that were read. A frame keeps a score only if enough
+    frames of one window around it reach that score too. So a single odd frame flags nothing.
+    """
+    if not isinstance(rule, SustainedEvent):
+        return scores
+    window = min(rule.window, len(scores))
+    needed = min(rule.needed(len(scores)), window)
+    of_windows = np.sort(sliding_window_view(scores, window, axis=0), axis=-1)[..., -needed]
+    padded = np.pad(of_windows, ((window - 1, window - 1), (0, 0)))
+    best_around = sliding_window_view(padded, window, axis=0).max(axis=-1)
+    return np.asarray(np.minimum(scores, best_around))
+
+
 @dataclass
 class FrameScan:
+    """The scores of every frame of a recording."""
+
     scores: NDArray[np.float64]
     """Frames x labels, with NaN for a frame that was not read."""
     skipped: Counter[str] = field(default_factory=Counter)
+    """The number of frames that were not read, for each reason."""
     familiar: int = 0
-    """The frames that passed the suitability check."""
+    """The number of frames that passed the suitability check."""
     input_sha256: str = ""
+    """The digest of all that the network was given."""
 
     @classmethod
-    def run(cls, reader: Classifier, count: int, frames: Iterable[Pixels | None]) -> "FrameScan":
-        manifest, digest = reader.manifest, hashlib.sha256()
-        screening = cls(np.full((count, len(manifest.labels)), np.nan))
-        for index, picture, verdict in reader.read_each(screening._usable(frames)):
-            digest.update(f"{index} {verdict.input_sha256}".encode())
-            screening.familiar += verdict.refusal is None
-            if verdict.refusal and not _may_be_blood(picture, verdict, manifest.labels[0].threshold):
-                screening.skipped[UNLIKE] += 1
+    def run(cls, classifier: Classifier, count: int, frames: Iterable[Pixels | None]) -> "FrameScan":
+        """Read each usable frame. None stands for a damaged one."""
+        manifest, digest = classifier.manifest, hashlib.sha256()
+        scan = cls(np.full((count, len(manifest.labels)), np.nan))
+        for index, picture, prediction in classifier.read_each(scan._usable(frames)):
+            digest.update(f"{index} {prediction.input_sha256}".encode())
+            scan.familiar += prediction.refusal is None
+            if prediction.refusal and not _may_be_blood(picture, prediction, manifest.labels[0].threshold):
+                scan.skipped[UNLIKE] += 1
             else:
-                screening.scores[index] = verdict.scores
-        screening.input_sha256 = digest.hexdigest()
-        return screening
+                scan.scores[index] = prediction.scores
+        scan.input_sha256 = digest.hexdigest()
+        return scan
 
     @property
     def read(self) -> int:
-        return int(np.isfinite(self.scores[:, 0]).sum())
+        """The number of frames that were read."""
+        return len(self.read_scores)
+
+    @property
+    def read_scores(self) -> NDArray[np.float64]:
+        """The rows of `scores` for the frames that were read."""
+        return self.scores[np.isfinite(self.scores[:, 0])]
 
     def runs(self, column: int, threshold: float) -> list[Run]:
-        """The weightiest first."""
+        """The runs of frames that reach the threshold for one label, the one with most weight first."""
         scores = self.scores[:, column]
         flagged = np.flatnonzero(reaches(scores, threshold))
+        if not len(flagged):
+            return []
+        after_gaps = np.flatnonzero(np.diff(flagged) > GAP + 1) + 1
         runs = []
-        for near in filter(len, np.split(flagged, np.flatnonzero(np.diff(flagged) > GAP + 1) + 1)):
+        for near in np.split(flagged, after_gaps):
             peak = int(near[scores[near].argmax()])
             runs.append(Run(int(near[0]), int(near[-1]), peak, len(near), float(scores[peak]), scores[near].sum()))
         return sorted(runs, key=lambda run: -run.weight)
@@ -78,17 +110,23 @@ class FrameScan:
 
 
 def unusable(frame: Pixels) -> str | None:
-    """Darkness is judged by the brightest channel: blood is nearly black by any measure of luminance."""
+    """Why a frame shows nothing, or None.
+
+    Darkness is judged by the brightest channel: blood is nearly black by any measure of luminance.
+    """
     pixels = _window(frame)
     if (pixels.max(axis=1) > 12).mean() < 0.05:
         return DARK
     return BRIGHT if (pixels.min(axis=1) > 235).mean() > 0.9 else None
 
 
-def _may_be_blood(picture: Picture, verdict: Prediction, threshold: float | None) -> bool:
-    """A frame full of blood may show nothing else, and so fail the check. If it is red and flagged, it counts."""
+def _may_be_blood(picture: Picture, prediction: Prediction, threshold: float | None) -> bool:
+    """Whether a frame is red and flagged, and so counts though it fails the suitability check.
+
+    A frame full of blood may show nothing else.
+    """
     red, green, _ = _window(picture).mean(axis=0)
-    return reaches(verdict.scores[0], threshold) and bool(red > 2 * green)
+    return reaches(prediction.scores[0], threshold) and bool(red > 2 * green)
 
 
 def _window(frame: Pixels | Picture) -> NDArray[np.number]:

@@ -11,7 +11,7 @@ from models.inference.pictures.borders import Frame
 from models.inference.pictures.preprocessing import Picture
 
 MAX_FITTED = 3000
-"""About so many images fit the distance, however many there are, so that memory does not grow."""
+"""About the most images whose features are held in memory for a fit, however many there are."""
 _SHRINKAGE = 0.01
 
 
@@ -33,11 +33,13 @@ class Distance(nn.Module):
 
     @torch.no_grad()
     def fit(self, layouts: Tensor) -> None:
+        """Take the means and the covariance from the layouts of the training images."""
         self.means.copy_(layouts.mean(dim=0))
         variances, axes = torch.linalg.eigh((layouts - self.means).flatten(0, 1).T.double().cov())
         self.whitening.copy_(axes / (variances + _SHRINKAGE * variances.mean()).sqrt())
 
     def whitened(self, layouts: Tensor) -> Tensor:
+        """The layouts, centred and scaled so that the training images vary equally in every direction."""
         return (layouts - self.means) @ self.whitening
 
     def forward(self, layouts: Tensor) -> Tensor:
@@ -45,25 +47,22 @@ class Distance(nn.Module):
 
 
 class TaughtDistance(Distance):
-    """The greater of the distance, and how far an image has gone the way of some that must be declined."""
+    """The greater of the distance and some linear scores, `ways`, that are high for unsuitable images.
+
+    Bundles of release 0.1.0 have this in place of a suitability head, and must still load.
+    """
 
     def __init__(self, cells: int, width: int, ways: int) -> None:
         super().__init__(cells, width)
         self.ways = nn.Parameter(torch.zeros(ways, cells * width))
 
-    @torch.no_grad()
-    def fit_ways(self, unsuitable: Sequence[Tensor], typical: float) -> None:
-        """After `fit`: a linear discriminant for each group of layouts, which gives the group's mean `typical`."""
-        ways = torch.stack([self.whitened(layouts).flatten(1).mean(dim=0) for layouts in unsuitable])
-        self.ways.copy_(typical * ways / ways.square().sum(dim=1, keepdim=True))
-
     def forward(self, layouts: Tensor) -> Tensor:
-        gone = self.whitened(layouts).flatten(1) @ self.ways.T
-        return torch.maximum(super().forward(layouts), gone.amax(dim=1))
+        along_ways = self.whitened(layouts).flatten(1) @ self.ways.T
+        return torch.maximum(super().forward(layouts), along_ways.amax(dim=1))
 
 
 def refusal(picture: Picture, frame: Frame, distance: float, kinds: Sequence[float], limits: Suitability) -> str | None:
-    """Why the picture is not read. `kinds` are the head's logits for the unsuitable kinds of image."""
+    """Why the picture is not read, or None. `kinds` are the head's logits for the unsuitable kinds of image."""
     if all((row == picture[0, 0]).all() for row in picture[::-1]):
         return "it is blank"
     shape = misshapen(picture.shape[:2], limits, picture[frame].shape[:2])
@@ -76,6 +75,7 @@ def _of_another_kind(kinds: Sequence[float], limits: Suitability) -> str | None:
 
 
 def misshapen(shape: tuple[int, ...], limits: Suitability, inside_borders: tuple[int, ...] = ()) -> str | None:
+    """Why an image of this shape is too small or too narrow to be read, or None."""
     if min(shape) < limits.minimum_side:
         return f"it is {min(shape)} pixels across, and the model needs {limits.minimum_side}"
     short, long = sorted(inside_borders or shape)
@@ -85,6 +85,7 @@ def misshapen(shape: tuple[int, ...], limits: Suitability, inside_borders: tuple
 
 
 def unlike(distance: float, limits: Suitability) -> str | None:
+    """Why an image at this distance from the training images is not read, or None."""
     if distance > limits.maximum_distance:
         return f"it does not look like {limits.subject} (distance {distance:.0f}, limit {limits.maximum_distance:.0f})"
     return None

@@ -9,19 +9,20 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from models.bundle.manifest import reaches
+from models.bundle.manifest import ConnectedArea, StudyRule, reaches
 from models.inference.classifier import Classifier
 from models.inference.pictures.grids import Cell, touching
 from models.inference.pictures.preprocessing import Pixels
 
 MAX_FIELDS = 100_000
 MIN_READ_SHARE = 0.5
-"""Of the fields of tissue. With fewer, the slide as a whole is not what the model knows."""
+"""The share of the fields of tissue that must pass the suitability check, or the whole slide is declined."""
 _OVERVIEW_SIDE = 1024
 _MIN_TISSUE = 0.25
+"""The share of a field that must be stained for it to count as tissue."""
 
 Cut = Callable[[int, int, int, int], Pixels]
-"""From top, left, height and width to those pixels."""
+"""A function that gives the pixels of a slide for a top, a left, a height and a width."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,11 @@ class Grid:
 
     @property
     def counts(self) -> Cell:
+        """The number of rows and of columns of fields."""
         return math.ceil(self.shape[0] / self.field_shape[0]), math.ceil(self.shape[1] / self.field_shape[1])
 
     def corner(self, cell: Cell) -> Cell:
+        """The top left pixel of a field."""
         top, left = (
             round(index * (length - size) / max(count - 1, 1))
             for index, length, size, count in zip(cell, self.shape, self.field_shape, self.counts, strict=True)
@@ -53,35 +56,64 @@ class Patch:
     """Top, left, bottom, right."""
 
 
+def slide_score(values: NDArray[np.float64], rule: StudyRule | None) -> float:
+    """The score of a slide, from the grid of its fields' scores. Fields that were not read are negative or NaN.
+
+    It is the highest score that a connected area of the rule's size reaches in every field. So the slide is flagged
+    exactly if such an area is. If the tissue is in smaller pieces than that, its largest piece counts.
+    """
+    read = np.argwhere(values >= 0).tolist()
+    needed = rule.needed(len(read)) if isinstance(rule, ConnectedArea) else 1
+    area_of: dict[Cell, set[Cell]] = {}
+    largest, score = 0, math.nan
+    # Fields are added from the highest score down, and joined to their neighbours, until an area is large enough.
+    for row, column in sorted(read, key=lambda cell: -values[cell[0], cell[1]]):
+        area = {(row, column)}
+        for neighbour in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
+            area.update(area_of.get(neighbour, ()))
+        area_of.update(dict.fromkeys(area, area))
+        if len(area) > largest:
+            largest, score = len(area), float(values[row, column])
+        if largest >= needed:
+            break
+    return score
+
+
 @dataclass
 class TileScan:
+    """The score of every field of a slide."""
+
     grid: Grid
     input_sha256: str = ""
+    """The digest of all that the network was given."""
     overview: Pixels = field(init=False)
     """A few pixels of each field."""
     values: NDArray[np.float64] = field(init=False)
-    """Each field's score: -1 if it failed the check, and NaN if it is not tissue."""
+    """Each field's score: -1 if it failed the suitability check, and NaN if it is not tissue."""
 
     @classmethod
-    def run(cls, reader: Classifier, grid: Grid, cut: Cut) -> "TileScan":
-        survey, digest = cls(grid), hashlib.sha256()
-        survey.values = np.full(grid.counts, np.nan)
-        for cell, _, verdict in reader.read_each(survey._tissue(cut)):
-            digest.update(f"{cell}{verdict.input_sha256}".encode())
-            survey.values[cell] = -1 if verdict.refusal else verdict.scores[0]
-        survey.input_sha256 = digest.hexdigest()
-        return survey
+    def run(cls, classifier: Classifier, grid: Grid, cut: Cut) -> "TileScan":
+        """Read each field of the grid that holds tissue."""
+        scan, digest = cls(grid), hashlib.sha256()
+        scan.values = np.full(grid.counts, np.nan)
+        for cell, _, prediction in classifier.read_each(scan._tissue(cut)):
+            digest.update(f"{cell}{prediction.input_sha256}".encode())
+            scan.values[cell] = -1 if prediction.refusal else prediction.scores[0]
+        scan.input_sha256 = digest.hexdigest()
+        return scan
 
     @property
     def tissue(self) -> int:
+        """The number of fields that hold tissue."""
         return int(np.isfinite(self.values).sum())
 
     @property
     def read(self) -> int:
+        """The number of fields that passed the suitability check."""
         return int((self.values >= 0).sum())
 
     def patches(self, threshold: float) -> list[Patch]:
-        """The largest first."""
+        """The groups of touching fields that reach the threshold, the largest first."""
         patches = []
         for cells in touching(reaches(self.values, threshold)):
             tops, lefts = zip(*map(self.grid.corner, cells), strict=True)
@@ -91,7 +123,10 @@ class TileScan:
         return sorted(patches, key=lambda patch: (-patch.fields, -patch.score, patch.box))
 
     def _tissue(self, cut: Cut) -> Iterator[tuple[Cell, Pixels]]:
-        """Both stains absorb green, and glass does not. Some scanners fill what they skipped with black."""
+        """Each field that holds tissue. It also fills in the overview.
+
+        Both stains absorb green, and glass does not. Some scanners fill what they skipped with black.
+        """
         grid, side = self.grid, math.ceil(_OVERVIEW_SIDE / max(self.grid.counts))
         self.overview = np.empty((grid.counts[0] * side, grid.counts[1] * side, 3), np.uint8)
         shown = np.ix_(*(np.linspace(0, length, side, endpoint=False, dtype=int) for length in grid.field_shape))

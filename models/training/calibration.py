@@ -6,43 +6,72 @@ from pathlib import Path
 from typing import Any
 
 from models.bundle.folders import WEIGHTS, Bundle, drafting, open_bundle, write_manifest
-from models.bundle.manifest import Aims, Thresholds
+from models.bundle.manifest import Aims, Design, Label, StudyRule, Thresholds
 from models.data.examples import Example, Loader, by_source, source_names
 from models.data.splits import require_both_classes
 from models.errors import ModelError
 from models.evaluation.classifiers import Evaluation
+from models.evaluation.study_rules import calibrated_rule
 from models.evaluation.thresholds import MIN_IMAGES
 from models.inference.classifier import Classifier
 
 
 def measure(
-    reader: Classifier, validation: Evaluation, tests: Sequence[Sequence[Example]], load: Loader, aim: float | Aims
+    classifier: Classifier,
+    validation: Evaluation,
+    tests: Sequence[Sequence[Example]],
+    load: Loader,
+    aim: float | Aims,
+    listed_sensitivity: float | None,
 ) -> dict[str, Any]:
-    """A manifest's labels, thresholds and figures."""
+    """The measured fields of a manifest: its labels, study rule, thresholds and figures.
+
+    `aim` is the sensitivity of a flag, or the aims for whole films.
+    """
     read = validation.without_declined()
-    labels = read.with_places(read.with_thresholds(reader.manifest.labels, aim))
+    labels = read.with_places(read.with_thresholds(classifier.manifest.labels, aim, listed_sensitivity))
     thresholds = Thresholds(
         data=source_names(validation.examples),
         images=len(read.examples),
         sensitivity=None if isinstance(aim, Aims) else aim,
+        listed_sensitivity=listed_sensitivity,
         aims=aim if isinstance(aim, Aims) else None,
-        calibrated_from=reader.bundle.digest or None,
+        calibrated_from=classifier.bundle.digest or None,
     )
-    parts = [*(Evaluation.run(reader, test, load) for test in tests), validation]
-    return {"labels": labels, "thresholds": thresholds, "figures": tuple(part.figures(labels) for part in parts)}
+    parts = [*(Evaluation.run(classifier, test, load) for test in tests), validation]
+    return {
+        "labels": labels,
+        "study_rule": _study_rule(classifier.manifest, labels[0], read),
+        "thresholds": thresholds,
+        "figures": tuple(part.figures(labels) for part in parts),
+    }
+
+
+def _study_rule(design: Design, label: Label, validation: Evaluation) -> StudyRule | None:
+    """The design's rule for whole studies, calibrated for the new threshold of its first finding."""
+    if design.study_rule is None or label.threshold is None:
+        return design.study_rule
+    scores, actual = validation.scores[:, 0], validation.truth([label])[:, 0]
+    return calibrated_rule(design.study_rule, design.scale, scores[actual], scores[~actual], label.threshold)
 
 
 def calibrate(
-    reader: Classifier, examples: Sequence[Example], load: Loader, out: Path, tag: str, aim: float | Aims
+    classifier: Classifier, examples: Sequence[Example], load: Loader, out: Path, tag: str, aim: float | Aims
 ) -> Bundle:
-    """Results will quote figures for the new thresholds, so a test split is kept from choosing them."""
-    manifest = reader.manifest
-    unseen = (one for one in examples if one.split != "train" or one.source not in manifest.training.data)
+    """Write a bundle with the same weights, and with thresholds and figures from these images.
+
+    Results will quote the figures, so they come from the test split, which has no part in choosing the thresholds.
+    """
+    manifest = classifier.manifest
+    unseen = [one for one in examples if one.split != "train" or one.source not in manifest.training.data]
     val, tests = [example for example in unseen if example.split != "test"], by_source(examples, "test")
     require_both_classes(val, "val")
-    for test in tests or [[]]:
+    if not tests:
+        raise ModelError("the test split is empty")
+    for test in tests:
         require_both_classes(test, "test")
-    measured = measure(reader, Evaluation.run(reader, val, load), tests, load, aim)
+    validation = Evaluation.run(classifier, val, load)
+    measured = measure(classifier, validation, tests, load, aim, manifest.thresholds.listed_sensitivity)
     calibrated = manifest.model_copy(update=measured | {"tag": tag})
     if all(label.threshold is None for label in calibrated.labels):
         raise ModelError(
@@ -50,6 +79,6 @@ def calibrate(
             f"{MIN_IMAGES} images with it, {MIN_IMAGES} with no finding, and an AUC that can be told from chance"
         )
     with drafting(out) as draft:
-        shutil.copyfile(reader.bundle.folder / WEIGHTS, draft / WEIGHTS)
+        shutil.copyfile(classifier.bundle.folder / WEIGHTS, draft / WEIGHTS)
         write_manifest(draft, calibrated)
     return open_bundle(out)

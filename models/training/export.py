@@ -22,31 +22,39 @@ from models.training.calibration import measure
 
 @dataclass(frozen=True)
 class Limit:
-    """The limit on distance lets through this share of the validation images."""
+    """How the limit on distance of the suitability check is set."""
 
     share: float = 0.99
+    """The share of the validation images that is within the limit."""
     others: Sequence[Example] = ()
-    """More of them, which set no threshold."""
+    """More suitable images that count towards that share, but set no threshold."""
 
 
 def pack(
-    network: nn.Module, design: Design, splits: Splits, load: Loader, out: Path, aim: float | Aims, limit: Limit
+    network: nn.Module,
+    design: Design,
+    splits: Splits,
+    load: Loader,
+    out: Path,
+    aim: float | Aims,
+    limit: Limit,
+    listed_sensitivity: float | None = None,
 ) -> Bundle:
-    """The test images decide nothing."""
+    """Write a trained network as a bundle. Validation images set its limits, and test images only measure it."""
     device, backbone = next(network.parameters()).device, backbones.verified(design.backbone)
     with drafting(out) as draft:
         fields: dict[str, Any] = dict(design) | save_weights(network, design.preprocessing, draft)
 
-        def reader(distance: float) -> Classifier:
+        def classifier_within(distance: float) -> Classifier:
             fields["suitability"] = design.suitability.model_copy(update={"maximum_distance": distance})
             return Classifier(Bundle(draft, Manifest.model_construct(**fields), ""), backbone, device)
 
-        verdicts = Evaluation.run(reader(np.inf), [*splits.val, *limit.others], load).verdicts
-        limited = reader(float(np.quantile([verdict.distance for verdict in verdicts], limit.share, method="higher")))
-        limits = limited.manifest.suitability
-        validation = Evaluation(
-            splits.val,
-            [replace(one, refusal=one.refusal or unlike(one.distance, limits)) for one in verdicts[: len(splits.val)]],
-        )
-        write_manifest(draft, Manifest(**fields | measure(limited, validation, splits.tests, load, aim)))
+        predictions = Evaluation.run(classifier_within(np.inf), [*splits.val, *limit.others], load).verdicts
+        distances = [prediction.distance for prediction in predictions]
+        classifier = classifier_within(float(np.quantile(distances, limit.share, method="higher")))
+        limits = classifier.manifest.suitability
+        checked = [replace(one, refusal=one.refusal or unlike(one.distance, limits)) for one in predictions]
+        validation = Evaluation(splits.val, checked[: len(splits.val)])
+        measured = measure(classifier, validation, splits.tests, load, aim, listed_sensitivity)
+        write_manifest(draft, Manifest(**fields | measured))
     return open_bundle(out)

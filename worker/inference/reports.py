@@ -1,9 +1,10 @@
 """From a study's readings to its report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dicom_node.results.report import Algorithm, CodedTerm, Finding, Report
+from models.bundle.manifest import ConnectedArea, Figures, Manifest, SustainedEvent
 from models.inference.classifier import Classifier
 from worker import VERSION
 from worker.audit.chain import digest
@@ -12,37 +13,58 @@ from worker.inference.readers.image_result import ImageReading
 _KEYS = ("label", "score", "threshold", "flagged", "borderline", "side")
 
 
-def report_of(reader: Classifier, readings: Sequence[ImageReading]) -> Report:
-    manifest, figures = reader.manifest, reader.manifest.figures[0]
-    performance = (
-        f"Measured on {figures.images} {figures.split} images of {figures.data}: "
-        f"{'mean ' * (len(figures.labels) > 1)}AUC with 95% interval {figures.mean_auc}. "
-        "Performance on other images may be lower. Scores are not probabilities."
-    )
-    if (films := figures.films) and films.normal_flagged and films.abnormal_flagged:
-        performance += (
-            f" On those images, {films.normal_flagged.value:.0%} of those with no finding and "
-            f"{films.abnormal_flagged.value:.0%} of the others got a flag."
-        )
-    if scale := manifest.scale:
-        performance += (
-            f" The model reads fields {scale.field_microns:.0f} microns wide{' (an assumed scale)' * scale.assumed}."
-            " An image that states no pixel spacing is taken to be one field."
-        )
-    if reads_recordings := manifest.reads == "frames":
-        performance += " The figures are for single frames: performance on whole studies is unmeasured."
-    site = CodedTerm(manifest.site.code, manifest.site.meaning)
+def report_of(classifier: Classifier, readings: Sequence[ImageReading]) -> Report:
+    """The report of these readings, with the bundle that made them."""
+    manifest = classifier.manifest
     algorithm = Algorithm(
         manifest.name,
         manifest.title,
-        reader.bundle.digest,
+        classifier.bundle.digest,
         VERSION,
-        site,
-        performance,
+        CodedTerm(manifest.site.code, manifest.site.meaning),
+        " ".join([*_what_was_measured(manifest.figures[0]), *_how_it_reads(manifest)]),
         manifest.training.caveat,
-        reads_recordings,
+        reads_recordings=manifest.reads == "frames",
     )
     return Report(algorithm, [reading.result for reading in readings])
+
+
+def _what_was_measured(figures: Figures) -> Iterator[str]:
+    name = "mean AUC" if len(figures.labels) > 1 else "AUC"
+    if figures.mean_auc.low is not None:
+        name += " with 95% interval"
+    yield f"Measured on {figures.images} {figures.split} images of {figures.data}: {name} {figures.mean_auc}."
+    yield "Performance on other images may be lower. Scores are not probabilities."
+    films = figures.films
+    if films and films.normal_flagged and films.abnormal_flagged:
+        yield (
+            f"On those images, {films.normal_flagged.value:.0%} of those with no finding and "
+            f"{films.abnormal_flagged.value:.0%} of the others got a flag."
+        )
+
+
+def _how_it_reads(manifest: Manifest) -> Iterator[str]:
+    """For slides and recordings: the size of a field, and the rule by which the whole is flagged."""
+    if scale := manifest.scale:
+        assumed = " (an assumed scale)" if scale.assumed else ""
+        yield f"The model reads fields {scale.field_microns:.0f} microns wide{assumed}."
+        yield "An image that states no pixel spacing is taken to be one field."
+    if manifest.reads == "frames":
+        yield "The figures are for single frames: performance on whole studies is unmeasured."
+    rule = manifest.study_rule
+    if isinstance(rule, ConnectedArea):
+        yield (
+            f"A slide is flagged if a connected area of {rule.extent} or more fields reaches the threshold. "
+            "A slide of very few fields needs fewer."
+        )
+    elif isinstance(rule, SustainedEvent):
+        yield (
+            f"A recording, or a series of single frames, is flagged if {rule.extent} of {rule.window} frames in a row "
+            "reach the threshold. A very short one needs fewer."
+        )
+    elif manifest.reads != "images":
+        whole, part = ("slide", "field") if manifest.reads == "tiles" else ("recording", "frame")
+        yield f"A {whole} has the score of its highest {part}, so among many some false flags are to be expected."
 
 
 def fingerprint(readings: Sequence[ImageReading]) -> str:
@@ -71,6 +93,7 @@ def _is_companion(reading: ImageReading) -> bool:
 
 
 def findings_as_json(report: Report) -> list[dict[str, Any]]:
+    """The study's findings, as `--json` prints them."""
     return [_as_json(finding, report) for finding in report.findings]
 
 
@@ -80,4 +103,6 @@ def _as_json(finding: Finding, report: Report) -> dict[str, Any]:
     if finding.regions:
         image = next(image for image in report.images if finding in image.findings)
         said["sop_instance_uid"] = image.header.sop_instance_uid
-    return said | ({"unvalidated": True} if finding.unvalidated else {})
+    if finding.unvalidated:
+        said["unvalidated"] = True
+    return said

@@ -13,15 +13,9 @@ NOTICE = (
     "UNVERIFIED machine output for research use only. No physician has reviewed it, and it is not a diagnosis. "
     "A finding that is not flagged is not ruled out."
 )
-_SLIDE_NOTICE = (
-    "Performance on whole slides is unmeasured. A slide has the score of its highest field, "
-    "so among many fields some false flags are to be expected."
-)
+_SLIDE_NOTICE = "Performance on whole slides is unmeasured."
 _MIRRORED = "{} looks mirrored, so no side is named. It was stored the wrong way round, or the heart lies on the right."
-_RECORDING_NOTICE = (
-    "Performance on whole studies is unmeasured. A recording has the score of its highest frame, "
-    "so among many frames some false flags are to be expected."
-)
+_RECORDING_NOTICE = "Performance on whole studies is unmeasured."
 
 
 @dataclass(frozen=True)
@@ -240,6 +234,9 @@ def _timeline_lines(image: ImageResult) -> Iterator[str]:
                 f"{finding_name(finding)}: {_counted(track.flagged_frames, 'flagged frame')} in "
                 f"{_counted(track.flagged_events, 'event')}. The strongest is at {_place(track.events[0])}."
             )
+        elif track.flagged_frames:
+            frames = _counted(track.flagged_frames, "frame")
+            yield f"{finding_name(finding)}: {frames} reached the threshold, but in no sustained event."
     if timeline.skipped:
         causes = ", ".join(f"{count} {cause}" for cause, count in timeline.skipped.items())
         yield f"Frames NOT READ: {causes}."
@@ -252,7 +249,7 @@ def _event_lines(finding: Finding, track: Track) -> Iterator[str]:
             f"{event.flagged_frames} flagged, highest score {event.score:.4f} in frame {event.peak_frame}."
         )
     unlisted = track.flagged_events - len(track.events)
-    if unlisted > 0:
+    if track.events and unlisted > 0:
         yield f"{finding_name(finding)}: NOT LISTED, {_counted(unlisted, 'weaker event')}."
 
 
@@ -280,6 +277,8 @@ def _slide_lines(image: ImageResult) -> Iterator[str]:
         f"{_slide_name(image)}: {slide.flagged_fields} of the {slide.read_fields} fields that were read are flagged "
         f"({slide.flagged_fields / slide.read_fields:.1%})."
     )
+    if slide.flagged_fields and not image.findings[0].flagged:
+        yield "Those fields form no connected area that is large enough to flag the slide."
     if skipped := slide.tissue_fields - slide.read_fields:
         yield f"NOT READ, as unlike the training images: {skipped} of its {slide.tissue_fields} fields of tissue."
     if not slide.surely_whole:

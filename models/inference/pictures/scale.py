@@ -3,12 +3,13 @@
 from models.bundle.manifest import Scale
 
 NARROWEST = 0.25
-"""Of the bundle's field. Training crops go down to this."""
+"""The narrowest image that is read, as a share of the bundle's field. Training fields go down to this."""
 WIDEST = 1.5
+"""The widest."""
 
 
 def objection(width_microns: float, scale: Scale) -> str | None:
-    """Why an image of this width cannot be read as one field."""
+    """Why an image of this width cannot be read as one field, or None."""
     least, most = NARROWEST * scale.field_microns, WIDEST * scale.field_microns
     if least <= width_microns <= most:
         return None

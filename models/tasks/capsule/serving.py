@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from models.bundle.manifest import Design
-from models.tasks.binary.serving import Served
-from models.tasks.capsule.network import Architecture, RelationNetwork
+from models.tasks.binary.serving import ServedBinary
+from models.tasks.capsule.network import CapsuleArchitecture, RelationNetwork
 
 
-def build(design: Design, backbone: Path) -> Served:
-    sizes = Architecture.model_validate(design.architecture)
-    return Served(RelationNetwork(design.backbone.name, backbone, design.preprocessing.side, sizes))
+def build(design: Design, backbone: Path) -> ServedBinary:
+    """The network that the design describes, before its trained weights are loaded."""
+    sizes = CapsuleArchitecture.model_validate(design.architecture)
+    network = RelationNetwork(design.backbone.name, backbone, design.preprocessing.side, sizes)
+    return ServedBinary(network, design.suitability)

@@ -17,10 +17,10 @@ _WITHOUT = (
     *("02_stroma", "04_lympho", "05_debris", "06_mucosa", "07_adipose", "08_empty"),
 )
 _EITHER = ("03_complex",)
-"""Stroma that may hold single tumour cells."""
+"""Stroma that may hold single tumour cells. Such images are left out."""
 
 VOCABULARY: Vocabulary = {
     **dict.fromkeys(_WITH, FINDING.name),
     **dict.fromkeys(_WITHOUT, NO_FINDING),
-    **dict.fromkeys(_EITHER),
+    **dict.fromkeys(_EITHER, None),
 }

@@ -17,6 +17,8 @@ _CHECK_SIDE, _CHECK_PATCH = 84, 14
 
 
 class CnnSizes(Record):
+    """The `architecture` of a manifest with the CNN."""
+
     attention: Attention
     widths: tuple[PositiveInt, ...] = (32, 64, 128)
     dense: PositiveInt = 64
@@ -47,9 +49,11 @@ class Cnn(Branch):
 
     @property
     def hot_layer(self) -> nn.Module:
+        """The last block."""
         return self.blocks[-1]
 
     def outputs(self, images: Tensor) -> Tensor:
+        """The logits, which need no backbone."""
         x = images.contiguous(memory_format=torch.channels_last)
         for block in self.blocks:
             x = block(x)
@@ -57,6 +61,7 @@ class Cnn(Branch):
         return logits
 
     def feature_map(self, images: Tensor) -> Tensor:
+        """The backbone's features, for the suitability check."""
         return map_after(MIDWAY, self.vit, functional.interpolate(images, _CHECK_SIDE, mode="bicubic"))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

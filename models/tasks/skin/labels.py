@@ -9,4 +9,4 @@ VOCABULARY: Vocabulary = {
     FINDING.name: FINDING.name,
     **dict.fromkeys((NO_FINDING, "benign", "nevus", "naevus"), NO_FINDING),
 }
-"""Without "malignant", which at a site may as well be a carcinoma."""
+"""It lacks "malignant", since at a site that may as well mean a carcinoma."""

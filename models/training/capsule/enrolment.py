@@ -15,7 +15,7 @@ from models.inference.classifier import Classifier
 from models.inference.pictures.preprocessing import Picture
 from models.inference.runtime.networks import as_batch, load_network, save_weights
 from models.tasks.capsule.labels import FINDING, VOCABULARY
-from models.tasks.capsule.network import Architecture, RelationNetwork
+from models.tasks.capsule.network import CapsuleArchitecture, RelationNetwork
 from models.tasks.capsule.options import MAX_SHOTS
 
 _MORE_LIKE_THE_EXAMPLES = 0.5
@@ -23,10 +23,10 @@ _MORE_LIKE_THE_EXAMPLES = 0.5
 
 
 def enrol(
-    reader: Classifier, backbone: Path, name: str, examples: Mapping[str, Picture], out: Path, tag: str
+    classifier: Classifier, backbone: Path, name: str, examples: Mapping[str, Picture], out: Path, tag: str
 ) -> Bundle:
-    """`examples` are by the names that messages call them."""
-    manifest = reader.manifest
+    """Write a bundle that also scores the class `name`. The keys of `examples` name them in error messages."""
+    manifest = classifier.manifest
     if not 1 <= len(examples) <= MAX_SHOTS:
         raise ModelError(f"a class takes 1 to {MAX_SHOTS} examples, not {len(examples)}")
     label = Label(
@@ -41,15 +41,15 @@ def enrol(
     if label.name in known or VOCABULARY.get(label.name) == FINDING.name:
         raise ModelError(f"{manifest.name} has the class {label.name} already")
     for file, picture in examples.items():
-        if refusal := reader.read(picture).refusal:
+        if refusal := classifier.read(picture).refusal:
             raise ModelError(f"{file} cannot be an example: {refusal}")
 
-    served = load_network(reader.bundle, backbone)
+    served = load_network(classifier.bundle, backbone)
     network = cast(RelationNetwork, served.network)
     with torch.no_grad():
         support = network.support(as_batch(list(examples.values()), manifest.preprocessing))
     network.supports = nn.Parameter(torch.cat([network.supports, support[None]]))
-    sizes = Architecture.model_validate(manifest.architecture)
+    sizes = CapsuleArchitecture.model_validate(manifest.architecture)
     changes = {
         "tag": tag,
         "architecture": sizes.model_copy(update={"enrolled": (*sizes.enrolled, label.name)}).model_dump(mode="json"),

@@ -11,8 +11,6 @@ from itertools import islice
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from models.bundle.manifest import Preprocessing
@@ -24,12 +22,12 @@ from models.nn.precision import mixed_precision
 from models.tasks.chest.augmentation import standardised, varied
 from models.tasks.chest.serving import ServedChest
 from models.training.chest.radiographs import KINDS, SPOILS, SUITABLE
+from models.training.regression import regress
 
 _FRONTALS = 1000
 _OF_A_KIND = (200, 1000)
 """The fewest and the most images of a kind. A small kind is filled up by augmentation, and a large one is sampled."""
 _BATCH = 8
-_INVERSE_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,8 @@ def fit_check(
     served.distance.fit(layouts[suitable & ~augmented])
 
     features = served.centred(layouts).cpu().numpy()
-    kinds = _regress(features, np.array([sample.kind for sample in samples]))
-    mirror = _regress(features[suitable], np.array([sample.mirrored for sample in samples])[suitable])
+    kinds = regress(features, np.array([sample.kind for sample in samples]))
+    mirror = regress(features[suitable], np.array([sample.mirrored for sample in samples])[suitable])
     rows = [*(kinds[kind] - kinds[SUITABLE] for kind in taught_kinds(radiographs)), mirror["True"]]
     assert served.suitability is not None
     served.suitability.weight.copy_(torch.tensor(np.array(rows)[:, :-1]))
@@ -125,12 +123,3 @@ def _film(sample: _Sample, load: Loader, how: Preprocessing, rng: np.random.Gene
     if sample.varied:
         film = standardised(varied(film, mirror=False)[0])
     return film.flip(3) if sample.mirrored else film
-
-
-def _regress(features: NDArray[np.float32], classes: NDArray[np.generic]) -> dict[str, NDArray[np.float64]]:
-    """Fit a logistic regression with balanced classes. Return each class's weights, followed by its bias."""
-    spread = features.std(axis=0) + 1e-6
-    fitted = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=500)
-    fitted.fit(features / spread, classes)
-    rows = np.column_stack([fitted.coef_ / spread, fitted.intercept_])
-    return dict(zip(map(str, fitted.classes_[-len(rows) :]), rows, strict=True))

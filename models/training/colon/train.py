@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from models.bundle import backbones
+from models.bundle import backbones, registry
 from models.bundle.folders import Bundle
-from models.bundle.manifest import Concept, Design, Preprocessing, Scale, Suitability
+from models.bundle.manifest import Concept, ConnectedArea, Design, Preprocessing, Scale, Suitability
 from models.data.examples import Example, Loader
 from models.data.splits import Splits
 from models.errors import ModelError
@@ -12,25 +12,45 @@ from models.nn.vit import DINOV2, Sizes
 from models.tasks.colon.augmentation import augment
 from models.tasks.colon.labels import FINDING
 from models.tasks.colon.network import CnnSizes
-from models.tasks.colon.options import Options
-from models.training.binary import BinaryTrainer
+from models.tasks.colon.options import ColonOptions
+from models.training.binary.trainer import BinaryTrainer
+from models.training.colon.fields import FieldMaker
 from models.training.recipe import Recipe
 
-
-def train(recipe: Recipe[Options], examples: Sequence[Example], load: Loader) -> Bundle:
-    splits = Splits.of(examples)
-    lessons = BinaryTrainer(recipe, _design(recipe, splits), splits, load, augment)
-    lessons.fit()
-    return lessons.finish()
+_FINDING_SHARE = 0.4
+"""The share of the training fields that has the finding."""
 
 
-def _design(recipe: Recipe[Options], splits: Splits) -> Design:
-    options, vit = recipe.options, recipe.options.network == "vit"
+def train(recipe: Recipe[ColonOptions], examples: Sequence[Example], load: Loader) -> Bundle:
+    """Train on the examples, and write the bundle."""
+    splits, options = Splits.of(examples), recipe.options
     if options.field_microns is None:
         raise ModelError("say how wide an image is, in microns: --set field_microns=112 for NCT-CRC-HE")
-    sizes = (
-        Sizes(patch=14, adapted_blocks=options.adapted_blocks, rank=8) if vit else CnnSizes(attention=options.attention)
-    )
+    scale = Scale(field_microns=options.field_microns, assumed=options.scale_assumed)
+    widths = _widths(splits, scale, options.source_microns)
+    fields = FieldMaker(splits.train, load, widths, scale.field_microns, options.side)
+    trainer = BinaryTrainer(recipe, _design(recipe, splits, scale), splits, load, augment, fields.field)
+    trainer.fit(trainer.balanced_loss(_FINDING_SHARE))
+    return trainer.finish()
+
+
+def _widths(splits: Splits, scale: Scale, source_microns: str | None) -> dict[str, float]:
+    """The width of the images of each source, in microns."""
+    widths = dict.fromkeys(splits.counts, scale.field_microns)
+    for item in source_microns.split(",") if source_microns else ():
+        source, microns = (part.strip() for part in item.split("="))
+        if source not in widths:
+            raise ModelError(f"source_microns names {source!r}, and the sources are: {', '.join(widths)}")
+        widths[source] = float(microns)
+    return widths
+
+
+def _design(recipe: Recipe[ColonOptions], splits: Splits, scale: Scale) -> Design:
+    options = recipe.options
+    sizes: Sizes | CnnSizes = CnnSizes(attention=options.attention)
+    if options.network == "vit":
+        sizes = Sizes(patch=14, adapted_blocks=options.adapted_blocks, rank=8)
+    colour = registry.task("colon").colour
     return Design(
         task="colon",
         tag=recipe.tag,
@@ -38,9 +58,12 @@ def _design(recipe: Recipe[Options], splits: Splits) -> Design:
         site=Concept(code="71854001", meaning="Colon"),
         backbone=backbones.describe(DINOV2),
         architecture=sizes.model_dump(mode="json"),
-        preprocessing=Preprocessing(method="square-bicubic-standardised", side=options.side, colour=True),
-        scale=Scale(field_microns=options.field_microns, assumed=options.scale_assumed),
+        preprocessing=Preprocessing(method="square-bicubic-standardised", side=options.side, colour=colour),
+        reads="tiles",
+        scale=scale,
+        study_rule=ConnectedArea(extent=3),
+        logit_error=0.12,
         labels=(FINDING,),
-        suitability=Suitability(subject="a field of H&E-stained colon mucosa", minimum_side=64, maximum_aspect=1.6),
+        suitability=Suitability(subject="a field of H&E-stained colon", minimum_side=64, maximum_aspect=1.6),
         training=recipe.record(splits.counts),
     )

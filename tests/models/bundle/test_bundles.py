@@ -12,6 +12,7 @@ from dicom_node.imaging.pixels import decode
 from models.bundle import backbones
 from models.bundle.digests import file_sha256
 from models.bundle.folders import MANIFEST, SHIPPED, WEIGHTS, find_bundle, open_bundle, shipped_bundles
+from models.bundle.manifest import Manifest
 from models.errors import ModelError
 from models.evaluation.classifiers import Evaluation
 from models.inference.classifier import Classifier
@@ -60,6 +61,23 @@ def test_the_default_bundles_are_as_good_through_dicom_as_they_state(readers, na
 def test_unknown_names(model, message):
     with pytest.raises(ModelError, match=message):
         find_bundle(model)
+
+
+@pytest.mark.parametrize(
+    ("task", "reads", "logit_error"),
+    [("chest", "images", 0), ("colon", "tiles", 0.12), ("capsule", "frames", 0.18), ("skin", "images", 0.15)],
+)
+def test_a_manifest_of_the_first_release_reads_as_it_did_then(task, reads, logit_error):
+    stated = find_bundle(task).manifest.model_dump(exclude={"reads", "logit_error", "study_rule"})
+    manifest = Manifest.model_validate_json(json.dumps(stated))
+    assert (manifest.reads, manifest.logit_error, manifest.study_rule) == (reads, logit_error, None)
+
+
+@pytest.mark.parametrize("change", [{"reads": "tiles"}, {"study_rule": {"method": "connected-area", "extent": 3}}])
+def test_a_manifest_that_contradicts_itself_is_refused(copy, change):
+    (copy / MANIFEST).write_text(json.dumps(json.loads((copy / MANIFEST).read_text()) | change))
+    with pytest.raises(ModelError, match="reads tiles"):
+        open_bundle(copy)
 
 
 def test_changed_weights_are_refused(copy):

@@ -46,6 +46,24 @@ def test_more_images_of_the_same_patients_do_not_narrow_the_interval():
     assert estimates(aucs, *tripled) == estimates(aucs, truth, scores, groups)
 
 
+def test_too_few_patients_give_a_figure_with_no_interval():
+    truth, scores, groups = sample(0, separation=(2,), prevalence=(0.3,))
+    (many,) = estimates(aucs, truth, scores, groups)
+    one_slide, two_slides = ["a"] * 200, ["a", "b"] * 100
+    one_has_every_case = np.where(truth[:, 0], "ill", groups).tolist()
+    for few in (one_slide, two_slides, one_has_every_case):
+        (auc,) = estimates(aucs, truth, scores, few)
+        assert str(auc) == f"{many.value:.3f} (no interval)"
+        assert assessable(truth, scores, ~truth[:, 0], few).tolist() == [True]
+
+
+def test_the_borderline_level_reaches_its_own_sensitivity_and_is_never_the_higher_one():
+    truth, scores, _ = sample(0, separation=(2,), prevalence=(0.3,))
+    ((upper, lower),) = for_sensitivity(truth, scores, [True], 0.6, 0.9)
+    assert [(upper, None), (lower, None)] == [for_sensitivity(truth, scores, [True], aim)[0] for aim in (0.6, 0.9)]
+    assert for_sensitivity(truth, scores, [True], 0.9, 0.6) == [(lower, None)]
+
+
 def test_a_share_counts_every_flag_and_resamples_patients():
     right, flags = np.array([1, 0, 2, 0]), np.array([2, 0, 3, 1])
     assert metrics.share(right, flags, list("abcd")).value == 0.5

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from models.bundle import backbones
 from models.bundle.folders import WEIGHTS, open_bundle
 from models.nn.resnet import ResidualSizes, resnet_name
-from models.tasks.capsule.network import Architecture, Relation, RelationNetwork
+from models.tasks.capsule.network import CapsuleArchitecture, Relation, RelationNetwork
 from tests.support.commands import wetread
 from tests.support.recordings import frames
 
@@ -16,7 +16,9 @@ RESNET = resnet_name("resnet18")
 
 @pytest.mark.parametrize("attention", [True, False])
 def test_the_embedding_starts_as_the_pretrained_network(attention):
-    sizes = Architecture(embedding=ResidualSizes(adapted_stages=2, rank=4), attention=attention, kinds=("bleeding",))
+    sizes = CapsuleArchitecture(
+        embedding=ResidualSizes(adapted_stages=2, rank=4), attention=attention, kinds=("bleeding",)
+    )
     weights, x = backbones.download(RESNET), torch.randn(2, 3, 64, 64)
     network = RelationNetwork(RESNET, weights, 128, sizes).train()
     pretrained = timm.create_model(RESNET, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}).eval()

@@ -1,4 +1,4 @@
-"""Of several copies of one exposure, only the original counts. The highest of their scores would flag too much."""
+"""Processed copies of one exposure. Only the original counts: the highest of all their scores would flag too much."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _COPY = "it is a processed copy or a capture, and the original film was read"
 
 
 def without_copies(readings: Sequence[ImageReading]) -> list[ImageReading]:
-    """Each copy is declined. One whose original could not be read stands in for it."""
+    """The readings, with each copy declined. A copy whose original could not be read stands in for it."""
     films = {
         number: Exposure(reading.result.header, reading.structure)
         for number, reading in enumerate(readings)

@@ -1,4 +1,4 @@
-"""What reading one image came to."""
+"""The result of reading one image, and the steps that every reader shares."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -19,36 +19,42 @@ Places = dict[str, dict[str, Any]]
 
 
 class OtherViewError(UnsupportedError):
-    """The header names a view that the model does not read. Beside a frontal, that is no loss."""
+    """The header names a view that the model does not read. Beside a frontal film, that is no loss."""
 
 
 @dataclass(frozen=True)
 class ImageReading:
+    """One image's result, with the details that only the audit record holds."""
+
     result: ImageResult
     details: dict[str, Any] = field(default_factory=dict)
     """How the pixels were prepared and judged."""
     structure: NDArray[np.float32] | None = field(default=None, compare=False)
-    """Of a film that was read beside others: what its copies share with it."""
+    """For a film that was read beside others: a small picture by which its copies are recognised."""
 
     def as_json(self) -> dict[str, Any]:
-        return {
+        """The reading as the audit record holds it."""
+        recorded: dict[str, Any] = {
             "sop_instance_uid": self.result.header.sop_instance_uid,
             "status": self.result.status,
             "reason": self.result.reason,
             "scores": {finding.label: finding.score for finding in self.result.findings},
-            **({"slide": asdict(self.result.slide)} if self.result.slide else {}),
-            **({"recording": asdict(self.result.timeline)} if self.result.timeline else {}),
-            **self.details,
         }
+        if self.result.slide:
+            recorded["slide"] = asdict(self.result.slide)
+        if self.result.timeline:
+            recorded["recording"] = asdict(self.result.timeline)
+        return recorded | self.details
 
 
 def unread(header: Header, cause: UnreadableError | UnsupportedError) -> ImageReading:
+    """The reading of an image that failed or was declined."""
     result = ImageResult(header, "failed" if isinstance(cause, UnreadableError) else "declined", str(cause))
     return ImageReading(result, {"companion": True} if isinstance(cause, OtherViewError) else {})
 
 
 def check_header(header: Header, manifest: Manifest) -> None:
-    """What the header can rule out. It can never rule an image in: the pixels decide that."""
+    """Raise UnsupportedError if the header rules the image out. Only the pixels can rule it in."""
     limits = manifest.suitability
     if header.for_processing:
         raise UnsupportedError("it is a raw FOR PROCESSING image, and the model reads images for presentation")
@@ -65,7 +71,10 @@ def check_header(header: Header, manifest: Manifest) -> None:
 def findings(
     manifest: Manifest, scores: Sequence[float], small: bool = False, places: Places | None = None
 ) -> list[Finding]:
-    """An image that is `small`, with fewer pixels than the network takes, is not what the figures were measured on."""
+    """A finding for each label, from its score.
+
+    An image that is `small`, with fewer pixels than the network takes, is not what the figures were measured on.
+    """
     listed = []
     for label, score in zip(manifest.labels, scores, strict=True):
         place = (places or {}).get(label.name, {})
@@ -87,6 +96,7 @@ def findings(
 
 
 def _performance(manifest: Manifest, label: Label, small: bool) -> str:
+    """What a result says about how good this finding's flags are."""
     if label.unvalidated:
         return "sensitivity and specificity unknown"
     if label.threshold is None:
@@ -97,7 +107,10 @@ def _performance(manifest: Manifest, label: Label, small: bool) -> str:
 
 
 def _precision(manifest: Manifest, label: Label) -> str | None:
-    """Over the test splits of all the sources that set the thresholds, since one alone has few flags of a finding."""
+    """How many flags were right, over the test splits of all the sources that set the thresholds.
+
+    One source alone has few flags of a finding.
+    """
     quoted, *others = manifest.figures
     sources = manifest.thresholds.data.split(" and ")
     tests = [quoted, *(figures for figures in others if figures.split == quoted.split and figures.data in sources)]

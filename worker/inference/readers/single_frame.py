@@ -1,4 +1,4 @@
-"""An image of one frame."""
+"""Reading an image of one frame, such as a radiograph, a micrograph or a photograph."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,25 +20,27 @@ from worker.inference.readers.image_result import ImageReading, Places, check_he
 from worker.inference.timing import timed
 
 
-def read_still(reader: Classifier, header: Header, path: Path, alone: bool = True) -> ImageReading:
-    """A film that is not `alone` in its study keeps what it takes to tell its copies."""
-    manifest = reader.manifest
+def read_still(classifier: Classifier, header: Header, path: Path, alone: bool = True) -> ImageReading:
+    """Decode and score one image. A film that is not `alone` in its study keeps what it takes to tell its copies."""
+    manifest = classifier.manifest
     try:
-        decoded, verdict = _first_suitable(reader, _renderings(manifest, header, path))
+        decoded, prediction = _first_suitable(classifier, _renderings(manifest, header, path))
     except (UnreadableError, UnsupportedError) as error:
         return unread(header, error)
     details: dict[str, Any] = {
         "window": decoded.window,
-        "input_sha256": verdict.input_sha256,
-        "distance": verdict.distance,
+        "input_sha256": prediction.input_sha256,
+        "distance": prediction.distance,
     }
     if isinstance(decoded, Restored):
-        details |= _how_restored(manifest, decoded, verdict)
-    if verdict.refusal:
-        return ImageReading(ImageResult(header, "declined", verdict.refusal), details)
-    small = min(decoded.picture[verdict.frame].shape[:2]) < manifest.preprocessing.side
-    found = findings(manifest, verdict.scores, small, details.get("places"))
-    result = ImageResult(header, "done", findings=found, maps=_maps(decoded, verdict, found), mirrored=verdict.mirrored)
+        details |= _how_restored(manifest, decoded, prediction)
+    if prediction.refusal:
+        return ImageReading(ImageResult(header, "declined", prediction.refusal), details)
+    small = min(decoded.picture[prediction.frame].shape[:2]) < manifest.preprocessing.side
+    found = findings(manifest, prediction.scores, small, details.get("places"))
+    result = ImageResult(
+        header, "done", findings=found, maps=_maps(decoded, prediction, found), mirrored=prediction.mirrored
+    )
     structure = structure_of(decoded.picture) if isinstance(decoded, Restored) and not alone else None
     return ImageReading(result, details | {"small": small}, structure)
 
@@ -59,43 +61,49 @@ def _renderings(manifest: Manifest, header: Header, path: Path) -> Iterator[Deco
     yield decoded
 
 
-def _first_suitable(reader: Classifier, renderings: Iterator[Decoded]) -> tuple[Decoded, Prediction]:
-    """Where the header leaves doubt, the suitability check decides. If it declines all, the first one stands."""
-    declined: list[tuple[Decoded, Prediction]] = []
+def _first_suitable(classifier: Classifier, renderings: Iterator[Decoded]) -> tuple[Decoded, Prediction]:
+    """The first picture that passes the suitability check or, if none does, the first of all."""
+    first: tuple[Decoded, Prediction] | None = None
     while True:
         with timed("decode"):
-            if (decoded := next(renderings, None)) is None:
-                break
+            decoded = next(renderings, None)
+        if decoded is None:
+            break
         with timed("model"):
-            verdict = reader.read(decoded.picture)
-        if not verdict.refusal:
-            return decoded, verdict
-        declined = declined or [(decoded, verdict)]
-    ((decoded, verdict),) = declined
+            prediction = classifier.read(decoded.picture)
+        if not prediction.refusal:
+            return decoded, prediction
+        if first is None:
+            first = decoded, prediction
+    assert first is not None
+    decoded, prediction = first
     if isinstance(decoded, Restored) and decoded.contradiction:
-        verdict = replace(verdict, refusal=f"{verdict.refusal}, and {decoded.contradiction}")
-    return decoded, verdict
+        prediction = replace(prediction, refusal=f"{prediction.refusal}, and {decoded.contradiction}")
+    return decoded, prediction
 
 
-def _how_restored(manifest: Manifest, film: Restored, verdict: Prediction) -> dict[str, Any]:
-    rows, columns = verdict.frame
+def _how_restored(manifest: Manifest, film: Restored, prediction: Prediction) -> dict[str, Any]:
+    """For the audit record: how a film was put upright and cut, and where its flagged findings are."""
+    rows, columns = prediction.frame
     details = {"steps": film.steps, "area": film.stored((columns.start, rows.start, columns.stop, rows.stop))}
-    if verdict.refusal:
+    if prediction.refusal:
         return details
     places: Places = {}
     for column, label in enumerate(manifest.labels):
-        if label.flags(verdict.scores[column]) and (label.placed or label.sided) and (place := verdict.place(column)):
+        wanted = label.flags(prediction.scores[column]) and (label.placed or label.sided)
+        if wanted and (place := prediction.place(column)):
             places[label.name] = {
                 "regions": [film.stored(region) for region in place.regions] if label.placed else [],
-                "side": place.side if label.sided and not verdict.mirrored else None,
+                "side": place.side if label.sided and not prediction.mirrored else None,
             }
-    return details | {"mirrored": verdict.mirrored, "places": places}
+    return details | {"mirrored": prediction.mirrored, "places": places}
 
 
-def _maps(decoded: Decoded, verdict: Prediction, found: list[Finding]) -> list[HeatMap]:
-    if not verdict.heat:
+def _maps(decoded: Decoded, prediction: Prediction, found: list[Finding]) -> list[HeatMap]:
+    """The prediction's heat maps, the highest score first."""
+    if not prediction.heat:
         return []
     with timed("write"):
-        picture = thumbnail(decoded.picture[verdict.frame])
-    maps = [HeatMap(found[column], picture, heat) for column, heat in verdict.heat.items()]
+        picture = thumbnail(decoded.picture[prediction.frame])
+    maps = [HeatMap(found[column], picture, heat) for column, heat in prediction.heat.items()]
     return sorted(maps, key=lambda one: -one.finding.score)

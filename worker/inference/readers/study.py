@@ -1,7 +1,7 @@
-"""One model reads one study's images. The daemon's workers and `wetread read` both come here."""
+"""One model reads one study's images. The daemon's workers, `wetread read` and replay all come here."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from models.inference import threads
 from models.inference.classifier import Classifier
 from worker.inference.readers.copies import without_copies
 from worker.inference.readers.image_result import ImageReading
-from worker.inference.readers.multi_frame import read_recording
+from worker.inference.readers.recordings.frame_series import read_frame_series
+from worker.inference.readers.recordings.multi_frame import read_recording
 from worker.inference.readers.single_frame import read_still
 from worker.inference.readers.whole_slide import read_slides
 from worker.inference.timing import timed
@@ -21,24 +22,35 @@ MAX_MAPPED = 12
 """Of a study's images of one frame, so many keep their heat maps: those with the highest scores."""
 
 
-def read_images(reader: Classifier, images: Sequence[tuple[Header, Path]]) -> list[ImageReading]:
-    """A reading for each image, in their order. Slides and recordings are decoded as the model goes."""
-    scale, recordings = reader.manifest.scale, reader.manifest.reads == "frames"
+def read_images(classifier: Classifier, images: Sequence[tuple[Header, Path]]) -> list[ImageReading]:
+    """A reading for each image, in their order. The manifest says whether slides or recordings are read as such."""
+    manifest = classifier.manifest
     headers = {path: header for header, path in images}
-    with timed("model"):
-        slides = {path: header for path, header in headers.items() if is_slide(header)}
-        readings = read_slides(reader, scale, slides) if scale else {}
-        for path, header in headers.items():
-            if recordings and is_recording(header):
-                readings[path] = read_recording(reader, header, path)
+    readings: dict[Path, ImageReading] = {}
+    with timed("model"):  # Slides and recordings are decoded as the model goes, so the two are timed as one.
+        if manifest.reads == "tiles":
+            readings = read_slides(classifier, {path: header for path, header in headers.items() if is_slide(header)})
+        elif manifest.reads == "frames":
+            recordings = {path: header for path, header in headers.items() if is_recording(header)}
+            readings = {path: read_recording(classifier, header, path) for path, header in recordings.items()}
+    stills = {path: header for path, header in headers.items() if path not in readings}
+    if manifest.reads == "frames" and manifest.study_rule:
+        readings |= read_frame_series(classifier, stills, MAX_MAPPED)
+    else:
+        readings |= _read_stills(classifier, stills)
+    return without_copies([readings[path] for _, path in images])
+
+
+def _read_stills(classifier: Classifier, stills: Mapping[Path, Header]) -> dict[Path, ImageReading]:
+    """Read each image by itself. Surplus heat maps are dropped along the way, so that memory does not grow."""
+    readings: dict[Path, ImageReading] = {}
     mapped: list[tuple[float, Path]] = []
-    stills = [path for path in headers if path not in readings]
-    read = threads.in_order(lambda path: read_still(reader, headers[path], path, alone=len(stills) == 1), stills)
+    read = threads.in_order(lambda path: read_still(classifier, stills[path], path, alone=len(stills) == 1), stills)
     for path, reading in zip(stills, read, strict=True):
         readings[path] = reading
         if maps := reading.result.maps:
             heapq.heappush(mapped, (maps[0].finding.score, path))
         if len(mapped) > MAX_MAPPED:
-            lowest = readings[dropped := heapq.heappop(mapped)[1]]
-            readings[dropped] = replace(lowest, result=replace(lowest.result, maps=()))
-    return without_copies([readings[path] for _, path in images])
+            _, lowest = heapq.heappop(mapped)
+            readings[lowest] = replace(readings[lowest], result=replace(readings[lowest].result, maps=()))
+    return readings

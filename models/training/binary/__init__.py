@@ -1,0 +1,1 @@
+"""Training that the tasks with one finding share."""
