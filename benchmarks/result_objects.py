@@ -1,6 +1,6 @@
 """The processor time that it takes to build each kind of object, and a whole flagged chest result.
 
-The chest report has 14 findings, two of them flagged and mapped. Each figure is the median of 200 builds.
+The chest report has 14 findings, two of them flagged and mapped. A figure with a decimal is the median of 200 builds.
 """
 
 import resource
@@ -45,6 +45,10 @@ def main():
     recording = Report(ALGORITHM, [every_kind_of_image()[1]])
     memory = peak_megabytes()
     print(f"The first result: {milliseconds(lambda: build_objects(chest)):.0f} ms, {peak_megabytes() - memory} MB")
+    other = replace(chest, algorithm=replace(ALGORITHM, digest="cd" * 32))
+    print(f"The first result of another bundle: {milliseconds(lambda: build_objects(other)):.0f} ms")
+    many = replace(chest, images=[chest.images[0]] * 200)
+    print(f"The coded SR of 200 films: {milliseconds(lambda: coded_document(many)):.0f} ms")
     references = [one.reference for one in build_objects(chest)]
     builds = {
         "Text SR": lambda: text_document(chest),

@@ -35,7 +35,7 @@ def fill(dataset: Dataset, /, **values: Any) -> Dataset:
 
 def to_bytes(dataset: Dataset) -> bytes:
     """A data set in Explicit VR. Text is written in UTF-8, unless it was given as bytes."""
-    buffer = _buffer(implicit=False)
+    buffer = _buffer()
     write_dataset(buffer, dataset, parent_encoding=UTF_8)
     return buffer.getvalue()
 
@@ -48,12 +48,12 @@ def from_bytes(content: bytes) -> Dataset:
     return read_dataset(BytesIO(content), is_implicit_VR=False, is_little_endian=True)
 
 
-def encoded(implicit: bool = False, /, **values: Any) -> bytes:
-    """A few elements, given as for `fill`, as bytes.
+def encoded(**values: Any) -> bytes:
+    """A few elements, given as for `fill`, as bytes of Explicit VR.
 
     A Specific Character Set among them is only written, never obeyed: a sender may have declared anything.
     """
-    buffer = _buffer(implicit)
+    buffer = _buffer()
     for element in sorted(_elements(values), key=lambda element: int(element.tag)):
         write_data_element(buffer, element, UTF_8)
     return buffer.getvalue()
@@ -65,10 +65,10 @@ def _elements(values: dict[str, Any]) -> list[DataElement]:
     return [DataElement(tag, dictionary_VR(tag)[:2], value, validation_mode=config.IGNORE) for tag, value in tagged]
 
 
-def _buffer(implicit: bool) -> DicomBytesIO:
+def _buffer() -> DicomBytesIO:
     buffer = DicomBytesIO()
     buffer.is_little_endian = True
-    buffer.is_implicit_VR = implicit
+    buffer.is_implicit_VR = False
     return buffer
 
 

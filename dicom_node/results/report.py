@@ -203,7 +203,10 @@ class ImageResult:
 
 @dataclass(frozen=True)
 class Stamp:
-    """A random identifier and a time of creation. The UIDs and times of a result's objects follow from these."""
+    """A random identifier and a time of creation. The UIDs and times of a result's objects follow from these.
+
+    A report that is made from a stored one, and says something else, needs a new stamp. Otherwise it reuses UIDs.
+    """
 
     identifier: uuid.UUID = field(default_factory=uuid.uuid4)
     """No object shows it, so nobody can guess a document's hash from a patient's name."""

@@ -1,6 +1,6 @@
 """Blank data sets that highdicom builds once, and that are copied and filled in for each study.
 
-highdicom takes about 100 ms to build and write a chest film's coded SR, and most of that SR is the same each time. So a
+highdicom is slow to build a large SR, and most of a result is the same for every study that a bundle reads. So a
 function marked `@template` runs once for each bundle, and its data set is kept as bytes. These are not the templates
 (TIDs) of PS3.16, though most of them follow one.
 
@@ -32,7 +32,7 @@ LONG_STRING = 64
 """The most characters in a value of VR LO, such as a Code Meaning."""
 
 _KEPT = 512
-"""How many data sets each template function keeps. A chest bundle needs about 50, of 2 kB each."""
+"""How many data sets each template function keeps. A chest bundle needs at most 100, of about 2 kB each."""
 _Arguments = ParamSpec("_Arguments")
 
 
