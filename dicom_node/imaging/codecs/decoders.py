@@ -1,8 +1,9 @@
-"""imagecodecs as a pydicom plugin: one decoder for the JPEG families, with no GPL code.
+"""imagecodecs as a decoding plugin for pydicom: one decoder for JPEG, JPEG-LS and JPEG 2000, with no GPL code.
 
-pydicom looks for the three public names here.
+A plugin must have `DECODER_DEPENDENCIES`, `is_available` and a decoding function.
 """
 
+from contextlib import suppress
 from functools import cache
 
 import imagecodecs
@@ -30,9 +31,8 @@ _SYNTAXES = (
     uid.HTJ2KLosslessRPCL,
     uid.HTJ2K,
 )
-_FILLER = bytes(range(0x55, 0xFF))
-_MORE_DATA = _FILLER + b"".join(bytes([0xFF, restart]) + _FILLER for restart in range(0xD0, 0xD8))
-"""What a JPEG decoder would go on to read, even one that expects a restart marker."""
+_FILLER = bytes(range(0xAA, 0xFF)) + bytes(range(0x55, 0xAA))
+"""Bytes for a JPEG decoder to read if its stream ends early. The first bit is 1, as libjpeg makes up zeros."""
 _YCBCR_TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 _GAMUT_SLACK, _MAX_OUT_OF_GAMUT = 24, 0.05
 
@@ -40,33 +40,36 @@ DECODER_DEPENDENCIES = dict.fromkeys(_SYNTAXES, (_PLUGIN,))
 
 
 def is_available(syntax: str) -> bool:
+    """Whether this plugin decodes the transfer syntax."""
     return syntax in _SYNTAXES
 
 
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
-    """The samples as stored. pydicom then mends their sign and colour space."""
+    """Decode one frame, and return its samples as they are stored. pydicom then corrects sign and colour space."""
     jpeg_2000 = runner.transfer_syntax in uid.JPEG2000TransferSyntaxes
     mended = codestreams.mended_jpeg_2000(frame) if jpeg_2000 else codestreams.mended_jpeg(frame)
     if not frame.startswith(mended):
         runner._get_frame_info(mended)  # pydicom cannot read a stream's colours and precision past fill bytes.
-    frame = mended
-    if _stated_size(frame, runner.transfer_syntax) != (runner.rows, runner.columns, runner.samples_per_pixel):
+    if _stated_size(mended, runner.transfer_syntax) != (runner.rows, runner.columns, runner.samples_per_pixel):
         raise ValueError(WRONG_SIZE)
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
-        samples = _decode_jpeg_ls(frame)
+        if END_OF_IMAGE in frame:
+            samples = _decode_jpeg_ls(mended)
+        else:
+            samples = _decode_unended_jpeg_ls(mended, zeros=len(frame) - len(frame.rstrip(b"\0")))
     elif jpeg_2000:
-        samples = imagecodecs.jpeg2k_decode(frame)
+        samples = imagecodecs.jpeg2k_decode(mended)
         if runner.samples_per_pixel == 3 and runner.photometric_interpretation.startswith("YBR"):
-            runner.set_option("photometric_interpretation", _jpeg_2000_colours(frame, samples, runner))
+            runner.set_option("photometric_interpretation", _jpeg_2000_colours(mended, samples, runner))
     else:
-        samples = _decode_jpeg(frame, colour=runner.samples_per_pixel == 3)
+        samples = _decode_jpeg(mended, colour=runner.samples_per_pixel == 3)
     if runner.samples_per_pixel > 1:
         runner.set_option("planar_configuration", 0)
     return bytes(samples.astype(runner.pixel_dtype).tobytes())
 
 
 def _stated_size(frame: bytes, syntax: uid.UID) -> tuple[int, ...]:
-    """Rows, columns and samples by the stream's own header, for which a decoder would take memory unasked."""
+    """Return the rows, columns and samples in the stream's header. A decoder would allocate that much unchecked."""
     if syntax not in uid.JPEG2000TransferSyntaxes:
         found = _get_jpg_parameters(frame)
         return tuple(found.get(name, 0) for name in ("height", "width", "components"))
@@ -74,9 +77,10 @@ def _stated_size(frame: bytes, syntax: uid.UID) -> tuple[int, ...]:
 
 
 def _jpeg_2000_colours(frame: bytes, samples: NDArray[np.integer], runner: DecodeRunner) -> str:
-    """What the decoded samples are, where the header says YCbCr of some kind.
+    """Return the colour space of the decoded samples, for an object whose header says some kind of YCbCr.
 
-    YBR_ICT and YBR_RCT promise a transform in the stream. Without one, scanners store YCbCr, and some converters RGB.
+    YBR_ICT and YBR_RCT mean that the stream has a colour transform (PS3.5 8.2.4). If it has none, scanners have stored
+    YCbCr, and some converters have stored RGB.
     """
     if codestreams.has_component_transform(frame):
         return "RGB"
@@ -86,7 +90,10 @@ def _jpeg_2000_colours(frame: bytes, samples: NDArray[np.integer], runner: Decod
 
 
 def _could_be_ycbcr(samples: NDArray[np.integer]) -> bool:
-    """Taken for YCbCr, much of an RGB picture would be no colour at all. Black and white may be padding in either."""
+    """Whether the samples give real colours when they are read as YCbCr. Much of an RGB picture does not.
+
+    Black and white are left out, because they may be padding in either colour space.
+    """
     pixels = samples[::4, ::4].reshape(-1, 3)
     pixels = pixels[(pixels.max(axis=1) > 0) & (pixels.min(axis=1) < 255)]
     rgb = (pixels - np.array([0, 128, 128])) @ _YCBCR_TO_RGB.T
@@ -101,10 +108,38 @@ def _decode_jpeg_ls(frame: bytes) -> NDArray[np.integer]:
         raise ValueError(f"{CUT_SHORT} or damaged") from error
 
 
+def _decode_unended_jpeg_ls(mended: bytes, zeros: int) -> NDArray[np.integer]:
+    """Decode a JPEG-LS stream that came with no end marker, and with this many zeros at its end.
+
+    A whole stream often ends in a zero or two, which hold the low bits of its last sample. So as few are put back as
+    the decoder needs. If such a zero is padding after all, nothing can show it, and only the last sample is wrong.
+    """
+    data = mended.removesuffix(END_OF_IMAGE)
+    for count in range(min(zeros, 2) + 1):
+        with suppress(ValueError):
+            return _decode_whole_jpeg_ls(data + bytes(count))
+    raise ValueError(CUT_SHORT)
+
+
+def _decode_whole_jpeg_ls(data: bytes) -> NDArray[np.integer]:
+    """Decode JPEG-LS data that must lack no bit. CharLS takes a few missing bits to be 0, so a 1 there shows them."""
+    samples = _decode_jpeg_ls(data + END_OF_IMAGE)
+    with suppress(imagecodecs.JpeglsError):  # It refuses a bit that it does not need.
+        if not np.array_equal(samples, imagecodecs.jpegls_decode(data + b"\x80" + END_OF_IMAGE)):
+            raise ValueError(CUT_SHORT)
+    return samples
+
+
 def _decode_jpeg(frame: bytes, colour: bool) -> NDArray[np.integer]:
-    """libjpeg silently makes up what a stream lacks. Only then do more bytes before its end change the picture."""
+    """Decode a JPEG stream, and raise `ValueError` if it is cut short.
+
+    libjpeg silently makes up what a stream lacks. So the stream is decoded again with more bytes before its end marker.
+    Those change the picture only if something was lacking.
+    """
     unconverted = "RGB" if colour else None
-    longer = frame.removesuffix(END_OF_IMAGE).rstrip(b"\xff") + _MORE_DATA + END_OF_IMAGE
+    # If the stream ends with a restart interval, the decoder reads on only after the marker that it expects.
+    more = _FILLER + codestreams.next_restart_marker(frame) + _FILLER
+    longer = frame.removesuffix(END_OF_IMAGE).rstrip(b"\xff") + more + END_OF_IMAGE
     samples, again = (
         imagecodecs.jpeg_decode(stream, colorspace=unconverted, outcolorspace=unconverted) for stream in (frame, longer)
     )
@@ -115,7 +150,10 @@ def _decode_jpeg(frame: bytes, colour: bool) -> NDArray[np.integer]:
 
 @cache
 def plugin_for(syntax: uid.UID) -> str:
-    """The name to give pydicom, so that the pixels do not depend on which other decoders are installed."""
+    """Return the name of the plugin that pydicom must use, or an empty string if the syntax needs none of ours.
+
+    Naming one keeps the pixels from depending on which other decoders are installed.
+    """
     if syntax not in _SYNTAXES:
         return "pydicom" if syntax == uid.RLELossless else ""
     get_decoder(syntax).add_plugin(_PLUGIN, (__name__, decode_frame.__name__))

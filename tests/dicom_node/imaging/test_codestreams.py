@@ -1,5 +1,6 @@
 """A whole stream with a small flaw is read. One that lacks any of its picture is not."""
 
+from contextlib import suppress
 from io import BytesIO
 
 import imagecodecs
@@ -9,16 +10,16 @@ from PIL import Image
 from pydicom import uid
 from pydicom.pixels import convert_color_space
 
-from dicom_node.errors import UnreadableError
-from dicom_node.imaging.pixels import decode
+from dicom_node.errors import UnreadableError, decoding
+from dicom_node.imaging.pixels import decode, samples_of
 from tests.support.data import fields
 from tests.support.films import chest, compressed, encoded, film
 
 GREY = (chest()[::6, ::6] >> 4).astype(np.uint8)
 
 
-def by_pillow(kind, **options):
-    Image.fromarray(GREY).save(buffer := BytesIO(), kind, **options)
+def by_pillow(kind, pixels=GREY, **options):
+    Image.fromarray(pixels).save(buffer := BytesIO(), kind, **options)
     return buffer.getvalue()
 
 
@@ -65,6 +66,59 @@ def test_a_stream_that_is_cut_anywhere_is_never_a_picture(name, filled_up):
     for length in (*range(2, len(stream) - 8, len(stream) // 40), *at_markers):
         with pytest.raises(UnreadableError):
             grey(syntax, stream[:length].ljust(len(stream) * filled_up, b"\0"))
+
+
+ENCODERS = {
+    uid.JPEGBaseline8Bit: lambda pixels: by_pillow("JPEG", pixels, quality=95),
+    uid.JPEGLosslessSV1: lambda pixels: imagecodecs.jpeg8_encode(pixels, lossless=True, predictor=1),
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEG2000Lossless: lambda pixels: imagecodecs.jpeg2k_encode(pixels, codecformat="j2k"),
+    uid.HTJ2KLossless: lambda pixels: imagecodecs.htj2k_encode(pixels, reversible=True),
+}
+NOISE = np.random.default_rng(0).integers(90, 130, (30, 32, 32), np.uint8)
+"""Pictures whose streams end in many different ways."""
+
+
+def samples(pixels, syntax, stream):
+    with decoding():
+        return samples_of(compressed(film(pixels, 8), syntax, stream)).ravel()
+
+
+def without_end_marker(stream):
+    return stream[: stream.rindex(b"\xff\xd9")]
+
+
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)
+def test_a_whole_stream_with_no_end_marker_is_read_however_it_is_padded(syntax):
+    for pixels in NOISE:
+        stream = bytes(ENCODERS[syntax](pixels))
+        for zeros in (0, 1, 8):
+            unended = without_end_marker(stream) + bytes(zeros)
+            np.testing.assert_array_equal(samples(pixels, syntax, unended), samples(pixels, syntax, stream))
+
+
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)
+@pytest.mark.parametrize(("lost", "zeros"), [(1, 0), (1, 1), (2, 0), (2, 2)])
+def test_a_stream_that_lacks_its_last_bytes_gives_no_other_pixels(syntax, lost, zeros):
+    for pixels in NOISE:
+        stream = bytes(ENCODERS[syntax](pixels))
+        cut = without_end_marker(stream)[:-lost] + bytes(zeros)
+        # With a zero for its last byte, a JPEG-LS stream can be the whole stream of another last sample.
+        is_padded = zeros or len(cut) % 2
+        compared = slice(-1 if syntax == uid.JPEGLSLossless and is_padded else None)
+        whole = samples(pixels, syntax, stream)
+        with suppress(UnreadableError):
+            np.testing.assert_array_equal(samples(pixels, syntax, cut)[compared], whole[compared])
+
+
+@pytest.mark.parametrize("intervals", range(2, 11))
+@pytest.mark.parametrize("ending", [b"", b"\xff\xd9"])
+def test_a_jpeg_that_lacks_its_last_restart_interval_fails(intervals, ending):
+    pixels = np.vstack(NOISE)[: 8 * intervals]
+    stream = by_pillow("JPEG", pixels, restart_marker_rows=1)
+    last_marker = bytes([0xFF, 0xD0 + (intervals - 2) % 8])
+    with pytest.raises(UnreadableError, match="cut short"):
+        samples(pixels, uid.JPEGBaseline8Bit, stream[: stream.rindex(last_marker)] + ending)
 
 
 def test_fill_bytes_do_not_hide_a_jpegs_colours():
