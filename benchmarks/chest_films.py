@@ -28,10 +28,12 @@ from worker.cli.common import print_table
 
 
 def noisy(pixels):
+    """Add Gaussian noise of 2% of the range."""
     return (pixels + np.random.default_rng(0).normal(0, 0.02 * 255, pixels.shape)).round().clip(0, 255).astype(np.uint8)
 
 
 def shrunk(pixels):
+    """Resize to 384 pixels each way."""
     return np.asarray(Image.fromarray(pixels).resize((384, 384), Image.Resampling.LANCZOS))
 
 
@@ -47,6 +49,7 @@ CHANGES = {
 
 
 def table(folder, split):
+    """Return the rows of one split of `labels.csv`, each with its file as `path` and its labels as `has`."""
     listed = [cells for _, cells in rows(folder / "labels.csv", ("image", "labels")) if cells["split"] == split]
     return [
         cells | {"path": folder / cells["image"], "has": set(map(word, cells["labels"].split("|")))} for cells in listed
@@ -54,7 +57,7 @@ def table(folder, split):
 
 
 def read(model, films, change=np.asarray):
-    """Each film's row, with the line that `wetread read` gives for it."""
+    """Wrap the films as DICOM and run `wetread read`. Return each film's row, merged with its result."""
     with tempfile.TemporaryDirectory() as folder:
         for number, row in enumerate(films):
             pixels = np.ascontiguousarray(change(np.asarray(Image.open(row["path"]).convert("L"))))
@@ -65,19 +68,23 @@ def read(model, films, change=np.asarray):
 
 
 def flags(result):
+    """Return the flagged labels of a result."""
     return {finding["label"] for finding in result["findings"] if finding["flagged"]}
 
 
 def listed(result):
+    """Return the flagged and borderline labels of a result."""
     return flags(result) | {finding["label"] for finding in result["findings"] if finding["borderline"]}
 
 
 def share(outcomes):
+    """Format how many of the outcomes are true."""
     outcomes = list(map(bool, outcomes))
     return f"{sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.1%})" if outcomes else None
 
 
 def whole_films(name, results):
+    """Return one data set's row of the table of whole films."""
     normal = [result for result in results if "no_finding" in result["has"]]
     abnormal = [result for result in results if "no_finding" not in result["has"]]
     right = [label in result["has"] for result in results for label in flags(result)]
@@ -89,7 +96,7 @@ def whole_films(name, results):
 
 
 def places(results, boxes):
-    """For each true flag with a box, whether the first region's centre is in it, and whether the side is its side."""
+    """Return for each finding how often a right flag's first region is centred in a box, and its side is right."""
     in_box, right_side = defaultdict(list), defaultdict(list)
     for result in results:
         for finding in result["findings"]:
@@ -107,6 +114,7 @@ def places(results, boxes):
 
 
 def steadiness(model, results):
+    """Yield for each change to the films how many flags it adds or removes."""
     for name, change in CHANGES.items():
         changed = read(model, results, change)
         moved = sum(len(flags(before) ^ flags(after)) for before, after in zip(results, changed, strict=True))
@@ -116,6 +124,7 @@ def steadiness(model, results):
 
 
 def main(originals, split="test", model="chest"):
+    """Print all the tables."""
     names = ("chestxray14-radiologists", "chestxray14", "iu-xray", "radiographs")
     radiologists, nih, indiana, others = (read(model, table(Path(originals, name), split)) for name in names)
     frontals = [result for result in indiana if result["view"] == "frontal"]

@@ -2,8 +2,8 @@
 
 python -m benchmarks.large_slide
 
-The slide is the hard case: sparse, with an item in the header for each of its 38,416 JPEG frames, and with no level
-but the finest. A tenth of it is one field of EBHI-Seg, repeated.
+The slide is the hard case. It is sparse, so its header has an item for each of its 38,416 JPEG frames, and it has only
+the finest level. A tenth of it is one field of EBHI-Seg, repeated.
 """
 
 from itertools import product
@@ -16,6 +16,7 @@ SIDE, TILE, MICRONS = 50_000, 256, 0.26
 
 
 def write_slide(path: Path) -> None:
+    """Write the slide. Its frames all differ in their bytes, so that no cache can spare their decoding."""
     import imagecodecs
     import numpy as np
     from PIL import Image

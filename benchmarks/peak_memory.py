@@ -1,4 +1,4 @@
-"""The time and the peak memory of one command."""
+"""Measuring the time and the peak memory of one `wetread` command."""
 
 import json
 import subprocess
@@ -13,6 +13,7 @@ from tests.support.commands import peak_megabytes
 
 
 def run_measured(*arguments):
+    """Run `wetread` with `--json`. Return its lines of output, its seconds and its peak resident megabytes."""
     with tempfile.TemporaryFile() as output:
         start, command = time.monotonic(), [sys.executable, "-m", "worker", *arguments, "--json"]
         with subprocess.Popen(command, stdout=output) as process:
@@ -26,7 +27,7 @@ def run_measured(*arguments):
 
 
 def read_written(write):
-    """Prints the peak, and returns what `read` says of the image that `write` saves."""
+    """Run `wetread read` on the file that `write` saves. Print the peak memory, and return the image's result."""
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder) / "large.dcm")
         read = run_measured("read", folder)

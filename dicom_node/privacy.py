@@ -1,4 +1,4 @@
-"""Keeps patients out of the DICOM libraries' logs and warnings, which quote the values that they dislike."""
+"""Keeping patient data out of logs. pydicom and pynetdicom quote invalid values in their logs and warnings."""
 
 import logging
 import warnings
@@ -10,7 +10,10 @@ log = logging.getLogger(__name__)
 
 
 def silence_libraries() -> None:
-    """Call once in each process. A warning is still logged at debug level, by its place and not its text."""
+    """Turn off the DICOM libraries' logs and validation warnings. Call it once in each process.
+
+    A warning is still logged at debug level, with its file and line but without its text.
+    """
     config.settings.reading_validation_mode = config.IGNORE
     config.settings.writing_validation_mode = config.IGNORE
     _config.LOG_HANDLER_LEVEL = "none"

@@ -1,4 +1,4 @@
-"""Comparing two files that have one SOP Instance UID, without decoding their pixels."""
+"""Comparing two files that have the same SOP Instance UID, without decoding their pixels."""
 
 from pathlib import Path
 
@@ -12,7 +12,10 @@ _SET_BY_RECODING = {"PhotometricInterpretation", "DerivationDescription", "Lossy
 
 
 def pixels_differ(first: Path, second: Path) -> bool:
-    """True only where it is certain. Pixels in two transfer syntaxes, or in a file that is gone, may be the same."""
+    """Whether two files certainly have different pixels.
+
+    It is False if that cannot be told: when the transfer syntaxes differ, or a file is gone or unreadable.
+    """
     try:
         with first.open("rb") as one, second.open("rb") as other:
             size, encoding, pixels = _stored_pixels(parse_image(one))
@@ -23,7 +26,7 @@ def pixels_differ(first: Path, second: Path) -> bool:
 
 
 def headers_agree(first: Path, second: Path) -> bool:
-    """Whether the public text elements are all equal, as after a mere change of transfer syntax."""
+    """Whether all public text elements are equal, as they are after only a change of transfer syntax."""
     try:
         return _public_text(first) == _public_text(second)
     except Exception:  # A file that is gone, or a broken element: pydicom's errors are of many types.
@@ -31,7 +34,7 @@ def headers_agree(first: Path, second: Path) -> bool:
 
 
 def _stored_pixels(image: Dataset) -> tuple[object, object, object]:
-    """The size, the encoding and the bytes. Explicit and implicit VR store pixels alike."""
+    """Return an image's size, encoding and pixel bytes. Explicit and implicit VR count as one encoding."""
     syntax = image.file_meta.TransferSyntaxUID
     try:
         native = not syntax.is_encapsulated and syntax.is_little_endian

@@ -1,4 +1,4 @@
-"""Parsing DICOM files in bounded memory."""
+"""Parsing DICOM files (PS3.10 7) in bounded memory."""
 
 import io
 import zlib
@@ -12,12 +12,15 @@ from pydicom.tag import BaseTag
 from dicom_node.errors import NotDicomError, UnreadableError
 
 HEADER_END = 0x0040A730
-"""A header is what comes before this tag. Report trees, per-frame tables and pixels can be of any size."""
+"""The tag of Content Sequence, where a header ends.
+
+What comes from there on can be of any size: a report's tree, the per-frame functional groups and the pixels.
+"""
 
 MAX_IMAGE_BYTES = 512 * 2**20
 MAX_HEADER_BYTES = 16 * 2**20
 MAX_READS = 300_000
-"""An element takes one to three, and each that is parsed takes about a kilobyte of memory."""
+"""The most reads that parsing may take. An element takes one to three, and about a kilobyte of memory."""
 _PER_FRAME = 0x52009230
 _PREAMBLE_BYTES = 128
 _ENCODINGS: dict[tuple[bool | None, bool | None], uid.UID] = {
@@ -30,22 +33,24 @@ _Stop = Callable[[BaseTag, str | None, int], bool]
 
 
 def is_dicom(stream: BinaryIO) -> bool:
-    """True for a file with the DICM mark, or a bare data set, which starts with group 2 or 8."""
+    """Whether a stream starts with a preamble and `DICM`, or like a bare data set, with group 2 or 8."""
     start = stream.read(_PREAMBLE_BYTES + 4)
     stream.seek(0)
     return start[_PREAMBLE_BYTES:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
 def parse_header(stream: BinaryIO) -> Dataset:
+    """Parse the elements before `HEADER_END`. Values over 64 kB are skipped."""
     return _parse(stream, lambda tag, _vr, _length: tag >= HEADER_END, MAX_HEADER_BYTES, defer=2**16)
 
 
 def parse_geometry(stream: BinaryIO) -> Dataset:
-    """The header, and all else that holds for every frame."""
+    """Parse the elements before the per-frame functional groups: the header, and all that the frames share."""
     return _parse(stream, lambda tag, _vr, _length: tag >= _PER_FRAME, MAX_HEADER_BYTES, defer=None)
 
 
 def parse_image(stream: BinaryIO) -> Dataset:
+    """Parse a whole object, with its pixel data. Raises `UnreadableError` if it is over `MAX_IMAGE_BYTES`."""
     if stream.seek(0, io.SEEK_END) > MAX_IMAGE_BYTES:
         raise UnreadableError(f"the image is larger than the limit of {MAX_IMAGE_BYTES >> 20} MiB")
     stream.seek(0)
@@ -74,19 +79,23 @@ def _parse(stream: BinaryIO, stop: _Stop | None, limit: int, defer: int | None) 
         raise
     except Exception as error:  # pydicom's errors are of many types, and their texts can quote values.
         if isinstance(error, OSError) and error.errno:
-            raise  # The disk's fault, not the object's.
+            raise  # The disk has failed. The object may be sound.
         raise UnreadableError(f"the data set cannot be parsed ({type(error).__name__})") from error
     dataset.file_meta = meta
     return dataset
 
 
 def _rationed(stream: BinaryIO, limit: int) -> BinaryIO:
-    """pydicom would read whatever length an element claims, and parse any number of items."""
+    """Wrap a stream so that it raises `UnreadableError` after `limit` bytes or `MAX_READS` reads.
+
+    pydicom would otherwise read whatever length an element claims, and parse any number of items.
+    """
     reads, left = 0, limit
 
     def read(size: int) -> bytes:
         nonlocal reads, left
-        reads, left = reads + 1, left - size
+        reads += 1
+        left -= size
         if reads > MAX_READS or left < 0:
             raise UnreadableError(f"the data set claims more than {limit >> 20} MiB, or has too many elements")
         return stream.read(size)

@@ -1,4 +1,4 @@
-"""Rejection notes: Key Object Selections by which an archive takes objects back."""
+"""Rejection notes: Key Object Selections with which an archive withdraws objects, as in IHE's IOCM profile."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,22 +17,28 @@ TITLES = {
     "113038": "Incorrect Modality Worklist Entry",
     RETENTION: "Data Retention Policy Expired",
 }
+"""The document titles that make a Key Object Selection a rejection note (PS3.16 CID 7010)."""
 WITHDRAWN = "a rejection note withdrew it"
 _NAMED = "CurrentRequestedProcedureEvidenceSequence.ReferencedSeriesSequence.ReferencedSOPSequence"
 
 
 @dataclass(frozen=True)
 class RejectionNote:
+    """What a rejection note says: why, and which objects it withdraws."""
+
     title: str
-    """The code."""
+    """The code of its title, a key of `TITLES`."""
     instances: frozenset[str]
+    """The SOP Instance UIDs of the withdrawn objects."""
 
 
 def read_note(header: Header, path: Path) -> RejectionNote | None:
+    """Return the rejection note in a file, or None if the object is no such note or is one of wetread's own."""
     if header.text("SOPClassUID") != KeyObjectSelectionDocumentStorage or header.ours:
         return None
-    if (title := header.text("ConceptNameCodeSequence.CodeValue")) not in TITLES:
+    title = header.text("ConceptNameCodeSequence.CodeValue")
+    if title not in TITLES:
         return None
-    with suppress(UnreadableError), path.open("rb") as stream:  # A header leaves out long lists.
+    with suppress(UnreadableError), path.open("rb") as stream:  # Parsing only the header skips long lists.
         header = Header(parse_geometry(stream))
     return RejectionNote(title, frozenset(header.values(f"{_NAMED}.ReferencedSOPInstanceUID")))

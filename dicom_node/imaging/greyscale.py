@@ -1,4 +1,4 @@
-"""Stored values to what a viewer shows: modality transform, window or VOI table, then polarity."""
+"""The greyscale pipeline of a viewer: modality LUT (PS3.3 C.11.1), window or VOI LUT (C.11.2), and polarity."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,17 @@ _TABLES = ("ModalityLUTSequence", "VOILUTSequence")
 
 
 def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.float32], str]:
-    """The picture from 0 (black) to 1 (white), and which window gave it. All steps work on one table."""
+    """Return the picture that a viewer shows, from 0 (black) to 1 (white), and the name of the window used.
+
+    Each step works on a table of the stored values, so the pixels themselves are mapped only once.
+    """
     header = Header(dataset)
     lowest = int(stored.min())
     levels = np.arange(lowest, int(stored.max()) + 1)
     padding = is_padding(levels, header)
-    # With one rising curve and no padding, the two ends decide, and the costly histogram would change nothing.
-    plain = not (padding.any() or header.values("WindowCenter")[1:] or any(map(dataset.get, _TABLES)))
+    # The histogram is slow. With one rising curve and no padding it is not needed, as the two extremes set the range.
+    has_table = any(dataset.get(keyword) for keyword in _TABLES)
+    plain = not (has_table or padding.any() or len(header.values("WindowCenter")) > 1)
     counts = np.ones_like(levels) if plain else np.bincount(_index(stored, lowest).ravel())
     counts[padding] = 0
 
@@ -34,18 +38,20 @@ def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.f
 
 
 def shaded(stored: NDArray[np.integer], lowest: int, shades: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Each pixel's entry in a table that starts at the value `lowest`."""
+    """Map each pixel through a table of shades, whose first entry is for the stored value `lowest`."""
     picture = np.empty(stored.shape, np.float32)
-    for top in range(0, len(stored), _ROWS):  # The indices of a strip stay in the processor's cache.
+    for top in range(0, len(stored), _ROWS):  # In strips, so that the indices fit the processor's cache.
         shades.take(_index(stored[top : top + _ROWS], lowest), out=picture[top : top + _ROWS], mode="clip")
     return picture
 
 
 def is_inverted(header: Header) -> bool:
+    """Whether the header says that low values are shown white."""
     return header.text("PhotometricInterpretation") == "MONOCHROME1" or header.text("PresentationLUTShape") == "INVERSE"
 
 
 def is_padding(stored: NDArray[np.integer], header: Header) -> NDArray[np.bool_]:
+    """Return which values are pixel padding (PS3.3 C.7.5.1.1.2)."""
     limits = numbers(header, "PixelPaddingValue") + numbers(header, "PixelPaddingRangeLimit")
     return (stored >= min(limits, default=np.inf)) & (stored <= max(limits, default=-np.inf))
 
@@ -55,30 +61,34 @@ def _index(stored: NDArray[np.integer], lowest: int) -> NDArray[np.intp]:
 
 
 def modality_values(levels: NDArray[np.integer], header: Header) -> Values:
+    """Apply the Modality LUT, or the rescale slope and intercept. A slope of 0 counts as 1."""
     if header.dataset.get("ModalityLUTSequence"):
         return np.asarray(apply_modality_lut(levels, header.dataset), dtype=np.float64)
-    slope, intercept = numbers(header, "RescaleSlope"), numbers(header, "RescaleIntercept")
-    return levels.astype(np.float64) * (slope[0] if slope and slope[0] else 1) + (intercept[0] if intercept else 0)
+    slopes, intercepts = numbers(header, "RescaleSlope"), numbers(header, "RescaleIntercept")
+    slope = slopes[0] if slopes and slopes[0] != 0 else 1
+    intercept = intercepts[0] if intercepts else 0
+    return levels.astype(np.float64) * slope + intercept
 
 
 def _voi(values: Values, counts: NDArray[np.intp], header: Header) -> tuple[Values, str]:
-    """The first VOI table, else the window that clips the fewest pixels, else the values as they are."""
+    """Apply the first VOI LUT, or else the window that clips the fewest pixels. With neither, change nothing."""
     if tables := header.dataset.get("VOILUTSequence"):
         return look_up(values, tables[0], header.dataset), "VOI table 1"
-    if not (stated := windows(header)):
+    stated = windows(header)
+    if not stated:
         return values, "full range"
     centre, width = min(stated, key=lambda window: counts[abs(values - window[0]) > window[1] / 2].sum())
     return windowed(values, centre, width, header)
 
 
 def windows(header: Header) -> list[tuple[float, float]]:
-    """The centre and the width of each window that has a width."""
+    """Return the centre and width of each window that is wider than 1."""
     pairs = zip(numbers(header, "WindowCenter"), numbers(header, "WindowWidth"), strict=False)
     return [(centre, width) for centre, width in pairs if width > 1]
 
 
 def windowed(values: Values, centre: float, width: float, header: Header) -> tuple[Values, str]:
-    """The values through a window (PS3.3 C.11.2.1), and its name."""
+    """Apply a window (PS3.3 C.11.2.1.2 and C.11.2.1.3). Return the new values and the window's name."""
     name = f"window {centre:g}/{width:g}"
     match header.text("VOILUTFunction"):
         case "SIGMOID":
@@ -90,16 +100,19 @@ def windowed(values: Values, centre: float, width: float, header: Header) -> tup
 
 
 def look_up(values: Values, table: Dataset, dataset: Dataset) -> Values:
+    """Apply one item of a VOI LUT Sequence (PS3.3 C.11.2.1.1)."""
     count, first, _bits = table.LUTDescriptor
     entries = table.LUTData
     if isinstance(entries, bytes):
         order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
-        entries = np.frombuffer(entries, "u1" if len(entries) - count in (0, 1) else f"{order}u2")
-    entries = np.asarray(entries, dtype=np.float64)[: count or 2**16]
+        is_8_bit = len(entries) in (count, count + 1)  # An odd length is padded.
+        entries = np.frombuffer(entries, "u1" if is_8_bit else f"{order}u2")
+    entries = np.asarray(entries, dtype=np.float64)[: count or 2**16]  # A count of 0 means 65,536.
     return np.interp(values, first + np.arange(len(entries)), entries)
 
 
 def numbers(header: Header, keyword: str) -> list[float]:
+    """Return an element's finite numbers, or an empty list if any value is not a number."""
     try:
         return [number for number in map(float, header.values(keyword)) if np.isfinite(number)]
     except ValueError:

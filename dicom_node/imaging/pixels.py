@@ -1,4 +1,4 @@
-"""Decoding one picture from a DICOM image."""
+"""Decoding a single-frame DICOM image to a picture."""
 
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -10,24 +10,32 @@ from pydicom.pixels import apply_color_lut, pixel_array
 from pydicom.pixels.utils import get_expected_length
 
 from dicom_node.dataset.files import parse_image
-from dicom_node.errors import UnreadableError, UnsupportedError, decoding
+from dicom_node.errors import PIXELS_MISSING, UnreadableError, UnsupportedError, decoding
 from dicom_node.imaging.codecs.decoders import plugin_for
+from dicom_node.imaging.frames import frame_count
 from dicom_node.imaging.greyscale import display
 
 MAX_PIXELS = 64_000_000
 _MAX_TINT = 0.02
-"""A grey film saved in colour may differ this much between its channels, on average."""
+"""The largest mean difference between the channels of a grey film that was saved in colour, as a share of white."""
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """A decoded image."""
+
     picture: NDArray[np.float32]
-    """Rows x columns, and x RGB in colour, as a viewer shows them, from 0 (black) to 1 (white)."""
+    """The image as a viewer shows it, from 0 (black) to 1 (white): rows x columns, or rows x columns x RGB."""
     window: str
+    """The name of the window or table that was applied, for the audit record."""
 
 
 def decode(stream: BinaryIO, colour: bool = False) -> Decoded:
-    """Raises UnreadableError for damage, and UnsupportedError for video, several frames or the other kind of colour."""
+    """Decode an image as grey, or with `colour` as RGB.
+
+    Raises `UnreadableError` if it is damaged. Raises `UnsupportedError` if it is a video, has several frames, or is
+    colour where grey is wanted or the reverse.
+    """
     dataset = parse_image(stream)
     with decoding():
         stored = samples_of(dataset)
@@ -41,7 +49,7 @@ def decode(stream: BinaryIO, colour: bool = False) -> Decoded:
 
 
 def samples_of(dataset: Dataset, correct_unused_bits: bool = True) -> NDArray[np.integer]:
-    """The one frame's samples, with a palette applied."""
+    """Return the stored samples of a single-frame image, with any palette applied."""
     _check(dataset)
     stored = pixel_array(
         dataset,
@@ -53,7 +61,7 @@ def samples_of(dataset: Dataset, correct_unused_bits: bool = True) -> NDArray[np
 
 
 def drop_excess_padding(dataset: Dataset) -> None:
-    """Zeros after the last row are padding, which PS3.5 8.1.1 tells a receiver to accept."""
+    """Remove zeros after the last row of uncompressed pixels. PS3.5 8.1.1 tells a receiver to accept them."""
     if dataset.get("PixelData") and not dataset.file_meta.TransferSyntaxUID.is_encapsulated:
         length = get_expected_length(dataset)
         if len(dataset.PixelData) > length + 1 and not dataset.PixelData[length:].strip(b"\0"):
@@ -61,6 +69,7 @@ def drop_excess_padding(dataset: Dataset) -> None:
 
 
 def require_grey(rgb: NDArray[np.integer]) -> None:
+    """Raise `UnsupportedError` unless the RGB samples show a grey picture."""
     if np.ptp(rgb, axis=2).mean() > _MAX_TINT * max(int(rgb.max()), 1):
         raise UnsupportedError("it is a colour image")
 
@@ -68,12 +77,13 @@ def require_grey(rgb: NDArray[np.integer]) -> None:
 def _check(dataset: Dataset) -> None:
     if dataset.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
         raise UnsupportedError("it is a video")
-    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
+    frames = frame_count(dataset)
+    if frames > 1:
         raise UnsupportedError(f"it has {frames} frames, not one")
     if int(dataset.get("BitsAllocated") or 0) > 16:
         raise UnsupportedError("it has more than 16 bits a sample")
     if not dataset.get("PixelData"):
-        raise UnreadableError("the pixel data is missing or cut short")
+        raise UnreadableError(PIXELS_MISSING)
     if int(dataset.get("Rows") or 0) * int(dataset.get("Columns") or 0) > MAX_PIXELS:
         raise UnreadableError(f"the image has more than the limit of {MAX_PIXELS:,} pixels")
     if not dataset.file_meta.TransferSyntaxUID.is_encapsulated:

@@ -1,4 +1,4 @@
-"""An object of many frames in time, or a video, as one frame after another."""
+"""Recordings: multi-frame objects and videos, read one frame after another."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -20,25 +20,35 @@ Frame = NDArray[np.uint8]
 
 
 def is_recording(header: Header) -> bool:
+    """Whether the object has more than one frame, or is a video."""
     frames = header.text("NumberOfFrames").lstrip("+")
     return (frames.isdecimal() and int(frames) > 1) or _is_video(header.dataset)
 
 
 class Recording:
+    """A recording in a file. Its frames are decoded as they are asked for.
+
+    It has `count` frames of `shape` rows and columns. `seconds` is each frame's time, or None if that is unknown.
+    """
+
     def __init__(self, path: Path) -> None:
         with decoding(), path.open("rb") as stream:
             check_frames(parse_geometry(stream), MAX_FRAMES)
             stream.seek(0)
             dataset = filereader.dcmread(stream, stop_before_pixels=True, force=True)
             self.count, self.shape = frame_count(dataset), (int(dataset.Rows), int(dataset.Columns))
-            self._source = fragment_bounds(stream)[0] if _is_video(dataset) else FrameStore(path, dataset, stream)
+            self._source: list[int] | FrameStore
+            if _is_video(dataset):
+                self._source, _ = fragment_bounds(stream)
+            else:
+                self._source = FrameStore(path, dataset, stream)
         self._path, self.seconds = path, _seconds(dataset, self.count)
 
     def __iter__(self) -> Iterator[Frame | None]:
         return self.frames(range(self.count))
 
     def frames(self, indices: Collection[int]) -> Iterator[Frame | None]:
-        """In their order in the recording. None stands for a damaged frame."""
+        """Yield the frames with these indices, in the order of the recording. A damaged frame is None."""
         with decoding():
             if isinstance(self._source, FrameStore):
                 yield from _stills(self._source, sorted(indices))
@@ -60,11 +70,15 @@ def _stills(store: FrameStore, indices: list[int]) -> Iterator[Frame | None]:
 
 
 def _seconds(dataset: Dataset, count: int) -> NDArray[np.float64] | None:
-    """Each frame's time after the first, if the header gives it. A rate for display is not the rate of recording."""
+    """Return each frame's time after the first, from Frame Time Vector or Frame Time (PS3.3 C.7.6.5).
+
+    With neither, return None. A frame rate for display is not used, since it need not be the rate of recording.
+    """
     with suppress(Exception):  # A broken element gives no times: pydicom's errors are of many types.
         if vector := dataset.get("FrameTimeVector"):
-            # Over 64 kB it cannot be written as DS, and comes as bytes.
-            steps = np.array(vector.rstrip(b" \0").split(b"\\") if isinstance(vector, bytes) else vector, float)
+            if isinstance(vector, bytes):  # Over 64 kB it cannot be written as DS, and comes as bytes.
+                vector = vector.rstrip(b" \0").split(b"\\")
+            steps = np.array(vector, float)
         else:
             steps = np.full(count, float(dataset.FrameTime))
         if steps.shape == (count,) and np.isfinite(steps).all() and steps.min() >= 0 and steps.any():

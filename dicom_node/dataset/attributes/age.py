@@ -1,10 +1,10 @@
-"""The patient's age at a study, from every place where a header may have it."""
+"""The patient's age at a study, from every element of a header that can give it."""
 
 import re
 from datetime import date
 from statistics import median_low
 
-from dicom_node.dataset.header import Header
+from dicom_node.dataset.header import Header, whole_years
 
 _UNITS_A_YEAR = (
     (r"(d|days?|tage?|jours?|d[ií]as?|天|日|일)", 365.25),
@@ -12,6 +12,7 @@ _UNITS_A_YEAR = (
     (r"(m|mos?|mths?|mon\w*|mois|mes\w*|[个ヶか]?月|개월)", 12),
     (r"(|y\w*|y/o|j|jahre?|jaar|a|ans?|años?|anos?|anni|岁|歳|才|세|лет|год\w*)", 1),
 )
+"""Patterns for days, weeks, months and years in several languages, each with its number in a year."""
 _EXPOSURE_DATES = (
     "StudyDate",
     "SeriesDate",
@@ -20,41 +21,48 @@ _EXPOSURE_DATES = (
     "PerformedProcedureStepStartDate",
 )
 _LATER_DATES = ("ContentDate", "InstanceCreationDate")
-"""These can be of an export years afterwards."""
+"""Dates that are used only if there is no exposure date. They can be those of an export years later."""
 _UNSET_CLOCK = date(1970, 1, 1)
 
 
 def age_in_years(header: Header) -> float | None:
-    """The lower of the stated age and the one by the dates.
+    """Return the lower of the stated age and the age by the dates, or None if neither is known.
 
-    An age of nothing is what anonymisers and worklists write for "unknown". It counts only by the dates, and only
-    where no age is stated.
+    Anonymisers and worklists write an age of 0 for "unknown". So a stated 0 is ignored, and a 0 by the dates counts
+    only if no age is stated.
     """
     stated, by_dates = _stated(header.text("PatientAge")), _by_dates(header)
-    return min(filter(None, (stated, by_dates)), default=by_dates)
+    positive = [age for age in (stated, by_dates) if age]
+    return min(positive, default=by_dates)
 
 
 def _stated(text: str) -> float | None:
-    """As the standard has it, `045Y`, or as people type it: `5 yrs`, `18 months`, `2y 6m`."""
-    if not (parts := re.match(r"(\d+(?:[.,]\d+)?)[\s-]*([^\d\s.,-]*)", text.lower())):
+    """Parse an age in the standard's form, `045Y` (PS3.5 6.2), or as people type it: `5 yrs`, `18 months`, `2y 6m`."""
+    parts = re.match(r"(\d+(?:[.,]\d+)?)[\s-]*([^\d\s.,-]*)", text.lower())
+    if not parts:
         return None
     number = float(parts[1].replace(",", "."))
-    return next((number / count for unit, count in _UNITS_A_YEAR if re.fullmatch(unit, parts[2])), None)
+    for unit, count in _UNITS_A_YEAR:
+        if re.fullmatch(unit, parts[2]):
+            return number / count
+    return None
 
 
 def _by_dates(header: Header) -> float | None:
-    """With no date of the study at all, the patient was at most as old as today."""
-    if not (born := _date(header, "PatientBirthDate")):
+    """Return the age from the birth date and the median date of the study. With no such date, use today's."""
+    born = _date(header, "PatientBirthDate")
+    if not born:
         return None
     for keywords in (_EXPOSURE_DATES, _LATER_DATES):
-        days = [day for keyword in keywords if (day := _date(header, keyword)) and born <= day != _UNSET_CLOCK]
+        found = [_date(header, keyword) for keyword in keywords]
+        days = [day for day in found if day and day >= born and day != _UNSET_CLOCK]
         if days:
             return _years_between(born, median_low(days))
     return _years_between(born, date.today()) if born <= date.today() else None
 
 
 def _date(header: Header, keyword: str) -> date | None:
-    """A date and time is cut to its date. A year alone, as some anonymisers leave it, is taken at its middle."""
+    """Parse a date, or the date of a date and time. A year alone, as some anonymisers leave it, means 1 July."""
     digits = re.sub(r"[./-]", "", header.text(keyword))[:8]
     try:
         return date.fromisoformat(digits + "0701" if len(digits) == 4 else digits)
@@ -63,5 +71,8 @@ def _date(header: Header, keyword: str) -> date | None:
 
 
 def _years_between(born: date, day: date) -> float:
-    whole = day.year - born.year - ((day.month, day.day) < (born.month, born.day))
-    return whole or (day - born).days / 366
+    """Return the age in completed years, or as a fraction of a year for an infant."""
+    years = whole_years(born, day)
+    if years == 0:
+        return (day - born).days / 366
+    return years

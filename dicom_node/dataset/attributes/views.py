@@ -1,4 +1,4 @@
-"""The view of a radiograph, by its View Position and by its View Code Sequence (PS3.16 CID 4010)."""
+"""The view of a radiograph, from its View Position and its View Code Sequence (PS3.16 CID 4010)."""
 
 import re
 
@@ -14,14 +14,14 @@ _CODES = {
     "RPO": ("399038007", "R-10210"),
     "OBLIQUE": ("399182000", "R-102C1"),
 }
-"""SNOMED CT's, and the older ones that many consoles still send."""
+"""For each view, its SNOMED CT code and the older SNOMED RT code that many consoles still send."""
 _WORDS = {"LATERAL": r"\b(LAT|LATERAL)\b", "OBLIQUE": r"\bOBL(IQUE)?\b"}
 _FRONTAL = r"\b(AP|PA|FRONTAL)\b"
-"""A code such as "chest PA and lateral" is of the whole examination, and says nothing of this film."""
+"""Text that also names a frontal view, such as "chest PA and lateral", describes the whole exam and is ignored."""
 
 
 def stated_views(header: Header) -> list[str]:
-    """Each view that the header names, as View Position would have it."""
+    """Return each view that the header names, in the terms of View Position."""
     said = [value.upper() for value in (*header.values("ViewPosition"), *header.values("ViewCodeSequence"))]
     coded = [view for view, codes in _CODES.items() if set(codes) & set(said)]
     texts = [text for text in said if not re.search(_FRONTAL, text)]

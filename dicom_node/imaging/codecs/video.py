@@ -1,4 +1,4 @@
-"""MPEG-2, H.264 and HEVC video, decoded by the FFmpeg in OpenCV, which is an optional extra."""
+"""Decoding MPEG-2, H.264 and HEVC video (PS3.5 8.2) with the FFmpeg in OpenCV, which is an optional extra."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dicom_node.errors import UnreadableError, UnsupportedError
 
 _SLACK = 2
-"""Writers often work out the number of frames from the duration, and miss by so many."""
+"""How far Number of Frames may be wrong. Writers often compute it from the duration, and miss by a little."""
 _FFMPEG = {
     # FFmpeg would otherwise follow a playlist sent as a video to other files and hosts.
     "OPENCV_FFMPEG_CAPTURE_OPTIONS": "format_whitelist;mov,mpeg,mpegts,mpegvideo,h264,hevc|protocol_whitelist;none",
@@ -26,7 +26,10 @@ _FFMPEG = {
 
 
 def video_frames(path: Path, fragments: list[int], shape: tuple[int, int], count: int) -> Iterator[NDArray[np.uint8]]:
-    """Rows x columns x RGB. If frames were lost, no later one's number could be trusted, so that is an error."""
+    """Yield a video's frames as rows x columns x RGB. `fragments` are the bounds of its fragments in the file.
+
+    Raises `UnreadableError` at the end if frames were lost, because the later frames' numbers would be wrong.
+    """
     if not find_spec("cv2"):
         raise UnsupportedError("it is a video, and wetread is installed without its 'video' extra")
     os.environ.update(_FFMPEG)
@@ -42,16 +45,16 @@ def video_frames(path: Path, fragments: list[int], shape: tuple[int, int], count
             raise UnreadableError("the video is not of the size that the header states")
         decoded = 0
         while decoded <= count + _SLACK and capture.grab():
-            if (decoded := decoded + 1) <= count:
+            decoded += 1
+            if decoded <= count:
                 yield np.asarray(capture.retrieve()[1][..., ::-1], np.uint8)
         if abs(decoded - count) > _SLACK:
-            raise UnreadableError(
-                f"the video states {count} frames, and {'more' if decoded > count else decoded} decode"
-            )
+            found = "more" if decoded > count else decoded
+            raise UnreadableError(f"the video states {count} frames, and {found} decode")
 
 
 class _Joined(io.RawIOBase):
-    """The contents of the fragments, as one file."""
+    """A read-only file made of the contents of the fragments, without their 8-byte item headers."""
 
     def __init__(self, stream: BinaryIO, bounds: list[int]) -> None:
         self._stream, self._bounds, self._position = stream, bounds, 0
@@ -64,11 +67,13 @@ class _Joined(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(offset + (0, self._position, self._ends[-1])[whence], 0)
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._ends[-1]}
+        self._position = max(origins[whence] + offset, 0)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if (index := bisect_right(self._ends, self._position)) == len(self._ends):
+        index = bisect_right(self._ends, self._position)
+        if index == len(self._ends):
             return 0
         left = self._ends[index] - self._position
         self._stream.seek(self._bounds[index + 1] - left)

@@ -1,6 +1,7 @@
-"""Telling a processed copy of an exposure from the exposure itself: sharpened, bone-only, or another product's capture.
+"""Recognising a processed copy of an exposure: a sharpened or bone-only image, or another product's capture.
 
-Being DERIVED is not enough. Some consoles mark every film so, and a second exposure must never pass for a copy.
+An Image Type of DERIVED is not enough. Some consoles mark every film so, and a second exposure must never be taken for
+a copy.
 """
 
 import re
@@ -15,19 +16,24 @@ from dicom_node.dataset.header import Header
 
 _SIDE = 128
 _SAME_STRUCTURE = 0.6
-"""The correlation of ribs and vessels. Two exposures of one patient differ in breath and posture, and have far less."""
+"""The least correlation of ribs and vessels between a film and its copy.
+
+Two exposures of one patient differ in breath and posture, and correlate far less.
+"""
 _PROCESSED = re.compile(r"\bbone|soft.?tissue|suppress|subtract|enhanc|sharpen|\bedge|clearread|companion", re.I)
 _DESCRIPTIONS = ("SeriesDescription", "ImageComments", "DerivationDescription", "ImageType")
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """A film that could be read."""
+    """A readable film, with what is needed to compare it with the others of its study."""
 
     header: Header
     structure: NDArray[np.float32]
+    """The film's fine structure, from `structure_of`."""
 
     def is_copy_of(self, other: "Exposure") -> bool:
+        """Whether this film was made from the same exposure as the other, and is the more processed of the two."""
         if other._is_source_of(self) != self._is_source_of(other):
             return other._is_source_of(self) and self._remoteness >= other._remoteness and self._is_derived
         if self._remoteness <= other._remoteness:
@@ -36,7 +42,7 @@ class Exposure:
 
     @property
     def _remoteness(self) -> tuple[bool, ...]:
-        """How far from the detector the header says that it is. Later signs count only where earlier ones are equal."""
+        """A sort key for how much the header says that the film was processed. Earlier signs outweigh later ones."""
         return self._is_capture, self._is_processed, "SECONDARY" in self._types, self._is_derived
 
     @property
@@ -63,7 +69,10 @@ class Exposure:
         return self.header.sop_instance_uid in other._sources
 
     def _shares_its_origin(self, other: "Exposure") -> bool:
-        """A capture, or a picture such as bones alone, is no exposure of its own, whatever it names."""
+        """Whether the headers show that both films come from one exposure.
+
+        A capture, or a secondary picture such as bones alone, is never an exposure of its own, whatever it refers to.
+        """
         if self._is_capture or (self._is_processed and "SECONDARY" in self._types):
             return True
         events = [set(one.header.values("IrradiationEventUID")) for one in (self, other)]
@@ -71,13 +80,13 @@ class Exposure:
 
 
 def structure_of(picture: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The fine structure of a film as a vector of length 1, which neither its tone nor sharpening changes much."""
+    """Return a film's fine structure as a unit vector. Neither its tone nor sharpening changes that much."""
     step = max(min(picture.shape) // (4 * _SIDE), 1)
     sample = picture[::step, ::step]
     shades = Image.fromarray(((sample - sample.min()) * (255 / (np.ptp(sample) or 1))).astype(np.uint8))
     small = shades.resize((_SIDE, _SIDE), Image.Resampling.BOX)
     detail = np.asarray(small, np.float32) - np.asarray(small.filter(ImageFilter.GaussianBlur(2)))
-    # The edges and markers are the same on any two films of one room. The root keeps strong outlines from ruling.
+    # The margins are left out, because edges and markers are the same on any two films of one room.
     inner = detail[_SIDE // 8 : -_SIDE // 8, _SIDE // 8 : -_SIDE // 8].ravel()
-    tamed = np.sign(inner) * np.sqrt(np.abs(inner))
+    tamed = np.sign(inner) * np.sqrt(np.abs(inner))  # The root keeps strong outlines from dominating.
     return np.asarray(tamed / (np.linalg.norm(tamed) or 1), np.float32)

@@ -1,4 +1,4 @@
-"""Area that the header says is no image: outside a display shutter (PS3.3 C.7.6.11, C.7.6.15), or padding (C.7.5.1)."""
+"""Masks for what is not image: the area outside a display shutter (PS3.3 C.7.6.11, C.7.6.15), and padding (C.7.5.1)."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +19,10 @@ _LEAST_SHOWN = 0.02
 
 
 def shown_area(stored: NDArray[np.integer], header: Header) -> tuple[Mask | None, list[str]]:
-    """True where a pixel is image, or None if all are. With it, what hides the rest."""
+    """Return a mask that is true where a pixel is image, and the names of what hides the rest.
+
+    The mask is None if nothing is hidden.
+    """
     masks = {}
     for shape in map(str.upper, header.values("ShutterShape")):
         with suppress(ValueError, KeyError, AttributeError):  # A shutter that lacks its numbers hides nothing.
@@ -28,23 +31,28 @@ def shown_area(stored: NDArray[np.integer], header: Header) -> tuple[Mask | None
         masks["padding"] = _inside_padding(is_padding(stored, header))
     used = {name: mask for name, mask in masks.items() if _LEAST_SHOWN <= np.count_nonzero(mask) / mask.size < 1}
     shown = np.asarray(np.logical_and.reduce(list(used.values())))
-    return (shown, list(used)) if used and shown.any() else (None, [])
+    if used and shown.any():
+        return shown, list(used)
+    return None, []
 
 
 def _inside_padding(padding: Mask) -> Mask:
-    """Padding reaches the edge. A pixel in the midst of the anatomy has that value only by chance."""
+    """Return the mask of the image inside its padding.
+
+    Real padding reaches the edge. A pixel within the anatomy has the padding value only by chance.
+    """
     return _between_ends(~padding) & _between_ends(~padding.T).T
 
 
 def _between_ends(image: Mask) -> Mask:
-    """In each row, everything from its first pixel of image to its last."""
+    """Fill each row from its first pixel of image to its last."""
     columns = np.arange(image.shape[1])
     first, last = image.argmax(axis=1), columns[-1] - image[:, ::-1].argmax(axis=1)
     return np.asarray((columns >= first[:, None]) & (columns <= last[:, None]) & image.any(axis=1, keepdims=True))
 
 
 def _places(shape: Shape) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
-    """The numbers of the rows and of the columns, which count from 1."""
+    """Return the numbers of the rows and of the columns, counted from 1 as in a shutter's elements."""
     return np.arange(1, shape[0] + 1)[:, None], np.arange(1, shape[1] + 1)
 
 
@@ -56,7 +64,7 @@ def _rectangle(shape: Shape, header: Header) -> Mask:
 
 
 def _circle(shape: Shape, header: Header) -> Mask:
-    """The radius counts pixels along a row."""
+    """Return the mask of a circular shutter, whose radius is in pixels along a row."""
     (row, column), (radius,) = numbers(header, "CenterOfCircularShutter"), numbers(header, "RadiusOfCircularShutter")
     rows, columns = _places(shape)
     return np.asarray((columns - column) ** 2 <= radius**2 - ((rows - row) * pixel_aspect(header)) ** 2)

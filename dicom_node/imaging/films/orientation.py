@@ -1,4 +1,4 @@
-"""Putting a frontal film upright by its Patient Orientation (PS3.3 C.7.6.1.1.1), and finding the way back."""
+"""Turning a frontal film upright by its Patient Orientation (PS3.3 C.7.6.1.1.1), and mapping rectangles back."""
 
 import math
 from dataclasses import dataclass
@@ -14,11 +14,12 @@ Rectangle = tuple[float, float, float, float]
 
 _SPACINGS = ("ImagerPixelSpacing", "PixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
 _MOST_OBLONG = 8
+"""A pixel aspect ratio beyond this is taken to be an error in the header."""
 
 
 @dataclass(frozen=True)
 class Turn:
-    """What brings the head to the top and the patient's left to the right, in this order."""
+    """The transpose and flips, in that order, that bring the head to the top and the patient's left to the right."""
 
     transposed: bool = False
     left_right: bool = False
@@ -26,18 +27,24 @@ class Turn:
 
     @classmethod
     def of(cls, header: Header) -> "Turn":
-        """No turn, unless the header gives one direction across the patient and one along."""
+        """Return a film's turn. It does nothing unless the header gives one direction of L or R and one of H or F."""
         directions = "".join(value[0].upper() for value in header.values("PatientOrientation"))
         if len(directions) != 2 or not (set(directions) & set("LR") and set(directions) & set("HF")):
             return cls()
-        return cls(directions[0] in "HF", "R" in directions, "H" in directions)
+        return cls(transposed=directions[0] in "HF", left_right="R" in directions, top_bottom="H" in directions)
 
     def apply(self, picture: NDArray[np.float32]) -> NDArray[np.float32]:
-        turned = picture.T if self.transposed else picture
-        return np.ascontiguousarray(turned[:: -1 if self.top_bottom else 1, :: -1 if self.left_right else 1])
+        """Return the upright picture."""
+        if self.transposed:
+            picture = picture.T
+        if self.left_right:
+            picture = picture[:, ::-1]
+        if self.top_bottom:
+            picture = picture[::-1]
+        return np.ascontiguousarray(picture)
 
     def undo(self, shares: Rectangle) -> Rectangle:
-        """A rectangle of the upright picture as it lies in the stored one, both from 0 to 1."""
+        """Map a rectangle of the upright picture to the stored one. Both are in shares, from 0 to 1."""
         left, top, right, bottom = shares
         if self.left_right:
             left, right = 1 - right, 1 - left
@@ -48,14 +55,14 @@ class Turn:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a picture lies in the stored image."""
+    """How a restored picture lies in the stored image: the part that was cut out, and how it was turned."""
 
     rows: slice
     columns: slice
     turn: Turn = Turn()
 
     def stored(self, shares: Rectangle) -> tuple[int, int, int, int]:
-        """A rectangle given in shares of the picture, in pixels of the stored image."""
+        """Convert a rectangle in shares of the picture to pixels of the stored image."""
         left, top, right, bottom = self.turn.undo(shares)
         width, height = self.columns.stop - self.columns.start, self.rows.stop - self.rows.start
         x, y = self.columns.start, self.rows.start
@@ -63,7 +70,7 @@ class Placement:
 
 
 def pixel_aspect(header: Header) -> float:
-    """A pixel's height over its width."""
+    """Return a pixel's height divided by its width, from the first element that states it. The default is 1."""
     for keyword in _SPACINGS:
         match numbers(header, keyword):
             case [height, width] if min(height, width) > 0 and abs(math.log(height / width)) <= math.log(_MOST_OBLONG):

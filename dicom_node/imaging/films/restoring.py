@@ -1,4 +1,4 @@
-"""A stored radiograph as an upright picture with square pixels, cut to what its header says is image."""
+"""Restoring a radiograph: making it upright, with square pixels, and cut to what its header says is image."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,27 +29,31 @@ _MACROS = (
     "PatientOrientationInFrameSequence",
 )
 _SAMPLED = 128
-"""About so many pixels each way stand for the middle of the film."""
+"""The middle of a film is sampled at about this many pixels each way."""
 
 
 @dataclass(frozen=True)
 class Restored(Decoded):
+    """A restored film, with a record of what was done to it."""
+
     placement: Placement
     steps: tuple[str, ...]
-    """What was done besides applying the window, for the audit record."""
+    """What was done besides applying the window, in words, for the audit record."""
     contradiction: str | None
-    """How the header disagrees with itself, if it does."""
+    """How the header contradicts itself about polarity, or None if it does not."""
 
     def stored(self, rectangle: Rectangle) -> tuple[int, int, int, int]:
-        """A rectangle in pixels of the picture, in pixels of the stored image."""
-        (height, width), (left, top, right, bottom) = self.picture.shape, rectangle
+        """Convert a rectangle in pixels of the picture to pixels of the stored image."""
+        height, width = self.picture.shape
+        left, top, right, bottom = rectangle
         return self.placement.stored((left / width, top / height, right / width, bottom / height))
 
 
 def restore(stream: BinaryIO) -> Iterator[Restored]:
-    """The film as its header describes it and then, for a reader that declines that, without each doubtful tag.
+    """Yield the film as its header describes it, and then the alternatives to try if the model declines that.
 
-    Raises as `decode` does.
+    The alternatives have the other polarity, if the header contradicts itself, or ignore Patient Orientation. It raises
+    the same errors as `decode`.
     """
     dataset = parse_image(stream)
     with decoding():
@@ -57,39 +61,54 @@ def restore(stream: BinaryIO) -> Iterator[Restored]:
         raw = samples_of(dataset, correct_unused_bits=False)
         if raw.ndim == 3:
             require_grey(raw)
-            stored, bits = raw.mean(axis=2).round().astype(raw.dtype), None
+            stored, bits_note = raw.mean(axis=2).round().astype(raw.dtype), None
         else:
-            stored, bits = meaningful_bits(raw, dataset)
+            stored, bits_note = meaningful_bits(raw, dataset)
         header = Header(_with_functional_groups(dataset))
         shown, masks = shown_area(stored, header)
         rows, columns = _extent(shown, stored.shape)
-        stored, shown = stored[rows, columns], None if shown is None else shown[rows, columns]
+        stored = stored[rows, columns]
+        if shown is not None:
+            shown = shown[rows, columns]
         tones = choose_tones(stored if shown is None else stored[shown], _middle(stored, shown), header)
     aspect, contradiction = pixel_aspect(header), _contradiction(header)
-    steps = [*filter(None, [bits]), *(f"cut to its {mask}" for mask in masks), *tones.notes]
-    polarities = [is_inverted(header), not is_inverted(header)] if contradiction else [is_inverted(header)]
-    for turn, inverted in product(dict.fromkeys([Turn.of(header), Turn()]), polarities):
+    steps = [bits_note] if bits_note else []
+    steps += [f"cut to its {mask}" for mask in masks]
+    steps += tones.notes
+    stated_turn = Turn.of(header)
+    turns = [stated_turn]
+    if stated_turn != Turn():
+        turns.append(Turn())
+    polarities = [is_inverted(header)]
+    if contradiction:
+        polarities.append(not is_inverted(header))
+    for turn, inverted in product(turns, polarities):
         picture = shaded(stored, tones.lowest, 1 - tones.shades if inverted else tones.shades)
         if shown is not None:
             picture *= shown
         square = _with_square_pixels(picture, aspect)
-        done = {
-            f"pixels {aspect:.3g} times as tall as wide were made square": square is not picture,
-            "put upright by its Patient Orientation": turn != Turn(),
-            "its Patient Orientation was left out, as the film was declined that way": turn != Turn.of(header),
-            f"{'inverted' if inverted else 'not inverted'}, where {contradiction}": contradiction,
-        }
-        taken = (*steps, *(step for step, was_done in done.items() if was_done))
-        yield Restored(turn.apply(square), tones.window, Placement(rows, columns, turn), taken, contradiction)
+        taken = list(steps)
+        if square is not picture:
+            taken.append(f"pixels {aspect:.3g} times as tall as wide were made square")
+        if turn != Turn():
+            taken.append("put upright by its Patient Orientation")
+        if turn != stated_turn:
+            taken.append("its Patient Orientation was left out, as the film was declined that way")
+        if contradiction:
+            polarity = "inverted" if inverted else "not inverted"
+            taken.append(f"{polarity}, where {contradiction}")
+        yield Restored(turn.apply(square), tones.window, Placement(rows, columns, turn), tuple(taken), contradiction)
 
 
 def picture_of(stream: BinaryIO, restored: bool, colour: bool = False) -> NDArray[np.float32]:
-    """The picture as its header describes it, restored or plain, for a caller that tries no other."""
-    return (next(restore(stream)) if restored else decode(stream, colour)).picture
+    """Return one picture of an image, restored or plain, for a caller that tries no alternatives."""
+    if restored:
+        return next(restore(stream)).picture
+    return decode(stream, colour).picture
 
 
 def _with_functional_groups(dataset: Dataset) -> Dataset:
-    """An enhanced object keeps its window and more in functional groups (PS3.3 C.7.6.16). They are moved to the top."""
+    """Copy an enhanced object's window, shutter and the like from its functional groups (PS3.3 C.7.6.16) to the top."""
     for groups, macro in product(_GROUPS, _MACROS):
         for group in (dataset.get(groups) or [])[:1]:
             for item in (group.get(macro) or [])[:1]:
@@ -98,7 +117,10 @@ def _with_functional_groups(dataset: Dataset) -> Dataset:
 
 
 def _contradiction(header: Header) -> str | None:
-    """PS3.3 C.8.11.3 pairs MONOCHROME1 with INVERSE, and MONOCHROME2 with IDENTITY."""
+    """Describe a header's contradiction about polarity, or return None if there is none.
+
+    PS3.3 C.8.11.3 pairs MONOCHROME1 with INVERSE, and MONOCHROME2 with IDENTITY.
+    """
     pair = (header.text("PhotometricInterpretation"), header.text("PresentationLUTShape"))
     if pair in (("MONOCHROME2", "INVERSE"), ("MONOCHROME1", "IDENTITY")):
         return f"its Presentation LUT Shape, {pair[1]}, contradicts {pair[0]}"
@@ -113,7 +135,7 @@ def _extent(shown: Mask | None, shape: tuple[int, ...]) -> tuple[slice, slice]:
 
 
 def _middle(stored: NDArray[np.integer], shown: Mask | None) -> NDArray[np.integer]:
-    """A sample of the middle three fifths each way, where a film has anatomy and neither air nor markers."""
+    """Return a sample of the middle three fifths each way, where a film has anatomy and no air or markers."""
     grid = tuple(slice(length // 5, length - length // 5, length // _SAMPLED + 1) for length in stored.shape)
     if shown is None:
         return stored[grid].ravel()
@@ -121,7 +143,7 @@ def _middle(stored: NDArray[np.integer], shown: Mask | None) -> NDArray[np.integ
 
 
 def _with_square_pixels(picture: NDArray[np.float32], aspect: float) -> NDArray[np.float32]:
-    """The finer way is made coarser, so that the picture never grows."""
+    """Resample a picture to square pixels. The finer direction is made coarser, so the picture never grows."""
     if abs(aspect - 1) < 0.02:
         return picture
     height, width = picture.shape

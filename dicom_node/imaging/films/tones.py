@@ -1,4 +1,7 @@
-"""The shade of each stored value. The header's windows and tables (PS3.3 C.11.2) are hints, and some ruin a film."""
+"""Choosing a film's tone curve, which gives each stored value its shade.
+
+The header's windows and VOI LUTs (PS3.3 C.11.2) are treated as hints, because some of them ruin a film.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,24 +15,32 @@ from dicom_node.imaging.films.bits import Samples
 from dicom_node.imaging.greyscale import Values, look_up, modality_values, windowed, windows
 
 _MOST_LOST = 0.05
-"""A hint may flatten this share of the middle of the film. The air around the patient does not count."""
+"""The largest share of the middle of the film that a hint may flatten. The air around the patient does not count."""
 _FLAT = 0.05
 """A curve is flat where its slope is under this share of its mean slope."""
 _BROKEN = (AttributeError, IndexError, KeyError, TypeError, ValueError)
-"""What an empty or malformed table raises."""
+"""The errors that an empty or malformed table raises."""
 
 
 @dataclass(frozen=True)
 class Tones:
+    """A tone curve, with the name of the window that gave it and notes for the audit record."""
+
     lowest: int
     shades: NDArray[np.float32]
-    """From 0 to 1, before polarity, for each stored value from `lowest` on. Values beyond have the nearest end's."""
+    """The shade of each stored value from `lowest` on, from 0 to 1, before polarity is applied.
+
+    A value outside the table gets the shade of the nearest end.
+    """
     window: str
     notes: list[str]
 
 
 def choose_tones(shown: Samples, middle: Samples, header: Header) -> Tones:
-    """`shown` is every pixel that is image, and `middle` a sample from the middle of the film."""
+    """Return the curve of the first hint that keeps the anatomy's detail, or else a linear one over the full range.
+
+    `shown` is every pixel that is image, and `middle` is a sample from the middle of the film.
+    """
     extremes = (int(shown.min()), int(shown.max()))
     lowest, highest = _without_outliers(shown, middle, *extremes)
     notes = ["values far outside the anatomy's were clipped"] if (lowest, highest) != extremes else []
@@ -37,21 +48,25 @@ def choose_tones(shown: Samples, middle: Samples, header: Header) -> Tones:
     values = levels.astype(np.float64)
     with suppress(*_BROKEN):
         values = modality_values(levels, header)
-    places = middle.astype(np.intp).clip(lowest, highest) - lowest
+    indices = middle.astype(np.intp).clip(lowest, highest) - lowest
     window, curve = "full range", values
     for name, hinted in _hints(values, header):
         if hinted is None:
             notes.append(f"{name} was left out, as it is empty or malformed")
-        elif (lost := _share_lost(hinted, places)) > _MOST_LOST:
+        elif (lost := _share_lost(hinted, indices)) > _MOST_LOST:
             notes.append(f"{name} was left out, as it flattens {lost:.0%} of the middle of the film")
         else:
             window, curve = name, hinted
             break
-    return Tones(lowest, ((curve - curve.min()) / (np.ptp(curve) or 1)).astype(np.float32), window, notes)
+    shades = (curve - curve.min()) / (np.ptp(curve) or 1)
+    return Tones(lowest, shades.astype(np.float32), window, notes)
 
 
 def _without_outliers(shown: Samples, middle: Samples, lowest: int, highest: int) -> tuple[int, int]:
-    """The range of the anatomy. A burned-in marker can lie far beyond it, across a gap that next to no pixel has."""
+    """Return the lowest and highest value of the anatomy.
+
+    A burned-in marker can have a value far outside that range. It is known by a gap of values that almost no pixel has.
+    """
     low, high = np.percentile(middle, [1, 99])
     span = high - low
 
@@ -66,7 +81,7 @@ def _without_outliers(shown: Samples, middle: Samples, lowest: int, highest: int
 
 
 def _hints(values: Values, header: Header) -> Iterator[tuple[str, Values | None]]:
-    """The tables in their order, then the windows from the widest. None for one that cannot be applied."""
+    """Yield the name and curve of each VOI LUT in order, then of each window from the widest. A broken one has None."""
     for number, table in enumerate(header.dataset.get("VOILUTSequence") or (), start=1):
         curve = None
         with suppress(*_BROKEN):
@@ -77,12 +92,12 @@ def _hints(values: Values, header: Header) -> Iterator[tuple[str, Values | None]
         yield name, curve
 
 
-def _share_lost(curve: Values, places: NDArray[np.intp]) -> float:
-    """The share of the pixels at `places` on the curve that it makes equal to their neighbours in value."""
-    low, high = np.percentile(places, [1, 99]).astype(int)
+def _share_lost(curve: Values, indices: NDArray[np.intp]) -> float:
+    """Return the share of the pixels that fall on a flat part of the curve. `indices` are their entries in it."""
+    low, high = np.percentile(indices, [1, 99]).astype(int)
     if low == high:
         return 0
     reach = max((high - low) // 64, 1)
-    before, after = (places - reach).clip(min=0), (places + reach).clip(max=len(curve) - 1)
+    before, after = (indices - reach).clip(min=0), (indices + reach).clip(max=len(curve) - 1)
     slopes = np.abs(curve[after] - curve[before]) / (after - before)
     return float(np.mean(slopes <= _FLAT * np.ptp(curve[low : high + 1]) / (high - low)))

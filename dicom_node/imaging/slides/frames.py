@@ -1,4 +1,4 @@
-"""The frames of one instance of a slide, and where each belongs."""
+"""The frames of one instance of a slide, and the position of each in the total pixel matrix."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from dicom_node.imaging.frames import FrameStore, check_frames, frame_count
 
 MAX_FRAMES = 1_000_000
 MAX_SPARSE_FRAMES = 80_000
-"""Each has an item in the header, and pydicom holds them all at once."""
+"""The limit for a sparse instance. Each frame has an item in the header, and pydicom holds them all at once."""
 _DEPTH_HOLDERS = (
     "SharedFunctionalGroupsSequence.PlanePositionSlideSequence",
     "PerFrameFunctionalGroupsSequence.PlanePositionSlideSequence",
@@ -23,15 +23,22 @@ _DEPTH_HOLDERS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class FramePosition:
+    """Where a frame belongs: its top left pixel in the total pixel matrix, its optical path and its focal plane."""
+
     top: int
     left: int
     optical_path: str
     depth: float
-    """Its order among the focal planes of its instance."""
+    """A number that orders the focal planes of one instance."""
 
 
-class Frames(FrameStore):
+class SlideInstance(FrameStore):
+    """One file of a slide: its frames, their positions, and which part of a concatenation it is.
+
+    `full` is true for TILED_FULL, in which the order of the frames gives their positions (PS3.3 C.7.6.17.3).
+    """
+
     def __init__(self, path: Path) -> None:
         with path.open("rb") as stream:
             geometry = parse_geometry(stream)
@@ -46,21 +53,24 @@ class Frames(FrameStore):
         self.total: int | None = dataset.get("InConcatenationTotalNumber")
         self.depth = _depth(dataset) if self.full else 0
         self.instance_number = Header(dataset).text("InstanceNumber").zfill(12)
-        self.places = list(_full_places(dataset, self.offset or 0) if self.full else _sparse_places(dataset))
-        if len(self.places) != self.count:
-            raise UnreadableError(f"the slide holds {self.count} frames, and places {len(self.places)}")
+        if self.full:
+            self.positions = list(_full_positions(dataset, self.offset or 0))
+        else:
+            self.positions = list(_sparse_positions(dataset))
+        if len(self.positions) != self.count:
+            raise UnreadableError(f"the slide holds {self.count} frames, and places {len(self.positions)}")
 
 
 def _depth(dataset: Dataset) -> float:
-    """Where a fully tiled instance lies among others that each hold one focal plane. Zero if it does not say."""
+    """Return the Z offset of a TILED_FULL instance, or 0. It orders instances that each hold one focal plane."""
     for holder in _DEPTH_HOLDERS:
         for stated in Header(dataset).values(f"{holder}.ZOffsetInSlideCoordinateSystem"):
             return float(stated)
     return 0
 
 
-def _full_places(dataset: Dataset, first: int) -> Iterator[Place]:
-    """Along the rows, then down, then through the focal planes, then through the optical paths."""
+def _full_positions(dataset: Dataset, first: int) -> Iterator[FramePosition]:
+    """Yield the positions of TILED_FULL frames: along the rows, then down, then by focal plane and optical path."""
     down = math.ceil(dataset.TotalPixelMatrixRows / dataset.Rows)
     across = math.ceil(dataset.TotalPixelMatrixColumns / dataset.Columns)
     planes = int(dataset.get("TotalPixelMatrixFocalPlanes") or 1)
@@ -68,19 +78,22 @@ def _full_places(dataset: Dataset, first: int) -> Iterator[Place]:
     if first + frame_count(dataset) > len(paths) * planes * down * across:
         raise UnreadableError("the slide has more frames than its size has room for")
     for index in range(first, first + frame_count(dataset)):
-        (layer, row), column = divmod(index // across, down), index % across
-        yield Place(row * dataset.Rows, column * dataset.Columns, paths[layer // planes], layer % planes)
+        rows_before, column = divmod(index, across)
+        layer, row = divmod(rows_before, down)
+        path, plane = divmod(layer, planes)
+        yield FramePosition(row * dataset.Rows, column * dataset.Columns, paths[path], plane)
 
 
-def _sparse_places(dataset: Dataset) -> Iterator[Place]:
+def _sparse_positions(dataset: Dataset) -> Iterator[FramePosition]:
+    """Yield the positions that a sparse instance states in Plane Position (Slide) (PS3.3 C.8.12.6.1)."""
     shared = dataset.SharedFunctionalGroupsSequence[0]
     shared_path = shared.get("OpticalPathIdentificationSequence") or [Dataset()]
     items = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
     for index, item in enumerate(items):
-        items[index] = Dataset()  # Once parsed it is large, and there are many.
+        items[index] = Dataset()  # Frees the item, which is large once it is parsed.
         (position,) = item.get("PlanePositionSlideSequence") or shared.PlanePositionSlideSequence
         (path,) = item.get("OpticalPathIdentificationSequence") or shared_path
-        yield Place(
+        yield FramePosition(
             position.RowPositionInTotalImagePixelMatrix - 1,
             position.ColumnPositionInTotalImagePixelMatrix - 1,
             str(path.get("OpticalPathIdentifier")),
