@@ -18,9 +18,9 @@ _TRY_EACH = """
 import resource, sys
 from pathlib import Path
 from dicom_node.errors import UnreadableError
-from dicom_node.header import Header
-from dicom_node.pixels import decode
-from dicom_node.recordings import Recording, is_recording
+from dicom_node.dataset.header import Header
+from dicom_node.imaging.pixels import decode
+from dicom_node.imaging.recordings import Recording, is_recording
 
 resource.setrlimit(resource.RLIMIT_AS, (1400 << 20, 1400 << 20))
 for path in map(Path, sys.argv[1:]):

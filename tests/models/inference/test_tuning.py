@@ -1,4 +1,4 @@
-"""Speed does not change the answer: narrow precisions, batches, lanes and CUDA."""
+"""Speed does not change the answer: narrow precisions, batches, threads and CUDA."""
 
 import threading
 
@@ -70,7 +70,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(readers, monkeypatch):
     assert sizes[0] == len(some) > 2 * sizes[-1]
 
 
-def test_lanes_keep_the_order_and_never_run_far_ahead():
+def test_threads_keep_the_order_and_never_run_far_ahead():
     taken, threads = [], set()
 
     def step(number):
