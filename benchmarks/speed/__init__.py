@@ -1,1 +1,1 @@
-"""wetread beside a site's own script, Orthanc and DCMTK: in turns, on the same files."""
+"""The speed of wetread beside a site's own script, Orthanc, DCMTK and pynetdicom. They take turns on the same files."""

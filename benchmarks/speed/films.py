@@ -17,7 +17,7 @@ def _pixels(number, side):
 
 
 def new_films(folder, count, side=2048, **tags):
-    """Each in a study of its own, unless the tags say otherwise."""
+    """Write films with new UIDs and return their paths. Each is a study of its own, unless the tags say otherwise."""
     folder.mkdir(exist_ok=True)
     window = {"WindowCenter": 2048, "WindowWidth": 4096, "RescaleSlope": 1, "RescaleIntercept": 0}
     paths = [folder / f"{number:04}.dcm" for number in range(count)]

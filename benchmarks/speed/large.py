@@ -9,7 +9,7 @@ from tests.support.slides import instance, same_slide
 
 
 def distinct(stream, number):
-    """A comment makes each JPEG stream differ, as real ones do, so that none is decoded from a cache."""
+    """A JPEG stream with a numbered comment, so that each differs, as real ones do, and no cache can help."""
     return stream[:2] + b"\xff\xfe\x00\x0a%08d" % number + stream[2:]
 
 
@@ -19,6 +19,7 @@ def _distinct(pictures, count):
 
 
 def slide(folder, tiles):
+    """Write a JPEG slide of so many tiles, and return its path."""
     streams = _distinct([*fields("adenocarcinoma"), *fields("normal")], tiles)
     made = instance(
         streams, (224 * tiles // 20, 224 * 20), 270 / 224, (224, 224), uid.JPEGBaseline8Bit, None, **same_slide()
@@ -27,4 +28,5 @@ def slide(folder, tiles):
 
 
 def recording(folder, count):
+    """Write a JPEG capsule recording of so many frames, and return its path."""
     return saved(jpeg_recording(_distinct([*frames("non_bleeding"), frames("bleeding")[0]], count)), folder)

@@ -1,4 +1,4 @@
-"""A daemon to send to, and a PACS that notes when each coded SR arrives."""
+"""The servers that the benchmarks send to, and a PACS for their results."""
 
 import queue
 import socket
@@ -11,8 +11,12 @@ from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.commands import WETREAD
 from tests.support.servers import HOST, Server, free_port, storescu
 
+SCRIPT = [sys.executable, "-W", "ignore", "-m", "benchmarks.speed.yardsticks.script"]
+
 
 class Pacs:
+    """A stand-in PACS that notes when each coded SR arrives."""
+
     def __init__(self, folder):
         self._arrived = queue.Queue()
         self.port = Listener(ListenerConfig(HOST, 0, ["PACS"], [], 8, 60, 2**30, 0), folder, self._note).port
@@ -23,12 +27,14 @@ class Pacs:
             self._arrived.put((time.monotonic(), header.text("ManufacturerModelName")))
 
     def await_reports(self, count):
-        """The time and the bundle of the last."""
+        """Wait for so many coded SRs. Returns when the last arrived, and the name of its bundle."""
         return [self._arrived.get(timeout=600) for _ in range(count)][-1]
 
 
 def send(port, paths, called="WETREAD", options=()):
-    assert (run := storescu(port, *paths, called=called, options=options)).returncode == 0, run.stderr
+    """Send files with storescu, and return the time at which it ended."""
+    run = storescu(port, *paths, called=called, options=options)
+    assert run.returncode == 0, run.stderr
     return time.monotonic()
 
 
@@ -40,7 +46,9 @@ def _serving(command, port):
 
 
 def daemon(folder, pacs, settings="", command="serve", quiet=0):
-    config = folder / f"{(port := free_port())}.toml"
+    """A wetread daemon that delivers to `pacs`, running for the length of a `with` block."""
+    port = free_port()
+    config = folder / f"{port}.toml"
     config.write_text(
         f'data_dir = "data{port}"\nlistener = {{ port = {port}, quiet_seconds = {quiet} }}\n'
         f"monitor.port = {free_port()}\n"
@@ -50,5 +58,13 @@ def daemon(folder, pacs, settings="", command="serve", quiet=0):
 
 
 def script(folder, pacs):
+    """A site's own script, running for the length of a `with` block."""
     port = free_port()
-    return _serving([sys.executable, "-m", "benchmarks.speed.script", "serve", str(port), str(pacs.port), folder], port)
+    return _serving([*SCRIPT, "serve", str(port), str(pacs.port), folder], port)
+
+
+def bare_listener(folder):
+    """A bare pynetdicom listener, running for the length of a `with` block."""
+    port, store = free_port(), folder / "bare"
+    store.mkdir()
+    return _serving([sys.executable, "-m", "benchmarks.speed.yardsticks.bare_listener", str(port), store], port)

@@ -1,4 +1,4 @@
-"""Contenders take turns, so that a busy moment hits them alike."""
+"""Measuring contenders in turns, so that a busy moment hits them all alike."""
 
 from statistics import median
 
@@ -7,14 +7,26 @@ from worker.cli.common import print_table
 TURNS = 3
 
 
-def compare(unit, contenders, turns=TURNS):
-    """Each contender is a function that gives a rate. The first is the yardstick."""
-    rates = {name: [] for name in contenders}
+def take_turns(contenders, turns=TURNS, before_each=None):
+    """Call each contender's function once in each turn. Returns each one's list of results."""
+    results = {name: [] for name in contenders}
     for _ in range(turns):
+        if before_each:
+            before_each()
         for name, measure in contenders.items():
-            rates[name].append(measure())
-    rows, (yardstick, *_) = [], rates.values()
-    for name, own in rates.items():
-        ratios = [one / other for one, other in zip(own, yardstick, strict=True)]
-        rows.append((name, f"{median(own):.1f}", f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"))
+            results[name].append(measure())
+    return results
+
+
+def ratio(rates, others):
+    """The ratio of two contenders' rates, turn by turn, as text: the median, then the lowest and the highest."""
+    ratios = [rate / other for rate, other in zip(rates, others, strict=True)]
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def compare(unit, contenders):
+    """Print a table of contenders, each a function that returns a rate. The first is the yardstick."""
+    rates = take_turns(contenders)
+    yardstick = next(iter(rates.values()))
+    rows = [(name, f"{median(own):.1f}", ratio(own, yardstick)) for name, own in rates.items()]
     print_table(("", unit, "ratio"), rows)

@@ -16,18 +16,21 @@ THREADS = torch.get_num_threads()
 
 
 def rate(read, items, threads=1):
+    """The items a second that `read` gives, with so many torch threads."""
     torch.set_num_threads(threads)
     start = time.monotonic()
     return len(list(read(items))) / (time.monotonic() - start)
 
 
 def one_by_one(model, item):
+    """One image's prediction, or its draft."""
     if model.manifest.task != "chest-report":
         return model.read(item)
     return model.draft(model.see(item, None), {"mass": True, "effusion": False})
 
 
 def contenders(task):
+    """The two ways to run a task: plain float32, and as served."""
     eager = load_model(task, None)
     tuned, source = eager.at("auto"), task.partition("-")[0]
     split = examples(source, f"{SOURCES[source]}.zip", "val")
@@ -49,5 +52,6 @@ def contenders(task):
 
 
 def main(_):
+    """Print a table for each shipped model."""
     for task in ("chest", "chest-report", "colon", "capsule", "skin"):
         compare(f"{task}, a second", contenders(task))

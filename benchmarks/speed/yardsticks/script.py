@@ -1,7 +1,7 @@
-"""The yardstick: what a site would write with each library's defaults. Only its speed counts, so it is untrained.
+"""The script that a site would write with each library's defaults. Only its speed counts, so it is untrained.
 
-python -m benchmarks.speed.script read FOLDER OUT
-python -m benchmarks.speed.script serve PORT PACS_PORT FOLDER
+python -m benchmarks.speed.yardsticks.script read FOLDER OUT
+python -m benchmarks.speed.yardsticks.script serve PORT PACS_PORT FOLDER
 """
 
 import queue
@@ -22,6 +22,7 @@ NETWORK = timm.create_model("densenet121", in_chans=1, num_classes=14).eval()
 
 
 def report_on(image):
+    """Run the network on one film, and build its SR."""
     shown = apply_voi_lut(apply_modality_lut(image.pixel_array, image), image).astype(np.float32)
     shown = (shown - shown.min()) / np.ptp(shown)
     small = np.array(Image.fromarray(shown).resize((224, 224), Image.Resampling.BILINEAR))
@@ -42,12 +43,14 @@ def report_on(image):
 
 
 def read(folder, out):
+    """Write an SR for each file in a folder."""
     for path in sorted(Path(folder).iterdir()):
         report_on(dcmread(path)).save_as(Path(out) / path.name)
         print(path, flush=True)
 
 
 def serve(port, pacs_port, folder):
+    """Receive films, and send an SR for each to the PACS."""
     waiting = queue.Queue()
 
     def on_store(event):

@@ -1,4 +1,4 @@
-"""Ten times the backlog, frames or tiles."""
+"""How time and memory grow with ten times the backlog, frames or tiles."""
 
 import time
 from functools import partial
@@ -14,13 +14,14 @@ from worker.cli.common import print_table
 
 
 def one_object(make, folder, count):
+    """The seconds and the peak memory that `wetread read` takes for one slide or recording."""
     read = run_measured("read", make(folder, count), "--out", folder)
     assert read.lines[0]["status"] == "done"
     return sum(read.lines[0]["seconds"].values()), read.megabytes
 
 
 def backlog(folder, count):
-    """It builds up while the worker is held still."""
+    """The seconds and the peak memory for a backlog of films, which builds up while the worker is paused."""
     with daemon(folder, pacs := Pacs(folder), f"{CHEST_ONLY}worker.heat_maps = false") as site:
         send(site.port, new_films(folder / "films", 4, 384))
         pacs.await_reports(4)
@@ -35,6 +36,7 @@ def backlog(folder, count):
 
 
 def main(folder):
+    """Print the time and the memory for each kind of work, and for ten times as much."""
     rows = []
     for name, count, measure in (
         ("studies", 60, backlog),

@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from models.bundle.manifest import reaches
 from models.data.examples import truth
 from models.inference import threads
 from tests.support.data import SOURCES, examples, through_dicom
@@ -11,8 +12,10 @@ from worker.cli.making import load_reader
 
 
 def measured(task, source):
+    """One task's row of the table."""
     exact, test = load_reader(task, None), examples(task, f"{source}.zip", "test")
-    tuned, labels, size = exact.at("auto"), exact.manifest.labels, 16 if task in ("colon", "capsule") else 1
+    tuned, labels = exact.at("auto"), exact.manifest.labels
+    size = 16 if task in ("colon", "capsule") else 1
     batches = (
         [through_dicom(one, task != "chest") for one in test[start : start + size]]
         for start in range(0, len(test), size)
@@ -20,7 +23,8 @@ def measured(task, source):
     both = threads.in_order(lambda batch: zip(exact.read_batch(batch), tuned.read_batch(batch), strict=True), batches)
     pairs = [pair for batch in both for pair in batch]
     scores = np.array([[one.scores for one in pair] for pair in pairs]).swapaxes(0, 1)
-    actual, flags = truth(test, [one.name for one in labels]), scores >= [one.threshold or np.inf for one in labels]
+    actual = truth(test, [one.name for one in labels])
+    flags = reaches(scores, np.array([one.threshold or np.inf for one in labels]))
     aucs = [
         roc_auc_score(actual, one, average=None) if len(labels) > 1 else roc_auc_score(actual, one) for one in scores
     ]
@@ -38,6 +42,7 @@ def measured(task, source):
 
 
 def main(_):
+    """Print how far the served precision moves scores, AUCs and flags."""
     columns = (
         "model",
         "precision",

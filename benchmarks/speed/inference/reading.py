@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import sys
 import time
 from functools import partial
 
 from benchmarks.speed.films import new_films
+from benchmarks.speed.sites import SCRIPT
 from benchmarks.speed.turns import compare
 from tests.support.commands import WETREAD
 
@@ -14,6 +14,7 @@ FILMS, WARM = 68, 8
 
 
 def rate(command, **variables):
+    """The films a second of a command that prints a line for each film."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | variables) as process:
         times = [time.monotonic() for _ in process.stdout]
     assert (len(times), process.returncode) == (FILMS, 0)
@@ -21,12 +22,12 @@ def rate(command, **variables):
 
 
 def main(folder):
-    new_films(films := folder / "films", FILMS)
+    """Print the rates of the script and of wetread."""
+    films = folder / "films"
+    new_films(films, FILMS)
     ours = [WETREAD, "read", films, "--model", "chest", "--out", folder, "--json"]
     contenders = {
-        "script": partial(
-            rate, [sys.executable, "-W", "ignore", "-m", "benchmarks.speed.script", "read", films, folder]
-        ),
+        "script": partial(rate, [*SCRIPT, "read", films, folder]),
         "wetread, heat maps off": partial(rate, ours, WETREAD_WORKER__HEAT_MAPS="false"),
         "wetread, heat maps on": partial(rate, ours),
     }

@@ -16,6 +16,7 @@ FILMS, SINGLY = 60, 100
 
 
 def main(folder):
+    """Print the rate of a batch of studies, and the wait for a single one."""
     pacs = Pacs(folder)
 
     def rate(server, count=FILMS):
@@ -24,7 +25,7 @@ def main(folder):
         return count / (pacs.await_reports(count)[0] - start)
 
     def latency(server, path):
-        """From the end of the sender's association."""
+        """The seconds from the end of the sender's association to the SR."""
         sent = send(server.port, [path])
         return pacs.await_reports(1)[0] - sent
 

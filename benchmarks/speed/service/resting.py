@@ -17,6 +17,7 @@ FILMS, IDLE_SECONDS = 10, 20
 
 
 def main(folder):
+    """Print a film's wait beside other work, then the peak memory and the idle use of the processor."""
     with daemon(folder, pacs := Pacs(folder)) as site:
         lesion = film(
             pixels(examples("skin", "isic2016.zip", "train")[0]),

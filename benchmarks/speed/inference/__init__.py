@@ -1,0 +1,1 @@
+"""The parts that measure the models and `wetread read`, with no daemon."""

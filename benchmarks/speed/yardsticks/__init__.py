@@ -1,0 +1,1 @@
+"""Programs that wetread is compared with."""
