@@ -2,7 +2,7 @@
 
 python -m benchmarks.large_ledger [sqlite|postgresql] [STUDIES]
 
-Each study has a job and ten records. All name one small file, so this measures the ledger and not the disk.
+Each study has a job and ten records. All name one small file, so this measures the database and not the disk.
 """
 
 import hashlib
@@ -20,14 +20,15 @@ from sqlalchemy import insert
 from benchmarks.peak_memory import run_measured
 from models.bundle.folders import find_bundle
 from tests.support.servers import Postgres
-from worker.audit import chain
+from worker.admin.audit_log import AuditService
+from worker.audit import chain, events, hashing
 from worker.cli.common import print_table
-from worker.db.database import Database
 from worker.db.tables import AuditRecord, Job, Result, Study, now
 from worker.jobs.queue import leases
 from worker.settings.loading import load_settings
 from worker.storage import atomic
 from worker.storage.local import DataFolder
+from worker.storage.opening import prepare_database
 
 CONTENT, BUNDLE = b"an input, and a result", find_bundle("chest")
 FILE = hashlib.sha256(CONTENT).hexdigest()
@@ -36,16 +37,28 @@ TRIALS = 300
 
 
 def story(number):
-    provenance = {"bundle": {"sha256": BUNDLE.digest}, "backbone": BUNDLE.manifest.backbone.model_dump()}
-    result = {
-        "job": number,
-        "result": number,
-        "findings_sha256": chain.digest([]),
-        "documents": DOCUMENTS,
-        **provenance,
-    }
-    received, delivered = ("received", {"sha256": FILE, "duplicate": False}), ("delivered", {"sha256": FILE})
-    return [*[received] * 4, ("queued", {"inputs": [FILE] * 4}), ("result", result), *[delivered] * 4]
+    """The kinds and bodies of one study's records."""
+    words = dict.fromkeys(("association", "address", "calling_ae", "called_ae", "sop_instance_uid"), "x")
+    received = events.Received(sha256=FILE, size=1, duplicate=False, routes={}, reason=None, **words)
+    result = events.ResultCommitted(
+        **dict.fromkeys(("status", "model", "route", "settings_sha256", "fingerprint"), "x"),
+        **dict.fromkeys(("worker", "device", "precision"), "x"),
+        preprocessing={},
+        thresholds={},
+        software={},
+        job=number,
+        result=number,
+        replaces=None,
+        reason=None,
+        attempt=1,
+        images=[],
+        findings_sha256=hashing.digest([]),
+        documents=DOCUMENTS,
+        bundle={"name": "chest", "sha256": BUNDLE.digest},
+        backbone=BUNDLE.manifest.backbone.model_dump(),
+    )
+    told = [*[("received", received.body())] * 4, ("queued", {"inputs": [FILE] * 4}), ("result", result.body())]
+    return [*told, *[("delivered", {"sha256": FILE})] * 4]
 
 
 def fill(database, studies):
@@ -58,9 +71,9 @@ def fill(database, studies):
             rows[Study].append({"id": n, "study_uid": f"1.2.{n}", "revision": 1, **patient})
             state = {"status": "queued" if n > 0.99 * studies else "done", "due_at": now(), "settings_sha256": FILE}
             rows[Job].append({"id": n, "study_id": n, "revision": 1, "model": "chest", **state})
-            rows[Result].append({"id": n, "job_id": n, "fingerprint": FILE, "findings": [], "documents": DOCUMENTS})
+            rows[Result].append({"id": n, "job_id": n, "fingerprint": FILE, "findings": [], "objects": DOCUMENTS})
             for kind, body in story(n):
-                told = {"at": now().isoformat(), "kind": kind, "study_id": n, "body": chain.canonical(body)}
+                told = {"at": now().isoformat(), "kind": kind, "study_id": n, "body": hashing.canonical(body)}
                 last = SimpleNamespace(id=last.id + 1, previous=last.hash, **told)
                 last.hash = chain.hash_of(last)
                 rows[AuditRecord].append(vars(last))
@@ -77,8 +90,8 @@ def claim(database, _):
 
 
 def show(database, studies):
-    with database.read() as session:
-        assert len(list(map(chain.as_json, chain.of_study(session, f"1.2.{random.randint(1, studies)}")))) == 10
+    page = AuditService(None, database, None).study_records(f"1.2.{random.randint(1, studies)}")
+    assert len(list(map(chain.as_json, page.items))) == 10
 
 
 def build(folder, url, studies):
@@ -89,7 +102,7 @@ def build(folder, url, studies):
     data.keep_backbone(BUNDLE.manifest.backbone)
     for path in (data.instance(FILE), data.report(FILE)):
         atomic.write(path, CONTENT)
-    fill(database := Database.create(settings), studies)
+    fill(database := prepare_database(settings), studies)
     return SimpleNamespace(config=config, database=database, studies=studies, times={claim: [], show: []})
 
 

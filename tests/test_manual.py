@@ -92,7 +92,7 @@ def test_every_command_and_option_that_it_names_exists():
 
 def test_every_option_that_troubleshooting_names_alone_exists():
     commands = dict(options_by_command(get_command(app), ["wetread"]))
-    named = set(re.findall(r"`(--[a-z-]+)", TROUBLESHOOTING))
+    named = set(re.findall(r"`(?:wetread )?(--[a-z-]+)", TROUBLESHOOTING))
     assert "--yes" in named
     assert named - set().union(*commands.values()) == set()
 

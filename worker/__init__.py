@@ -1,4 +1,4 @@
-"""The application that joins DICOM and the models: settings, routes, ledger, jobs, outbox and commands."""
+"""The application that joins DICOM and the models. docs/architecture.md follows one study through its folders."""
 
 from importlib.metadata import version
 

@@ -1,4 +1,4 @@
-"""Logging to standard error, with no patient in it."""
+"""Logging to standard error. No message names a patient."""
 
 import json
 import logging
@@ -12,11 +12,11 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from dicom_node.errors import PeerError, RefusedError
 from dicom_node.privacy import silence_libraries
 from models.errors import ModelError
-from worker.errors import ServiceError
+from worker.errors import ServiceError, SettingsError
 
 
 def configure(level: str = "info", form: str = "text") -> None:
-    """Only our own loggers follow `level`: libraries at debug level print what they handle."""
+    """Set up logging. Only our own loggers follow `level`, since libraries at debug level print what they handle."""
     handler = logging.StreamHandler()
     handler.addFilter(_without_traceback)
     handler.setFormatter(_Json() if form == "json" else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -27,7 +27,10 @@ def configure(level: str = "info", form: str = "text") -> None:
 
 
 class _Json(logging.Formatter):
-    """Every message about a job begins with "job %d"."""
+    """Formats a record as one JSON object.
+
+    Every message about a job begins with "job %d", which gives the `job` key.
+    """
 
     def format(self, record: logging.LogRecord) -> str:
         about_job = str(record.msg).startswith("job %d") and isinstance(record.args, tuple)
@@ -43,13 +46,13 @@ class _Json(logging.Formatter):
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
-    """Celery logs one for each time limit and each lost connection."""
+    """Remove a record's traceback. Celery logs one for each time limit and each lost connection."""
     record.exc_info = record.exc_text = None
     return True
 
 
 def describe(error: BaseException) -> str:
-    """One line about an error. Where its text might quote a header, its type and place stand in."""
+    """One line about an error. If its text might quote a header, its type and its place in the code stand in."""
     if isinstance(error, OperationalError):
         cause = " ".join(str(error.orig).partition("\n")[0].split())
         return f"the database cannot be used: {cause}"
@@ -57,7 +60,7 @@ def describe(error: BaseException) -> str:
         return "the database cannot be used: every connection is busy"
     if isinstance(error, DBAPIError):
         return f"the database refused a statement ({type(error.orig).__name__})"
-    if isinstance(error, OSError | ModelError | ServiceError | PeerError | RefusedError):
+    if isinstance(error, OSError | ModelError | ServiceError | SettingsError | PeerError | RefusedError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""

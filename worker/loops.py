@@ -1,4 +1,4 @@
-"""Work that repeats until it is told to stop, and outlives its errors."""
+"""Loops that repeat a step until they are told to stop, and that outlive the step's errors."""
 
 import logging
 import os
@@ -27,10 +27,11 @@ def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds
         try:
             pause = 0 if step() is True else seconds
         except DeviceError:
-            raise  # It stays for as long as the process does.
+            raise  # Only a new process can mend that.
         except Exception as error:  # The database, broker or disk may come back.
             pause = min(max(seconds, _AFTER_ERROR_SECONDS), 60)
-            if trouble != (trouble := describe(error)):
+            previous, trouble = trouble, describe(error)
+            if trouble != previous:
                 log.error("%s: %s", name, trouble)
         else:
             if trouble:
@@ -43,11 +44,15 @@ def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds
 def repeating(
     name: str, step: Callable[[], object], seconds: float = TICK_SECONDS, wait_first: bool = False
 ) -> Iterator[None]:
-    """`repeat` in a thread for the length of a `with` block. Leaving waits a while for the step in progress."""
+    """Run `repeat` in a thread for the length of a `with` block.
+
+    Leaving waits a short while for the step in progress.
+    """
     stop = threading.Event()
 
     def loop() -> None:
-        stop.wait(seconds * wait_first)
+        if wait_first:
+            stop.wait(seconds)
         repeat(name, step, stop, seconds)
 
     thread = threading.Thread(target=loop, name=name, daemon=True)
@@ -61,7 +66,10 @@ def repeating(
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """SIGALRM's default action ends the process, even inside a decoder. An outer limit stands still meanwhile."""
+    """End the process if a `with` block takes longer than this. An outer limit stands still meanwhile.
+
+    It uses SIGALRM's default action, which works even inside a decoder.
+    """
     outer = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the first tables."""
     op.create_table(
         "audit_events",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Add what replay, pruning and erasure need."""
     op.add_column("jobs", sa.Column("classifier", sa.Text()))
     op.add_column("studies", sa.Column("erased", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("instances", sa.Column("pruned", sa.Boolean(), nullable=False, server_default=sa.false()))

@@ -31,6 +31,7 @@ _studies = sa.table("studies", *map(sa.column, ("id", "patient_key", "patient_id
 
 
 def upgrade() -> None:
+    """Add the columns and tables, and fill them from what release 0.1.0 stored."""
     with op.batch_alter_table("jobs") as jobs:
         jobs.add_column(sa.Column("trial", sa.Text(), nullable=False, server_default=""))
         jobs.drop_constraint("uq_jobs_identity", type_="unique")

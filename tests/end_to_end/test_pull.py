@@ -1,6 +1,7 @@
 """`wetread pull`, against Orthanc."""
 
 import json
+import threading
 from datetime import date, timedelta
 from unittest import mock
 
@@ -10,10 +11,11 @@ from dicom_node.errors import RefusedError
 from dicom_node.net.peers import Peer
 from dicom_node.net.query_retrieve import Archive
 from dicom_node.net.storage_scp import Listener, ListenerConfig
-from tests.support.films import beside, chest, film, saved
+from tests.support.films import again, beside, chest, film, saved
 from tests.support.servers import HOST, Orthanc, free_port, storescu
+from tests.support.site import TESTER
 from worker.errors import ServiceError
-from worker.intake.backfill import Puller
+from worker.intake.backfill import Puller, Source
 from worker.intake.records import pulls
 
 
@@ -42,6 +44,8 @@ def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_s
             dates = ("--since", "2020-02-29", "--until", "2020-03-02", "--modality", "cr")
             assert (len(pull(*dates, "--dry-run")[1]), site.events("received")) == (2, [])
             assert pull(*dates) == (0, [(old[0].StudyInstanceUID, 2), (old[1].StudyInstanceUID, 1)])
+            with site.database.read() as session:  # All has arrived, so a correction that comes now is live.
+                assert pulls.under_way(session, old[0].StudyInstanceUID) is None
             site.receive(live := film(AccessionNumber="LIVE"))
             site.process()
             assert site.events("result")[0]["study_uid"] == live.StudyInstanceUID
@@ -66,6 +70,22 @@ def test_a_pull_takes_nothing_from_a_live_job_of_the_same_study(make_site):
         pulls.expect(session, image.StudyInstanceUID, False, timedelta(hours=1))
     site.process(image)
     assert len(site.delivered()) == 2
+
+
+@pytest.mark.parametrize(("arrived", "withdrawn"), [(1, True), (0, False)])
+def test_a_correction_right_after_a_pull_counts_unless_pulled_objects_are_still_due(make_site, arrived, withdrawn):
+    site, image = make_site(), film()
+
+    def move(*_):
+        for _ in range(arrived):
+            site.receive(image)
+        return 1
+
+    puller = Puller(site.database, TESTER, Source("pacs", mock.Mock(move=move)), "WETREAD", send=True)
+    list(puller.fetch([image.StudyInstanceUID], 6000, threading.Event()))
+    site.process(*[image] * (1 - arrived))
+    site.process(again(image, PatientID="RIGHT"))
+    assert site.jobs()[0]["withdrawn"] == withdrawn
 
 
 def test_studies_are_asked_for_no_faster_than_the_limit():

@@ -15,11 +15,11 @@ from tests.support.commands import WETREAD, wetread
 from tests.support.needs import ROOT
 from tests.support.relay import Relay
 from tests.support.servers import HOST, Orthanc, Postgres, Redis, free_port, wait_for
-from worker.db.database import Database
 from worker.db.states import MOVES
 from worker.db.tables import Job
 from worker.loops import repeating
 from worker.settings.loading import load_settings
+from worker.storage.opening import prepare_database
 
 _SETTINGS = """
 data_dir = "data"
@@ -93,7 +93,7 @@ class Deployment(ExitStack):
                 urls = f'broker_url = "{self.redis.url}"\ndatabase_url = "{relayed.render_as_string(False)}"'
             destination = self.pacs.destination.replace(str(self.pacs.port), str(self.pacs_relay.port))
             self.config.write_text(urls + _SETTINGS.format(lease=self.lease) + destination)
-            self.database = Database.create(load_settings(self.config).model_copy(update={"database_url": direct}))
+            self.database = prepare_database(load_settings(self.config).model_copy(update={"database_url": direct}))
             stack.callback(self.database.engine.dispose)
             stack.callback(lambda: kill([process for unit in self.units for process in unit.family()]))
             self.keep_running()

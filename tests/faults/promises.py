@@ -48,7 +48,7 @@ def the_pacs_has_every_result_and_no_other(site, acknowledged):
     current = {(study.id, job.model): result for study, job, result in _results(site)}
     held = pacs_holds(site)
     for result in current.values():
-        if any(one["sop_instance_uid"] not in held for one in result.documents):
+        if any(one["sop_instance_uid"] not in held for one in result.objects):
             yield f"the result of job {result.job_id} was not delivered"
     for uid, filed in held.items():
         if uid not in made or filed != (made[uid].study_uid, patients[made[uid].study_uid]):
@@ -59,6 +59,7 @@ def no_file_is_stray(site, _):
     folder = DataFolder(site.data)
     wanted = {folder.instance(sha256) for (sha256,) in site.query(select(Instance.sha256))}
     wanted |= {folder.report(one["sha256"]) for *_, result in _results(site) for one in result.files}
+    wanted |= {folder.result_document(result.document_sha256) for *_, result in _results(site)}
     others = (
         r"ledger\.sqlite(-wal|-shm)?|ledger-id|locks/\w+|(backbones|settings|bundles)/[0-9a-f]{64}(\.\w+|/\w+\.\w+)"
     )

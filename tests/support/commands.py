@@ -10,8 +10,8 @@ from pathlib import Path
 
 from typer.main import get_command
 
+from tests.support.jobs import all_jobs
 from tests.support.servers import HOST, free_port, storescu, wait_for
-from worker.admin.job_list import list_jobs
 from worker.cli import app
 from worker.db.database import Database
 from worker.settings.loading import load_settings
@@ -76,8 +76,7 @@ class Installation(ExitStack):
 
     def jobs(self):
         database = Database(load_settings(self.config))
-        with database.read() as session:
-            rows = list(list_jobs(session))
+        rows = all_jobs(database)
         database.engine.dispose()
         return rows
 

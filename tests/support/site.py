@@ -14,12 +14,12 @@ from dicom_node.net.storage_scp import Arrival
 from models.bundle import backbones
 from models.bundle.registry import TASKS
 from tests.support.films import encoded
-from worker.admin import retention
-from worker.admin.job_list import list_jobs
+from tests.support.jobs import all_jobs
+from worker.actors import Actor
+from worker.admin.retention import RetentionService
 from worker.audit import chain
 from worker.audit.verify import Verification
 from worker.cli import app
-from worker.db.database import Database
 from worker.db.tables import Delivery, Job, Rerun, now
 from worker.delivery import destinations
 from worker.delivery.retraction import retract_next
@@ -27,12 +27,17 @@ from worker.delivery.sender import Sender
 from worker.intake.ingest import Intake
 from worker.intake.records import pulls
 from worker.intake.scheduler import Scheduler
-from worker.jobs.runner import Runner
+from worker.processes.workers.assembly import make_runner
+from worker.processes.workers.lapsed import requeue_lapsed
 from worker.replay import records
+from worker.replay.service import ReplayService
 from worker.routing.router import Router
 from worker.settings import Settings
 from worker.storage.journal import Journal
 from worker.storage.local import DataFolder
+from worker.storage.opening import prepare_database
+
+TESTER = Actor("tester")
 
 
 class Site:
@@ -48,10 +53,10 @@ class Site:
     def _start(self, settings):
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
-        self.database = Database.create(settings)
+        self.database = prepare_database(settings)
         with self.database.write() as session:
             destinations.register(session, settings.addresses)
-        router = Router(settings.routes, settings.wanted, self.folder.routed_bundle)
+        router = Router(settings.routes, settings.wanted_objects, self.folder.routed_bundle)
         for model in {route.model for route in settings.routes}:
             self.folder.keep_routed_bundle(model)
         for bundle in router.bundles.values():
@@ -63,13 +68,22 @@ class Site:
         self.journal = Journal(self.database, self.folder)
         self.intake = Intake(self.journal, router, timedelta(0))
         self.arriving = set()
-        self.scheduler = Scheduler(self.journal, "settings", timedelta(days=7), lambda: self.arriving, settings.wanted)
-        self.runner = Runner(settings, list(TASKS))
-        self.runner._cache.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
+        self.scheduler = Scheduler(
+            self.journal, "settings", timedelta(days=7), lambda: self.arriving, settings.wanted_objects
+        )
+        self.runner = make_runner(settings, list(TASKS))
+        self.runner.cache.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
 
     def close(self):
         self.database.engine.dispose()
-        self.runner._database.engine.dispose()
+        self.runner.database.engine.dispose()
+
+    def service(self, kind):
+        return kind(self.settings, self.database, TESTER)
+
+    def tick(self):
+        self.scheduler.tick()
+        requeue_lapsed(self.database)
 
     def receive(self, item, called_ae="WETREAD"):
         return self.intake.keep(self.arrival(item, called_ae))
@@ -82,15 +96,15 @@ class Site:
         return Arrival(path, sha256, len(content), "association", "127.0.0.1", "PACS", called_ae)
 
     def work(self):
-        self.scheduler.tick()
+        self.tick()
         while self.runner.run_next():
             pass
 
     def deliver(self):
         while retract_next(self.journal, self.settings):
             pass
-        for outlet in self.settings.outlets:
-            sender = Sender(self.database, self.folder, outlet, "WETREAD")
+        for destination in self.settings.active_destinations:
+            sender = Sender(self.database, self.folder, destination, "WETREAD")
             while sender.deliver():
                 pass
 
@@ -109,15 +123,14 @@ class Site:
                 self.receive(item)
 
     def prune(self):
-        retention.prune(self.journal, now(), "tester")
+        self.service(RetentionService).prune(now(), dry_run=False)
 
     def start_replay(self, candidate=None, **selection):
         with self.database.write() as session:
-            return records.start(session, records.Selection(**selection), candidate, "tester").id
+            return records.start(session, records.Selection(**selection), candidate, TESTER).id
 
     def replayed(self, number):
-        with self.database.read() as session:
-            return list(records.rows(session, number))
+        return list(self.service(ReplayService).all_reruns(number))
 
     def replay(self, candidate=None, **selection):
         number = self.start_replay(candidate, **selection)
@@ -154,15 +167,14 @@ class Site:
                 session.execute(update(table).where(table.due_at.is_not(None)).values(due_at=now()))
 
     def jobs(self):
-        with self.database.read() as session:
-            return list(list_jobs(session))
+        return all_jobs(self.database)
 
     def statuses(self):
         return [job["status"] for job in self.jobs()]
 
     def events(self, kind=None):
         with self.database.read() as session:
-            return [chain.as_json(event) for event in chain.events(session) if kind in (None, event.kind)]
+            return [chain.as_json(event) for event in chain.records(session) if kind in (None, event.kind)]
 
     def delivered(self, modality="SR"):
         """What has reached the default folder, in order."""

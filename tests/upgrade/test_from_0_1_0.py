@@ -20,8 +20,9 @@ from tests.support.needs import ROOT, lacking, program
 from tests.support.recordings import frames, recording
 from tests.support.reports import named_by, predecessors, text_of
 from tests.support.slides import level
+from worker.audit import chain
 from worker.db.tables import Base, Instance, Study
-from worker.errors import SettingsError
+from worker.errors import ConflictError
 from worker.routing.defaults import DEFAULT_ROUTES
 
 RELEASE = "3cb5ab6"
@@ -77,6 +78,8 @@ def test_its_data_migrates_verifies_replays_and_carries_on(upgraded):
 
 
 def check_that_it_replays(site):
+    with site.database.read() as session:
+        assert all(chain.event_of(record).kind == record.kind for record in chain.records(session))
     rows = site.replay()
     lost = Counter(row["reason"] for row in rows if row["verdict"] == "not_replayable")
     assert lost == {"its inputs were pruned": 2, "its patient was erased": 2}
@@ -91,7 +94,7 @@ def check_that_waiting_work_ends_and_trials_stay_silent(site):
     reports = Counter(one.AccessionNumber for one in sent_since(site, count) if one.Modality == "SR")
     assert reports == {"UNSENT": 3, "QUEUED": 3, "OPEN": 3}
     tried = jobs_of(site, "TRIED")[0]
-    with pytest.raises(SettingsError, match="nothing of a trial leaves"):
+    with pytest.raises(ConflictError, match="nothing of a trial leaves"):
         site.command("resend", tried["job"], "--destination", "folder")
     count = len(site.events("delivered"))
     site.process(first_film(site, "TRIED").read_bytes())

@@ -1,100 +1,148 @@
-"""What an operator can do to a job and its deliveries. Each returns what it did, in words."""
+"""The service that lists jobs, and moves on those that are stuck."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from worker.audit import chain
-from worker.db.states import MOVES, DeliveryStatus, JobStatus
+from worker.audit import chain, events
+from worker.db import result_queries
+from worker.db.paging import PAGE_SIZE, Page
+from worker.db.states import UNFINISHED, DeliveryStatus, JobStatus
 from worker.db.tables import Delivery, Instance, Job, Result, now
 from worker.delivery import outbox
-from worker.errors import SettingsError
-from worker.jobs import results
+from worker.errors import ConflictError, NotFoundError
 from worker.jobs.queue import transitions
+from worker.jobs.queue.listing import JobFilter, JobSummary, list_jobs
+from worker.service import Service
+
+Destinations = Mapping[str, Collection[str]]
+"""For each destination, the kinds of object that it takes."""
 
 
-def retry(session: Session, job_id: int, operator: str) -> str:
-    """A job that has ended stays as it is, and a new one gets its terms."""
-    job = _find(session, job_id)
-    if job.status not in (JobStatus.QUEUED, JobStatus.FAILED, JobStatus.CANCELLED) or job.model is None:
-        raise SettingsError(f"job {job_id} is {job.status}: only a model's queued, failed or cancelled job is retried")
-    if cause := _overtaken(session, job):
-        raise SettingsError(f"job {job_id} cannot be retried: {cause}")
-    chain.record(session, "ordered", job.study, job=job_id, command="retry", operator=operator)
-    if job.status == JobStatus.QUEUED:
-        job.due_at = now()
-        return f"Job {job_id} no longer waits."
-    job.study.revision += 1
-    again = Job(status=JobStatus.QUEUED, due_at=now(), **{name: getattr(job, name) for name in transitions.TERMS})
-    transitions.add(session, job.study, again)
-    return f"Job {job_id} is queued again as job {again.id}."
+class JobService(Service):
+    """What an operator can do with jobs. A change applies to all of them or to none, and gives a sentence for each."""
+
+    def jobs(self, wanted: JobFilter, after: int = 0, limit: int = PAGE_SIZE) -> Page[JobSummary]:
+        """A page of jobs, oldest first."""
+        with self.database.read() as session:
+            return list_jobs(session, wanted, after, limit)
+
+    def retry(self, numbers: Iterable[int]) -> list[str]:
+        """End the wait of queued jobs. A failed or cancelled job stays as it is, and a copy of it is queued."""
+        return self._for_each(numbers, self._retry)
+
+    def cancel(self, numbers: Iterable[int]) -> list[str]:
+        """Cancel unfinished jobs, or the objects that finished ones have not yet delivered."""
+        return self._for_each(numbers, self._cancel)
+
+    def resend(self, numbers: Iterable[int], destinations: Collection[str] = ()) -> list[str]:
+        """Queue the stored objects of jobs again: for these destinations or, with none, for their own."""
+        return self._for_each(numbers, partial(self._resend, self._known(destinations)))
+
+    def resend_parked(self, destinations: Collection[str] = ()) -> list[str]:
+        """Queue every parked object again: of these destinations or, with none, of all."""
+        known = self._known(destinations)
+        query = select(Result.job_id).join(Delivery).where(Delivery.status == DeliveryStatus.PARKED).distinct()
+        if known:
+            query = query.where(Delivery.destination.in_(known))
+        with self.database.read() as session:
+            numbers = sorted(session.scalars(query))
+        return self._for_each(numbers, partial(self._resend_parked, known))
+
+    def _for_each(self, numbers: Iterable[int], act: Callable[[Session, Job], str]) -> list[str]:
+        with self.database.write() as session:
+            return [act(session, _find(session, number)) for number in dict.fromkeys(numbers)]
+
+    def _known(self, names: Collection[str]) -> Destinations:
+        if unknown := set(names).difference(self.settings.wanted_objects):
+            raise NotFoundError(f"there is no destination {min(unknown)!r} in the settings")
+        return {name: self.settings.wanted_objects[name] for name in names}
+
+    def _retry(self, session: Session, job: Job) -> str:
+        if job.status not in (JobStatus.QUEUED, JobStatus.FAILED, JobStatus.CANCELLED) or job.model is None:
+            raise ConflictError(
+                f"job {job.id} is {job.status}: only a model's queued, failed or cancelled job is retried"
+            )
+        if cause := _why_outdated(session, job):
+            raise ConflictError(f"job {job.id} cannot be retried: {cause}")
+        chain.append(session, job.study, events.JobCommanded(job=job.id, command="retry", operator=self.actor.name))
+        if job.status == JobStatus.QUEUED:
+            job.due_at = now()
+            return f"Job {job.id} no longer waits."
+        job.study.revision += 1
+        specification = {name: getattr(job, name) for name in transitions.SPECIFICATION}
+        again = Job(status=JobStatus.QUEUED, due_at=now(), **specification)
+        transitions.add(session, job.study, again)
+        return f"Job {job.id} is queued again as job {again.id}."
+
+    def _cancel(self, session: Session, job: Job) -> str:
+        chain.append(session, job.study, events.JobCommanded(job=job.id, command="cancel", operator=self.actor.name))
+        if job.status in UNFINISHED:
+            transitions.end(session, job, JobStatus.CANCELLED, "an operator cancelled it")
+            return f"Job {job.id} is cancelled. Nothing goes to the PACS for it."
+        result = result_queries.of_job(session, job.id)
+        if result and (count := outbox.cancel(session, result, "an operator cancelled it", notes_too=True)):
+            return f"Job {job.id}: {count} undelivered object(s) will not be sent."
+        raise ConflictError(f"job {job.id} is {job.status} and has nothing undelivered, so there is nothing to cancel")
+
+    def _resend(self, destinations: Destinations, session: Session, job: Job) -> str:
+        result = result_queries.of_job(session, job.id)
+        if result is None:
+            raise ConflictError(f"job {job.id} cannot be sent: it has no result")
+        if cause := _why_not_current(session, result):
+            raise ConflictError(f"job {job.id} cannot be sent: {cause}")
+        outbox.add(session, result, destinations)
+        return self._queue_again(session, job, outbox.of_result(session, result), destinations)
+
+    def _resend_parked(self, destinations: Destinations, session: Session, job: Job) -> str:
+        """The result need not be current. If it is not, only a rejection note can be parked, and that must go."""
+        result = result_queries.of_job(session, job.id)
+        assert result is not None
+        parked = [one for one in outbox.of_result(session, result) if one.status == DeliveryStatus.PARKED]
+        return self._queue_again(session, job, parked, destinations)
+
+    def _queue_again(self, session: Session, job: Job, deliveries: list[Delivery], destinations: Destinations) -> str:
+        chosen = [one for one in deliveries if one.destination in destinations or not destinations]
+        if not chosen:
+            raise ConflictError(f"job {job.id} was only recorded: say where it should go with --destination")
+        for delivery in chosen:
+            delivery.status, delivery.due_at, delivery.error = DeliveryStatus.PENDING, now(), None
+            delivery.queued_at, delivery.refusals = now(), 0
+        names = sorted({delivery.destination for delivery in chosen})
+        event = events.JobCommanded(job=job.id, command="resend", operator=self.actor.name, destinations=names)
+        chain.append(session, job.study, event)
+        return f"Job {job.id}: {len(chosen)} object(s) will go to {', '.join(names)}."
 
 
-def cancel(session: Session, job_id: int, operator: str) -> str:
-    job, result = _find(session, job_id), results.of_job(session, job_id)
-    chain.record(session, "ordered", job.study, job=job_id, command="cancel", operator=operator)
-    if job.status in MOVES:
-        transitions.call_off(session, job, JobStatus.CANCELLED, "an operator cancelled it")
-        return f"Job {job_id} is cancelled. Nothing goes to the PACS for it."
-    if result and (count := outbox.cancel(session, result, "an operator cancelled it", notes_too=True)):
-        return f"Job {job_id}: {count} undelivered object(s) will not be sent."
-    raise SettingsError(f"job {job_id} is {job.status} and has nothing undelivered, so there is nothing to cancel")
-
-
-def resend(
-    session: Session, job_id: int, destinations: Mapping[str, Collection[str]], operator: str, parked: bool = False
-) -> str:
-    """The stored objects go again. With no destinations, to those that the result was for."""
-    job, result = _find(session, job_id), results.of_job(session, job_id)
-    # Of a result that no longer stands, only a rejection note can be parked.
-    if result is None or (_void(session, result) and not parked):
-        raise SettingsError(f"job {job_id} cannot be sent: {_void(session, result) if result else 'it has no result'}")
-    outbox.add(session, result, {} if parked else destinations)
-    chosen = [
-        delivery
-        for delivery in outbox.of_result(session, result)
-        if (delivery.destination in destinations or not destinations)
-        and (delivery.status == DeliveryStatus.PARKED or not parked)
-    ]
-    if not chosen:
-        raise SettingsError(f"job {job_id} was only recorded: say where it should go with --destination")
-    for delivery in chosen:
-        delivery.status, delivery.due_at, delivery.error = DeliveryStatus.PENDING, now(), None
-        delivery.queued_at, delivery.refusals = now(), 0
-    names = sorted({delivery.destination for delivery in chosen})
-    chain.record(session, "ordered", job.study, job=job_id, command="resend", operator=operator, destinations=names)
-    return f"Job {job_id}: {len(chosen)} object(s) will go to {', '.join(names)}."
-
-
-def with_parked_deliveries(session: Session, destinations: Collection[str]) -> list[int]:
-    query = select(Result.job_id).join(Delivery).where(Delivery.status == DeliveryStatus.PARKED).distinct()
-    return sorted(session.scalars(query.where(Delivery.destination.in_(destinations)) if destinations else query))
-
-
-def _find(session: Session, job_id: int) -> Job:
-    if (job := session.get(Job, job_id)) is None:
-        raise SettingsError(f"there is no job {job_id}")
+def _find(session: Session, number: int) -> Job:
+    job = session.get(Job, number)
+    if job is None:
+        raise NotFoundError(f"there is no job {number}")
     return job
 
 
-def _overtaken(session: Session, job: Job) -> str | None:
-    """Why the job's inputs are no longer the study's."""
+def _why_outdated(session: Session, job: Job) -> str | None:
+    """Why the job's inputs are no longer those of its study, or None."""
     later = select(Job).where(Job.of(job.study_id, job.deployment), Job.id > job.id)
     if other := session.scalar(later.where(Job.status != JobStatus.UNCHANGED).limit(1)):
         return f"job {other.id} has taken its place"
-    at_hand = session.scalars(select(Instance).where(Instance.study == job.study, Instance.current, ~Instance.pruned))
-    if job.study.quiet_at or not set(job.inputs).issubset(one.sha256 for one in at_hand if one.orders):
+    stored = session.scalars(select(Instance).where(Instance.study == job.study, Instance.current, ~Instance.pruned))
+    if job.study.quiet_at or not set(job.inputs).issubset(one.sha256 for one in stored if one.decisions):
         return "its images have since been changed, moved or removed"
     return None
 
 
-def _void(session: Session, result: Result) -> str | None:
+def _why_not_current(session: Session, result: Result) -> str | None:
+    """Why the result may not be sent, or None."""
     if result.job.trial:
         return "it is a trial's, and nothing of a trial leaves wetread"
     if result.job.study.erased:
         return "its patient was erased"
     if result.withdrawn:
         return "its result was withdrawn"
-    latest = results.latest(session, result.job.study_id, result.job.deployment)
-    return f"the result of job {latest.job_id} replaces it" if latest and latest is not result else None
+    latest = result_queries.latest(session, result.job.study_id, result.job.deployment)
+    if latest and latest is not result:
+        return f"the result of job {latest.job_id} replaces it"
+    return None

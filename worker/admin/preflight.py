@@ -1,9 +1,10 @@
-"""`wetread check`: try each thing that the daemon will need."""
+"""The preflight checks of `wetread check`: each thing that the daemon will need is tried."""
 
 import errno
 import shutil
 import socket
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,44 +15,67 @@ from models.bundle.folders import Bundle
 from worker.db.database import Database
 from worker.delivery.transports import peer_of, web_peer_of
 from worker.errors import ServiceError
-from worker.processes import broker
+from worker.logs import describe
 from worker.routing.router import Router, missing_bundles
 from worker.settings import Settings
 from worker.settings.sections import Destination, ListenerSettings
 from worker.storage import atomic, pairing
+from worker.storage.local import DataFolder
+from worker.storage.opening import open_database, prepare_database
 
 
-def checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+@dataclass(frozen=True)
+class CheckResult:
+    """How one check ended. The fields are the keys of `wetread check --json`."""
+
+    check: str
+    ok: bool
+    detail: str
+
+
+def run_checks(settings: Settings, check_broker: Callable[[Settings], str]) -> Iterator[CheckResult]:
+    """Run every check in turn. One failure does not hide the next."""
+    for name, run in checks(settings, check_broker):
+        try:
+            yield CheckResult(name, True, run())
+        except ModuleNotFoundError:
+            raise  # The command names the extra that is missing.
+        except Exception as error:
+            yield CheckResult(name, False, describe(error))
+
+
+def checks(settings: Settings, check_broker: Callable[[Settings], str]) -> Iterator[tuple[str, Callable[[], str]]]:
     """Each check's name, and a function that says what it found or raises."""
-    router = Router(settings.routes, find=settings.data_folder.routed_bundle)
-    yield "settings", lambda: f"{len(settings.routes)} routes, results to {', '.join(o.name for o in settings.outlets)}"
+    router = Router(settings.routes, find=DataFolder.of(settings).routed_bundle)
+    yield "settings", lambda: f"{len(settings.routes)} routes, results to {', '.join(settings.wanted_objects)}"
     yield "data folder", partial(_data_folder, settings)
     yield "database", partial(_database, settings)
-    yield "broker", lambda: broker.check(settings) if settings.broker_url else "none set: the built-in worker is used"
+    yield "broker", lambda: check_broker(settings) if settings.broker_url else "none set: the built-in worker is used"
     for route, cause in missing_bundles(settings.routes).items():
         yield f"route {route}", partial(_fail, cause)
     for bundle in router.bundles.values():
         yield f"model {bundle.manifest.name}", partial(_model, settings, bundle)
     yield "listener", partial(_listener, settings.listener)
-    for outlet in settings.outlets:
-        yield f"destination {outlet.name}", partial(_destination, outlet, settings.listener.ae_title)
+    for destination in settings.active_destinations:
+        yield f"destination {destination.name}", partial(_destination, destination, settings.listener.ae_title)
 
 
 def _data_folder(settings: Settings) -> str:
-    settings.data_folder.create()
+    folder = DataFolder.of(settings)
+    folder.create()
     free_mb = shutil.disk_usage(settings.data_dir).free >> 20
     if free_mb <= settings.listener.reserve_mb:
         raise ServiceError(f"{free_mb} MB are free, no more than listener.reserve_mb: every object would be refused")
-    with settings.data_folder.incoming():  # That takes a lock.
-        settings.data_folder.try_writing()
+    with folder.incoming():  # That also shows whether the volume can lock files.
+        folder.try_writing()
     return f"{_writable(settings.data_dir)}, {free_mb >> 10} GB free"
 
 
 def _database(settings: Settings) -> str:
-    """A new ledger is made. An older one is reported, and left for the daemon to upgrade."""
-    database = Database.existing(settings) if Database(settings).revision() else Database.create(settings)
+    """Check the database. A new one is created. An older one is reported, and left for the daemon to upgrade."""
+    database = open_database(settings) if Database(settings).revision() else prepare_database(settings)
     with database.write() as session:
-        pairing.require_match(session, settings.data_folder, str(database))
+        pairing.require_match(session, DataFolder.of(settings), str(database))
     return str(database)
 
 
@@ -69,16 +93,16 @@ def _model(settings: Settings, bundle: Bundle) -> str:
     from models.inference.runtime.loading import load
     from models.inference.runtime.networks import choose_device
 
-    backbone = settings.data_folder.keep_backbone(bundle.manifest.backbone)
+    backbone = DataFolder.of(settings).keep_backbone(bundle.manifest.backbone)
     return f"gives its known answer on {load(bundle, backbone, choose_device(settings.worker.device)).device_name}"
 
 
 def _listener(listener: ListenerSettings) -> str:
+    """Check that the listener's port is free, or that wetread itself has it."""
     address = f"{listener.host}:{listener.port}"
     try:
-        socket.create_server(
-            (listener.host, listener.port), family=socket.getaddrinfo(listener.host, None)[0][0]
-        ).close()
+        family = socket.getaddrinfo(listener.host, None)[0][0]
+        socket.create_server((listener.host, listener.port), family=family).close()
     except OSError as error:
         if listener.tls and error.errno == errno.EADDRINUSE:
             return f"{address} is in use, as it is while wetread runs"
@@ -95,5 +119,6 @@ def _destination(destination: Destination, calling_ae: str) -> str:
         return _writable(destination.folder)
     if destination.url:
         return web_peer_of(destination).probe()
-    echo(peer := peer_of(destination), calling_ae)
+    peer = peer_of(destination)
+    echo(peer, calling_ae)
     return f"{peer} answers C-ECHO"

@@ -1,8 +1,8 @@
-"""`wetread read`: the daemon's routing and reading on files, with no database and nothing sent."""
+"""`wetread read`: the daemon's routes and pipeline on files, with no database, and with nothing sent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,22 @@ from dicom_node.results.presentation.draft import as_text
 from dicom_node.results.report import Report
 from models.bundle import registry
 from models.inference import threads
-from worker.admin.file_scan import FileScan
+from worker.admin.files.scan import FileScan
 from worker.inference import reports, timing
 from worker.inference.model_cache import ModelCache
 from worker.inference.readers.image_result import ImageReading
-from worker.inference.readers.study import read_images
 from worker.routing.deployments import Deployment
 from worker.routing.router import RouteDecision, Router, plan
 from worker.routing.rules import no_route_reason
 from worker.settings import Settings
 from worker.storage import atomic
+from worker.storage.local import DataFolder
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one deployment made of one study, or why a study or a file was not read."""
+
     study_uid: str | None
     model: str | None
     status: str
@@ -38,13 +40,14 @@ class Outcome:
     trial: bool = False
 
     def as_json(self) -> dict[str, Any]:
+        """The outcome as `wetread read --json` prints it."""
         return {
             "study_uid": self.study_uid,
             "model": self.model,
             "trial": self.trial,
             "status": self.status,
             "reason": self.reason,
-            "text": self.report and as_text(self.report),
+            "text": as_text(self.report) if self.report else None,
             "files": [str(path) for path in self.files],
             "findings": reports.findings_as_json(self.report) if self.report else [],
             "images": self.images,
@@ -53,69 +56,79 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Study:
+class _RoutedStudy:
     uid: str
     headers: dict[Path, Header]
     planned: dict[Deployment, tuple[RouteDecision, list[Path]]]
-    unrouted: str
+    why_unrouted: str
+
+    @property
+    def slow(self) -> bool:
+        """Whether a model reads it that uses all threads on one study."""
+        return any(registry.task(deployment.model).slow for deployment in self.planned)
 
 
 def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> Iterator[Outcome]:
-    """An outcome for each study, patient and deployment, and for each file that is too damaged to place."""
-    router, export = Router(settings.routes), FileScan.of(paths)
+    """An outcome for each study, patient and deployment, and for each file that is too damaged to place.
+
+    With `out`, the DICOM objects of the results are written into that folder.
+    """
+    router, scan = Router(settings.routes, find=DataFolder.of(settings).routed_bundle), FileScan.of(paths)
     cache = ModelCache(settings, router.bundles)
 
-    def routed(files: dict[object, Path]) -> _Study:
-        headers = {path: Header.read(path) for path in files.values()}
-        standing = {path: header for path, header in headers.items() if not export.withdraws(header)}
-        reasons = (no_route_reason(header) if path in standing else WITHDRAWN for path, header in headers.items())
-        planned = plan({path: router.orders(header) for path, header in standing.items()})
-        return _Study(next(iter(headers.values())).study_uid, headers, planned, "; ".join(dict.fromkeys(reasons)))
+    def read(study: _RoutedStudy) -> list[Outcome]:
+        return list(_read_study(study, cache, settings, out))
 
-    def read(study: _Study) -> list[Outcome]:
-        return list(_read(study, cache, settings, out))
-
-    yield from (Outcome(None, None, "failed", problem) for problem in export.problems)
-    studies = map(routed, export.studies.values())
-    for slow, run in groupby(studies, lambda study: any(registry.task(one.model).slow for one in study.planned)):
-        yield from chain.from_iterable((map if slow else threads.in_order)(read, run))
+    for problem in scan.problems:
+        yield Outcome(None, None, "failed", problem)
+    studies = (_route(router, scan, files.values()) for files in scan.studies.values())
+    for slow, run in groupby(studies, lambda study: study.slow):
+        apply: Callable[..., Iterator[list[Outcome]]] = map if slow else threads.in_order
+        for outcomes in apply(read, run):
+            yield from outcomes
 
 
-def _read(study: _Study, cache: ModelCache, settings: Settings, out: Path | None) -> Iterator[Outcome]:
+def _route(router: Router, scan: FileScan, files: Iterable[Path]) -> _RoutedStudy:
+    headers = {path: Header.read(path) for path in files}
+    valid = {path: header for path, header in headers.items() if not scan.withdraws(header)}
+    reasons = (no_route_reason(header) if path in valid else WITHDRAWN for path, header in headers.items())
+    planned = plan({path: router.decisions(header) for path, header in valid.items()})
+    return _RoutedStudy(next(iter(headers.values())).study_uid, headers, planned, "; ".join(dict.fromkeys(reasons)))
+
+
+def _read_study(study: _RoutedStudy, cache: ModelCache, settings: Settings, out: Path | None) -> Iterator[Outcome]:
     if not study.planned:
-        yield Outcome(study.uid, None, "unrouted", study.unrouted)
-    classified: dict[tuple[object, ...], list[ImageReading]] = {}
+        yield Outcome(study.uid, None, "unrouted", study.why_unrouted)
+    # A draft takes the readings that its classifier made of the same files.
+    classified: dict[tuple[object, ...], Sequence[ImageReading]] = {}
     for deployment in sorted(study.planned, key=lambda one: (one.trial, list(registry.TASKS).index(one.model))):
-        order, taken = study.planned[deployment]
+        decision, paths = study.planned[deployment]
         folder = None if deployment.trial else out
         heat_maps = settings.worker.heat_maps and folder is not None
-        pipeline = cache.pipeline(order.bundle, order.classifier, settings.worker.precision, heat_maps)
+        pipeline = cache.pipeline(decision.bundle, decision.classifier, settings.worker.precision, heat_maps)
         timing.start()
-        images = [(study.headers[path], path) for path in taken]
-        work = (order.classifier or order.bundle, *taken)
-        if work not in classified:
-            classified[work] = read_images(pipeline.reader, images)
-        readings = classified[work]
-        report = pipeline.sum_up(readings, images).report
+        key = (decision.classifier or decision.bundle, *paths)
+        reading = pipeline.run([(study.headers[path], path) for path in paths], classified.get(key))
+        classified[key] = reading.images
         with timing.timed("write"):
-            written = _write(report, folder) if folder else []
-        details = [image.as_json() for image in readings]
+            written = _write(reading.report, folder) if folder else []
         yield Outcome(
-            study.uid,
-            deployment.model,
-            report.status,
-            report.reason,
-            report,
-            written,
-            details,
-            timing.so_far(),
+            study_uid=study.uid,
+            model=deployment.model,
+            status=reading.report.status,
+            reason=reading.report.reason,
+            report=reading.report,
+            files=written,
+            images=[image.as_json() for image in reading.images],
+            seconds=timing.so_far(),
             trial=bool(deployment.trial),
         )
 
 
 def _write(report: Report, out: Path) -> list[Path]:
     written = []
-    for document in build_objects(report):
-        written.append(out / f"{document.reference.sop_instance_uid}.dcm")
-        atomic.write(written[-1], document.content)
+    for one in build_objects(report):
+        path = out / f"{one.reference.sop_instance_uid}.dcm"
+        atomic.write(path, one.content)
+        written.append(path)
     return written

@@ -1,6 +1,5 @@
-"""The audit chain: each record's hash covers the one before. No record holds a patient's name, ID or birth date."""
+"""The audit chain: a table of records, in which each record's hash covers the record before it."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,16 +7,20 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, insert, select
 from sqlalchemy.orm import Session
 
+from worker.audit.events import Event, FilesRemoved, ResultCommitted, parse
+from worker.audit.hashing import canonical, digest
 from worker.db.tables import AuditRecord, Study, now
 
 GENESIS = "0" * 64
+"""What the first record has in place of an earlier record's hash."""
+
 _HASHED = ("id", "at", "kind", "study_id", "body", "previous")
 _LAST = select(AuditRecord.id, AuditRecord.hash).order_by(AuditRecord.id.desc()).limit(1)
 _APPEND = insert(AuditRecord)
 
 
 class Checkpoint(NamedTuple):
-    """A record's number and hash, which stand for all the chain up to it."""
+    """A record's number and hash. They stand for the whole chain up to that record."""
 
     record: int
     hash: str
@@ -26,54 +29,70 @@ class Checkpoint(NamedTuple):
         return f"{self.record}:{self.hash}"
 
 
-def canonical(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()
-
-
-def hash_of(event: AuditRecord) -> str:
-    return digest([getattr(event, name) for name in _HASHED])
-
-
-def record(session: Session, kind: str, study: Study | None, **body: object) -> None:
-    """Append a record, in the same write transaction as what it tells of."""
-    last = head(session)
-    text = canonical({**body, "study_uid": study.study_uid} if study else body)
-    values = [last.record + 1, now().isoformat(timespec="microseconds"), kind, study and study.id, text, last.hash]
+def append(session: Session, study: Study | None, event: Event) -> None:
+    """Add an event to the chain. Call this in the same write transaction as the change that it records."""
+    last, body = head(session), event.body()
+    if study:
+        body["study_uid"] = study.study_uid
+    at = now().isoformat(timespec="microseconds")
+    values = [last.record + 1, at, event.kind, study.id if study else None, canonical(body), last.hash]
     session.connection().execute(_APPEND, dict(zip(_HASHED, values, strict=True), hash=digest(values)))
 
 
 def head(session: Session) -> Checkpoint:
+    """The checkpoint of the newest record."""
     last = session.connection().execute(_LAST).first()
     return Checkpoint(*last) if last else Checkpoint(0, GENESIS)
 
 
-def events(session: Session, *conditions: ColumnElement[bool]) -> Iterator[AuditRecord]:
-    yield from session.scalars(
-        select(AuditRecord).where(*conditions).order_by(AuditRecord.id).execution_options(yield_per=500)
-    )
+def hash_of(record: AuditRecord) -> str:
+    """The hash that the record's content gives."""
+    return digest([getattr(record, name) for name in _HASHED])
 
 
-def about(session: Session, study_id: int, *kinds: str) -> list[AuditRecord]:
-    """Sorted here: asked for an order, PostgreSQL may walk the whole chain in it."""
+def is_intact(record: AuditRecord) -> bool:
+    """Whether the record still has the content that was hashed."""
+    return record.hash == hash_of(record)
+
+
+def event_of(record: AuditRecord) -> Event:
+    """The typed event that a record holds."""
+    return parse(record.kind, json.loads(record.body))
+
+
+def result_of(record: AuditRecord) -> ResultCommitted:
+    """The event of a record whose kind is `result`."""
+    event = event_of(record)
+    assert isinstance(event, ResultCommitted)
+    return event
+
+
+def as_json(record: AuditRecord) -> dict[str, Any]:
+    """A record as `wetread audit show --json` prints it."""
+    return {"record": record.id, "at": record.at, "kind": record.kind, **json.loads(record.body), "hash": record.hash}
+
+
+def records(session: Session, *conditions: ColumnElement[bool]) -> Iterator[AuditRecord]:
+    """The records that meet the conditions, oldest first, read in batches."""
+    query = select(AuditRecord).where(*conditions).order_by(AuditRecord.id)
+    yield from session.scalars(query.execution_options(yield_per=500))
+
+
+def of_study(session: Session, study_id: int, *kinds: str) -> list[AuditRecord]:
+    """One study's records of these kinds, or of all kinds, oldest first.
+
+    They are sorted here. If PostgreSQL is asked for that order, it may walk the whole chain to get it.
+    """
     found = session.scalars(select(AuditRecord).where(AuditRecord.study_id == study_id))
-    return sorted((event for event in found if event.kind in kinds or not kinds), key=lambda event: event.id)
+    return sorted((record for record in found if record.kind in kinds or not kinds), key=lambda record: record.id)
 
 
-def of_study(session: Session, uid_or_accession: str) -> list[AuditRecord]:
-    named = (Study.study_uid == uid_or_accession, Study.has_accession(uid_or_accession)) if uid_or_accession else ()
-    studies = {study for condition in named for study in session.scalars(select(Study.id).where(condition))}
-    return sorted((event for study in studies for event in about(session, study)), key=lambda event: event.id)
-
-
-def removal(session: Session, after: AuditRecord, sha256: str) -> str | None:
-    """If a later record of the same study accounts for a file that is gone, its kind."""
-    removals = about(session, after.study_id or 0, "expired", "pruned", "erased")
-    return next((event.kind for event in removals if event.id > after.id and sha256 in event.body), None)
-
-
-def as_json(event: AuditRecord) -> dict[str, Any]:
-    return {"record": event.id, "at": event.at, "kind": event.kind, **json.loads(event.body), "hash": event.hash}
+def was_removed(session: Session, after: AuditRecord, sha256: str) -> bool:
+    """Whether a later record of the same study accounts for the deletion of a file."""
+    for record in of_study(session, after.study_id or 0, "expired", "pruned", "erased"):
+        if record.id > after.id and is_intact(record):
+            event = event_of(record)
+            assert isinstance(event, FilesRemoved)
+            if sha256 in (*event.inputs, *event.reports, *event.result_documents):
+                return True
+    return False

@@ -1,18 +1,21 @@
-"""Audit records in words."""
+"""Audit records in words, as `wetread audit show` prints them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydicom.uid import UID
 
 from dicom_node.dataset.header import printable
+from models.bundle.manifest import reaches
+from worker.audit import chain, events
+from worker.db.tables import AuditRecord
 
 _SENTENCES = {
     "received": "{sop_instance_uid} from {calling_ae} at {address} to {called_ae}, in association {association:.8}",
     "conflict": "{sop_instance_uid} came again with other content: {new_sha256:.12} displaces {old_sha256:.12}",
     "clash": "{sop_instance_uid} came again as another image: {new_sha256:.12} stands beside {old_sha256:.12}",
     "queued": "for {model} by the route {route!r}, on revision {revision} of the study",
-    "result": "{status}, by {bundle[name]} ({bundle[sha256]:.12}) on {device} in {precision}, at attempt {attempt}",
+    "result": "{status}, by {bundle.name} ({bundle.sha256:.12}) on {device} in {precision}, at attempt {attempt}",
     "delivered": "{sop_instance_uid} to {destination}, which answered {answer}",
     "rejected": "a note, {title!r}, names objects of this study",
     "recalled": "the rejection note {sop_instance_uid} was made for {destination}",
@@ -25,44 +28,74 @@ _SENTENCES = {
     "pruned": "by {operator}",
     "erased": "by {operator}",
 }
+_DETAIL_INDENT = " " * 42
 
 
-def tell(record: dict[str, Any]) -> list[str]:
-    """A line for the record, and more for what it holds."""
-    sentence = _SENTENCES.get(record["kind"], "{sop_instance_uid} for {destination}" * ("destination" in record))
-    job = f"job {record['job']}{' (trial)' if record.get('trial') else ''}" if "job" in record else None
-    said = ": ".join(filter(None, [" ".join(filter(None, [job, sentence.format(**record)])), record.get("reason")]))
-    first = f"{record['record']:>6}  {record['at'][:19].replace('T', ' ')}Z  {record['kind']:<11} {printable(said)}"
-    return [first.rstrip(), *(f"{'':42}{printable(line)}" for line in _details(record))]
+def describe_study(records: Iterable[AuditRecord]) -> Iterator[str]:
+    """The lines for a study's records. If they are of several patients or studies, each gets a part with a heading."""
+    parts: dict[int | None, list[AuditRecord]] = {}
+    for record in records:
+        parts.setdefault(record.study_id, []).append(record)
+    for number, part in enumerate(parts.values(), start=1):
+        heading = f"Study {chain.event_of(part[0]).study_uid}"
+        if len(parts) > 1:
+            heading += f" (patient or study {number} of {len(parts)})"
+        yield printable(heading)
+        for record in part:
+            yield from _describe_record(record)
 
 
-def _details(record: dict[str, Any]) -> Iterator[str]:
-    match record["kind"]:
-        case "received":
-            routes = ", ".join(f"{model} by {route!r}" for model, route in record["routes"].items())
-            again = ", already stored" * record["duplicate"]
-            yield f"SHA-256 {record['sha256']:.12}, {record['size']:,} bytes{again}{routes and ', for '}{routes}"
-        case "result":
-            yield from (_scores(image, record["thresholds"]) for image in record["images"])
-            if record.get("draft"):
-                yield f"draft: {record['draft']}"
-            for document in record["documents"]:
+def _describe_record(record: AuditRecord) -> list[str]:
+    """One line for the record, and indented lines for its details."""
+    event = chain.event_of(record)
+    time = record.at[:19].replace("T", " ")
+    first = f"{record.id:>6}  {time}Z  {record.kind:<11} {printable(_summary(event))}"
+    return [first.rstrip(), *(_DETAIL_INDENT + printable(line) for line in _details(event))]
+
+
+def _summary(event: events.Event) -> str:
+    fields, parts = dict(event), []
+    if isinstance(event, events.JobEvent):
+        parts.append(f"job {event.job}")
+    if fields.get("trial"):
+        parts.append("(trial)")
+    if event.kind in _SENTENCES:
+        parts.append(_SENTENCES[event.kind].format(**fields))
+    elif isinstance(event, events.DeliveryEvent):
+        parts.append(f"{event.sop_instance_uid} for {event.destination}")
+    return ": ".join(filter(None, [" ".join(parts), fields.get("reason")]))
+
+
+def _details(event: events.Event) -> Iterator[str]:
+    match event:
+        case events.Received():
+            line = f"SHA-256 {event.sha256:.12}, {event.size:,} bytes"
+            if event.duplicate:
+                line += ", already stored"
+            if event.routes:
+                line += ", for " + ", ".join(f"{model} by {route!r}" for model, route in event.routes.items())
+            yield line
+        case events.ResultCommitted():
+            for image in event.images:
+                yield f"input {image['sha256']:.12}: {_outcome(image, event.thresholds)}"
+            if event.draft:
+                yield f"draft: {event.draft}"
+            for document in event.documents:
                 yield f"made {UID(document['sop_class_uid']).name} {document['sop_instance_uid']}"
-        case "withdrawn":
-            yield from (f"remove {' and '.join(uids)} from {name}" for name, uids in record["remove"].items())
-        case "expired" | "pruned" | "erased":
-            yield f"removed {len(record['inputs'])} input(s) and {len(record.get('reports', []))} report(s)"
-        case "replayed":
-            if record["candidate"]:
-                yield f"with the candidate bundle {record['candidate']:.12}"
-            yield from (f"{flip['label']} flipped" for flip in (record["comparison"] or {}).get("flips", []))
+        case events.Withdrawn():
+            for destination, uids in event.remove.items():
+                yield f"remove {' and '.join(uids)} from {destination}"
+        case events.FilesRemoved():
+            yield f"removed {len(event.inputs)} input(s) and {len(event.reports)} report(s)"
+        case events.Replayed():
+            if event.candidate:
+                yield f"with the candidate bundle {event.candidate:.12}"
+            for flip in (event.comparison or {}).get("flips", []):
+                yield f"{flip['label']} flipped"
 
 
-def _scores(image: dict[str, Any], thresholds: dict[str, float | None]) -> str:
-    flagged = [
-        f"{label} {score:.4f}"
-        for label, score in image["scores"].items()
-        if (threshold := thresholds[label]) is not None and score >= threshold
-    ]
-    outcome = f"flagged {', '.join(flagged) or 'nothing'}" if image["scores"] else image["reason"] or "read as a part"
-    return f"input {image['sha256']:.12}: {outcome}"
+def _outcome(image: dict[str, Any], thresholds: dict[str, float | None]) -> str:
+    if not image["scores"]:
+        return str(image["reason"] or "read as a part")
+    flagged = [f"{label} {score:.4f}" for label, score in image["scores"].items() if reaches(score, thresholds[label])]
+    return f"flagged {', '.join(flagged) or 'nothing'}"

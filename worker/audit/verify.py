@@ -1,117 +1,150 @@
-"""`wetread audit verify`: the chain, and every file that it vouches for, in memory that holds one batch of records."""
+"""Verifying the audit chain, and every file whose hash it holds. Only one batch of records is in memory."""
 
-import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import select
 
 from models.bundle.digests import file_sha256
 from models.errors import ModelError
-from worker.audit import chain
+from worker.audit import chain, events
 from worker.audit.chain import Checkpoint
+from worker.audit.hashing import digest
 from worker.db.database import Database
 from worker.db.tables import AuditRecord, Result
 from worker.storage.local import DataFolder
 
 _BATCH = 1000
+_KINDS_WITH_FILES = ("started", "received", "result", "recalled")
 
 
 @dataclass
 class Verification:
+    """One walk along the chain. The counts and `head` are complete once `problems` has been read to its end."""
+
     database: Database
     folder: DataFolder
     checkpoints: Sequence[Checkpoint] = ()
+    """Kept from earlier. They show whether the chain was rewritten or cut since."""
     records: int = 0
     files: int = 0
     head: Checkpoint = field(default=Checkpoint(0, chain.GENESIS))
-    _seen: set[str] = field(default_factory=set)
-    """The bundles and settings that have been checked."""
+    _checked: set[str] = field(default_factory=set)
+    """The digests of the bundles, backbones and settings that have been checked. Many records name each."""
 
     def problems(self) -> Iterator[str]:
-        """Walk the chain once. The counts and the head are complete when this is exhausted."""
+        """Each thing that is wrong, in words."""
         with self.database.read() as session:
             end = chain.head(session).record
-        hashes: dict[int, set[str]] = {}
+        expected_hashes: dict[int, set[str]] = defaultdict(set)
         for checkpoint in self.checkpoints:
-            hashes.setdefault(checkpoint.record, set()).add(checkpoint.hash)
-        while self.head.record < end:
-            with self.database.read() as session:  # One long read would keep the database from tidying up.
-                after = [AuditRecord.id > self.head.record] * bool(self.records)
-                batch = session.scalars(select(AuditRecord).where(*after).order_by(AuditRecord.id).limit(_BATCH)).all()
-                wanted = [event for event in batch if event.kind == "result" and event.hash == chain.hash_of(event)]
-                numbers = [json.loads(event.body)["result"] for event in wanted]
-                rows = {row.id: row for row in session.scalars(select(Result).where(Result.id.in_(numbers)))}
-            if not batch:
-                break
-            for event in batch:
-                yield from self._record(event, rows)
-                if hashes.pop(event.id, {event.hash}) != {event.hash}:
-                    yield f"the chain has been rewritten: record {event.id} is not the one that the checkpoint names"
-                self.head = Checkpoint(event.id, event.hash)
+            expected_hashes[checkpoint.record].add(checkpoint.hash)
+        while self.head.record < end and (batch := self._next_batch()):
+            told = {record.id: event for record in batch if (event := _event_with_files(record))}
+            results = self._stored_results(told)
+            for record in batch:
+                yield from self._check_link(record)
+                if record.id in told:
+                    for problem in self._check_files(record, told[record.id], results):
+                        yield f"record {record.id}: {problem}"
+                if expected_hashes.pop(record.id, {record.hash}) != {record.hash}:
+                    yield f"the chain has been rewritten: record {record.id} is not the one that the checkpoint names"
+                self.head = Checkpoint(record.id, record.hash)
                 self.records += 1
-        for record in filter(None, hashes):
-            yield f"the chain has been cut: it lacks record {record} of the checkpoint, and ends at {self.head.record}"
+        expected_hashes.pop(0, None)  # The checkpoint of an empty chain.
+        for number in expected_hashes:
+            yield f"the chain has been cut: it lacks record {number} of the checkpoint, and ends at {self.head.record}"
 
-    def _record(self, event: AuditRecord, rows: dict[int, Result]) -> Iterator[str]:
-        expected, intact, linked = (
-            self.head.record + 1,
-            event.hash == chain.hash_of(event),
-            event.previous == self.head.hash,
-        )
-        if event.id != expected:
-            yield f"record {expected} is missing: the next is {event.id}"
+    def _next_batch(self) -> Sequence[AuditRecord]:
+        """Each batch has its own transaction, since one long read would keep the database from tidying up."""
+        query = select(AuditRecord).order_by(AuditRecord.id).limit(_BATCH)
+        if self.records:
+            query = query.where(AuditRecord.id > self.head.record)
+        with self.database.read() as session:
+            return session.scalars(query).all()
+
+    def _stored_results(self, told: dict[int, events.Event | str]) -> dict[int, Result]:
+        numbers = [event.result for event in told.values() if isinstance(event, events.ResultCommitted)]
+        with self.database.read() as session:
+            return {row.id: row for row in session.scalars(select(Result).where(Result.id.in_(numbers)))}
+
+    def _check_link(self, record: AuditRecord) -> Iterator[str]:
+        expected_number = self.head.record + 1
+        intact, linked = chain.is_intact(record), record.previous == self.head.hash
+        if record.id != expected_number:
+            yield f"record {expected_number} is missing: the next is {record.id}"
         elif intact and not linked:
-            yield f"record {event.id} does not follow from the one before"
+            yield f"record {record.id} does not follow from the one before"
         if intact:
-            yield from (f"record {event.id}: {problem}" for problem in self._evidence(event, rows))
-        elif linked or event.id != expected:
-            yield f"record {event.id} has been changed"
-        else:
-            yield f"record {event.id} is out of order, or its link has been changed"
-
-    def _evidence(self, event: AuditRecord, rows: dict[int, Result]) -> Iterator[str]:
-        if event.kind not in ("started", "received", "result", "recalled"):
             return
-        body = json.loads(event.body)
-        if event.kind == "started" and self._first(digest := body["settings_sha256"]):
-            yield from self._file("settings file", self.folder.settings(digest), digest)
-        elif event.kind == "received" and not body["duplicate"]:
-            yield from self._file("input", self.folder.instance(body["sha256"]), body["sha256"], event)
-        elif event.kind == "recalled":
-            yield from self._file("rejection note", self.folder.report(body["sha256"]), body["sha256"], event)
-        elif event.kind == "result":
-            row = rows.get(body["result"])
-            if not row or (chain.digest(row.findings), row.documents) != (body["findings_sha256"], body["documents"]):
-                yield f"the stored result of job {body['job']} {'has been changed' if row else 'is missing'}"
-            for document in body["documents"]:
-                yield from self._file("report", self.folder.report(document["sha256"]), document["sha256"], event)
-            for model in filter(None, (body, body.get("classifier"))):
-                yield from self._model(model)
+        if linked or record.id != expected_number:
+            yield f"record {record.id} has been changed"
+        else:
+            yield f"record {record.id} is out of order, or its link has been changed"
 
-    def _model(self, result: dict[str, Any]) -> Iterator[str]:
-        if self._first(backbone := result["backbone"]["sha256"]):
-            yield from self._file("backbone", self.folder.backbone(backbone), backbone)
-        if self._first(digest := result["bundle"]["sha256"]):
-            self.files += 2
+    def _check_files(self, record: AuditRecord, event: events.Event | str, results: dict[int, Result]) -> Iterator[str]:
+        match event:
+            case str():
+                yield event
+            case events.Started() if self._is_new(event.settings_sha256):
+                path = self.folder.settings(event.settings_sha256)
+                yield from self._check_file("settings file", path, event.settings_sha256)
+            case events.Received() if not event.duplicate:
+                yield from self._check_file("input", self.folder.instance(event.sha256), event.sha256, record)
+            case events.Retracted():
+                yield from self._check_file("rejection note", self.folder.report(event.sha256), event.sha256, record)
+            case events.ResultCommitted():
+                yield from self._check_result(record, event, results.get(event.result))
+
+    def _check_result(self, record: AuditRecord, event: events.ResultCommitted, row: Result | None) -> Iterator[str]:
+        recorded = (event.findings_sha256, event.documents, event.document_sha256)
+        if row is None:
+            yield f"the stored result of job {event.job} is missing"
+        elif (digest(row.findings), row.objects, row.document_sha256) != recorded:
+            yield f"the stored result of job {event.job} has been changed"
+        if sha256 := event.document_sha256:
+            yield from self._check_file("result document", self.folder.result_document(sha256), sha256, record)
+        for document in event.documents:
+            yield from self._check_file("report", self.folder.report(document["sha256"]), document["sha256"], record)
+        yield from self._check_model(event)
+        if event.classifier:
+            yield from self._check_model(event.classifier)
+
+    def _check_model(self, model: events.ModelIdentity) -> Iterator[str]:
+        backbone = model.backbone.sha256
+        if self._is_new(backbone):
+            yield from self._check_file("backbone", self.folder.backbone(backbone), backbone)
+        if self._is_new(model.bundle.sha256):
+            self.files += 2  # Its manifest and its weights.
             try:
-                self.folder.bundle(digest)
+                self.folder.bundle(model.bundle.sha256)
             except ModelError as error:
                 yield str(error)
 
-    def _file(self, kind: str, path: Path, sha256: str, event: AuditRecord | None = None) -> Iterator[str]:
+    def _check_file(self, what: str, path: Path, sha256: str, record: AuditRecord | None = None) -> Iterator[str]:
+        """A file of a study, which `record` names, may be gone if a later record says so."""
         try:
             if file_sha256(path) != sha256:
-                yield f"the {kind} {path} has been changed"
+                yield f"the {what} {path} has been changed"
             self.files += 1
         except FileNotFoundError:
             with self.database.read() as session:
-                if not (event and chain.removal(session, event, sha256)):
-                    yield f"the {kind} {path} is missing"
+                if not (record and chain.was_removed(session, record, sha256)):
+                    yield f"the {what} {path} is missing"
 
-    def _first(self, digest: str) -> bool:
-        first = digest not in self._seen
-        self._seen.add(digest)
-        return first
+    def _is_new(self, sha256: str) -> bool:
+        new = sha256 not in self._checked
+        self._checked.add(sha256)
+        return new
+
+
+def _event_with_files(record: AuditRecord) -> events.Event | str | None:
+    """The event of an intact record that names files or, if it cannot be read, the problem."""
+    if record.kind not in _KINDS_WITH_FILES or not chain.is_intact(record):
+        return None
+    try:
+        return chain.event_of(record)
+    except ValueError as error:
+        return str(error)

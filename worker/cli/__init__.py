@@ -1,16 +1,18 @@
 """The `wetread` command. Each subcommand imports what it needs, so that no process loads more than that."""
 
 import sys
+from typing import Annotated, NoReturn
 
 import typer
 
 from dicom_node.errors import PeerError, RefusedError
 from models.errors import ModelError
+from worker import VERSION
 from worker.cli import models, train
 from worker.cli.auditing import audit, replay
 from worker.cli.operations import destinations, jobs, pull, retention, status
 from worker.cli.setup import daemon, init, read, routes
-from worker.errors import ServiceError, SettingsError
+from worker.errors import WetreadError
 
 _EXTRAS = {
     "gensim": "train",
@@ -32,24 +34,43 @@ for commands in _GROUPS:
     app.add_typer(commands.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"wetread {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    """Exit status: 0 fine, 1 something failed, 2 wrong usage or settings."""
+    """Run the command.
+
+    The exit status is 0 if all went well, 1 if something failed, and 2 for wrong usage or settings.
+    """
     from sqlalchemy.exc import DBAPIError
 
     from worker.logs import describe
 
     try:
         app(prog_name="wetread")
-    except SettingsError as error:
-        _fail(str(error), 2)
-    except (ServiceError, ModelError, PeerError, RefusedError, OSError, DBAPIError) as error:
+    except WetreadError as error:
+        _fail(str(error), error.exit_status)
+    except (ModelError, PeerError, RefusedError, OSError, DBAPIError) as error:
         _fail(describe(error), 1)
     except ModuleNotFoundError as error:
-        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
+        extra = _EXTRAS.get((error.name or "").partition(".")[0])
+        if extra is None:
             raise
         _fail(f"this needs the '{extra}' extra: install wetread again, with [{extra}] after its folder or wheel", 2)
 
 
-def _fail(message: str, code: int) -> None:
+def _fail(message: str, code: int) -> NoReturn:
     print(f"wetread: {message}", file=sys.stderr)
     sys.exit(code)

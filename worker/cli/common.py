@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from worker import logs
-from worker.errors import SettingsError
+from worker import actors, logs
 from worker.settings import Settings
 from worker.settings.loading import CONFIG_VARIABLE, load_settings
+
+if TYPE_CHECKING:
+    from worker.service import Service
+
+AnyService = TypeVar("AnyService", bound="Service")
 
 Config = Annotated[Path | None, typer.Option("--config", envvar=CONFIG_VARIABLE, help="The settings, as TOML.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
@@ -23,29 +27,30 @@ Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 def start(config: Path | None, device: str | None = None) -> Settings:
+    """Load the settings and set up logging."""
     settings = load_settings(config, device)
     logs.configure(settings.log_level, settings.log_format)
     return settings
 
 
-def require(paths: Sequence[Path]) -> Sequence[Path]:
-    if absent := [path for path in paths if not path.exists()]:
-        raise SettingsError(f"there is no file or folder {absent[0]}")
-    return paths
+def open_service(service: type[AnyService], config: Path | None, device: str | None = None) -> AnyService:
+    """A service on the daemon's database, acting for the user who runs this command."""
+    return service.open(start(config, device), actors.logged_in())
 
 
 def work_arguments(config: Path | None, models: Sequence[str] = (), device: str | None = None) -> list[str]:
-    """For a `wetread work` that this command starts."""
+    """The options for a `wetread work` that this command starts."""
     options = [("config", config), ("device", device), *(("model", model) for model in models)]
     return [f"--{name}={value}" for name, value in options if value]
 
 
-def print_json(value: object, stream: TextIO | None = None) -> None:
-    print(json.dumps(value), file=stream, flush=True)
+def print_json(value: object) -> None:
+    """Print a value as one line of JSON."""
+    print(json.dumps(value), flush=True)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are text, never markup, and a UID is never cut or folded to fit."""
+    """Print a table. Cells are text and never markup, and a UID is never cut or folded to fit."""
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))

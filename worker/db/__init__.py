@@ -1,1 +1,1 @@
-"""The SQL ledger, which is the truth about every object, job, result and delivery."""
+"""The SQL database, which is the truth about every object, job, result and delivery."""

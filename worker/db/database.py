@@ -1,8 +1,8 @@
-"""Connections, transactions and migration."""
+"""The connection to the database, its transactions, and the migration of its tables."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,9 @@ from sqlalchemy.orm import Session
 
 from worker.errors import ServiceError, SettingsError
 from worker.settings import Settings
-from worker.storage import pairing
 
 WAIT_SECONDS = 10.0
 """How long the daemon waits for a lock or an answer. A sender must hear a refusal before it gives up itself."""
-_COMMAND_SECONDS = 60.0
-_MIGRATION_SECONDS = 3600.0
 
 _POSTGRESQL_WRITE_LOCK = text(
     "SELECT set_config('lock_timeout', :lock_timeout, true), "
@@ -35,82 +32,71 @@ _POSTGRESQL_WRITE_LOCK = text(
 
 
 class Database:
-    """The database. No wait for it lasts much longer than `wait_seconds`: then OperationalError is raised."""
+    """SQLite or PostgreSQL. No wait for it lasts much longer than `wait_seconds`: then OperationalError is raised."""
 
     def __init__(self, settings: Settings, wait_seconds: float | None = None) -> None:
-        self._settings, self._wait_seconds = settings, wait_seconds or WAIT_SECONDS
+        self._wait_seconds = wait_seconds or WAIT_SECONDS
         self.engine = _engine(settings, self._wait_seconds)
-        self._turn = threading.Lock()
-
-    @classmethod
-    def create(cls, settings: Settings) -> "Database":
-        """For the daemon: open the ledger, making or upgrading its tables as needed."""
-        database, folder = cls(settings), settings.data_folder
-        used = pairing.is_used(folder)  # Asked first, since another process may be making the ledger just now.
-        if (revision := database.revision()) is None:
-            if used:
-                raise pairing.mismatch(folder, str(database))
-            if file := database._file:
-                file.touch(0o600)
-        if revision != _newest_revision():
-            with closing(cls(settings, _MIGRATION_SECONDS)) as patient:
-                patient._migrate()
-        with database.read() as session:
-            pairing.pair(session, folder, str(database))
-        return database
-
-    @classmethod
-    def existing(cls, settings: Settings) -> "Database":
-        """For commands. They never migrate, since an older daemon may be at work on the tables."""
-        database = cls(settings, _COMMAND_SECONDS)
-        if (revision := database.revision()) is None:
-            raise SettingsError(f"there is no ledger at {database}: give the --config that the daemon uses")
-        if revision != _newest_revision():
-            raise ServiceError(
-                f"the ledger at {database} is from an older wetread: "
-                "stop that one, then start this one's daemon or run `wetread migrate`"
-            )
-        with database.read() as session:
-            pairing.require_no_other(session, settings.data_folder, str(database))
-        return database
+        self._write_lock = threading.Lock()
 
     def __str__(self) -> str:
         return self.engine.url.set(query={}).render_as_string(hide_password=True)
 
     def close(self) -> None:
+        """Close all connections."""
         self.engine.dispose()
 
     def revision(self) -> str | None:
-        """The revision of its tables, or None if it has none."""
-        if self._file and not self._file.exists():
+        """The revision of the tables, or None if there are none. Raises if a newer wetread has made them."""
+        if self.file and not self.file.exists():
             return None
         with self.engine.connect() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
         if revision and revision not in {script.revision for script in _scripts().walk_revisions()}:
-            raise ServiceError(f"the ledger at {self} is from a newer wetread, with revision {revision}")
+            raise ServiceError(f"the database at {self} is from a newer wetread, with revision {revision}")
         return revision
 
     def read(self) -> Session:
+        """A session for reading. It takes no lock."""
         return Session(self.engine)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """A transaction that has the ledger to itself, across threads, processes and machines.
+        """A write transaction that has the database to itself, across threads, processes and machines.
 
-        The audit chain needs its writers in single file anyway, so one lock also settles every other race.
-        Keep slow work outside it.
+        The audit chain needs one writer at a time anyway, so this one lock also settles every other race. Keep slow
+        work outside it.
         """
-        if not self._turn.acquire(timeout=self._wait_seconds):
+        if not self._write_lock.acquire(timeout=self._wait_seconds):
             raise OperationalError(None, None, TimeoutError("an earlier transaction has not ended"))
         try:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 self._lock(session.connection())
                 yield session
         finally:
-            self._turn.release()
+            self._write_lock.release()
+
+    @contextmanager
+    def migrate(self) -> Iterator[Session]:
+        """Upgrade the tables to the newest revision. The upgrade commits only if the `with` block raises nothing."""
+        config = _alembic_config()
+        with self.engine.connect() as connection:
+            if self.engine.dialect.name == "sqlite":
+                # SQLite changes a constraint only by building the table again.
+                connection.execute(text("PRAGMA foreign_keys = OFF"))
+            self._lock(connection)
+            if self.engine.dialect.name == "postgresql":
+                # A migration may work on the rows for a long time between two statements.
+                connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            with Session(connection) as session:
+                yield session
+            connection.commit()
 
     @property
-    def _file(self) -> Path | None:
+    def file(self) -> Path | None:
+        """The path of an SQLite database. None for PostgreSQL."""
         return Path(self.engine.url.database or "") if self.engine.dialect.name == "sqlite" else None
 
     def _lock(self, connection: Connection) -> None:
@@ -118,22 +104,6 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
             connection.execute(_POSTGRESQL_WRITE_LOCK, {"lock_timeout": f"{self._wait_seconds * 1000:.0f}ms"})
-
-    def _migrate(self) -> None:
-        config = _alembic_config()
-        with self.engine.connect() as connection:
-            if self.engine.dialect.name == "sqlite":  # It changes a constraint only by building the table anew.
-                connection.execute(text("PRAGMA foreign_keys = OFF"))
-            self._lock(connection)
-            if (
-                self.engine.dialect.name == "postgresql"
-            ):  # A migration may work on the rows for long between statements.
-                connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-            with Session(connection) as session:  # Another site's ledger is left as it was.
-                pairing.require_match(session, self._settings.data_folder, str(self))
-            connection.commit()
 
 
 def _alembic_config() -> Config:
@@ -147,16 +117,18 @@ def _scripts() -> ScriptDirectory:
     return ScriptDirectory.from_config(_alembic_config())
 
 
-def _newest_revision() -> str | None:
+def newest_revision() -> str | None:
+    """The revision of the tables that this release uses."""
     return _scripts().get_current_head()
 
 
 def _engine(settings: Settings, wait_seconds: float) -> Engine:
     url = URL.create("sqlite", database=str(settings.data_dir.absolute() / "ledger.sqlite"))
-    try:
-        url = make_url(settings.database_url.get_secret_value()) if settings.database_url else url
-    except (ArgumentError, ValueError):
-        raise SettingsError("setting database_url: not a valid URL") from None
+    if settings.database_url:
+        try:
+            url = make_url(settings.database_url.get_secret_value())
+        except (ArgumentError, ValueError):
+            raise SettingsError("setting database_url: not a valid URL") from None
     if url.get_backend_name() == "sqlite":
         engine = create_engine(url, hide_parameters=True, connect_args={"timeout": wait_seconds})
         event.listen(engine, "connect", _prepare_sqlite)

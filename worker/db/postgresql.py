@@ -12,7 +12,7 @@ Answer = TypeVar("Answer")
 _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3, "tcp_user_timeout": 25_000}
 _CONNECT_SECONDS = 5
 _GRACE_SECONDS = 2
-"""So that the server's own limit on a lock comes first. That error says more, and keeps the connection."""
+"""Added to our deadline, so that the server's own lock timeout comes first. That error keeps the connection."""
 
 
 class TimedConnection(psycopg.Connection[Any]):
@@ -24,10 +24,11 @@ class TimedConnection(psycopg.Connection[Any]):
     answer_seconds: float = 60
 
     def wait(self, gen: PQGen[Answer], *args: Any, **kwargs: Any) -> Answer:
+        """Wait for the server as psycopg does, but for no longer than `answer_seconds`."""
         return super().wait(self._in_time(gen), *args, **kwargs)
 
     def _in_time(self, steps: PQGen[Answer]) -> PQGen[Answer]:
-        """psycopg resumes its steps several times a second, even while the socket is silent."""
+        """psycopg's steps with a deadline. It resumes them several times a second, even on a silent socket."""
         deadline = time.monotonic() + self.answer_seconds
         try:
             awaited = next(steps)
@@ -41,7 +42,7 @@ class TimedConnection(psycopg.Connection[Any]):
 
 
 def postgresql_engine(url: URL, wait_seconds: float) -> Engine:
-    """The URL's own options win over ours."""
+    """The engine for a PostgreSQL URL. The URL's own options win over our defaults."""
     defaults = _KEEPALIVES | {"connect_timeout": _CONNECT_SECONDS}
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),

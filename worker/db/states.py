@@ -1,9 +1,11 @@
-"""A job's states and the moves between them."""
+"""The statuses of jobs and deliveries, and the changes between them that are allowed."""
 
 from enum import StrEnum
 
 
 class JobStatus(StrEnum):
+    """Where a job stands. docs/operations.md explains each status."""
+
     QUEUED = "queued"
     RUNNING = "running"
     DONE = "done"
@@ -27,16 +29,20 @@ MOVES = {
         JobStatus.CANCELLED,
     },
 }
-"""Every other state is final."""
+"""From each status, the ones that may follow. Every other status is final."""
+
+UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
 
 MAX_DEATHS = 3
-"""After so many, the next attempt decodes nothing and only reports the failure."""
+"""After so many attempts that killed their worker, a job is parked: it decodes nothing, and reports its failure."""
 
 OUTCOMES = (JobStatus.DONE, JobStatus.DECLINED, JobStatus.FAILED)
-"""The states in which a job has had its say on a study."""
+"""The statuses of a job that has read its study, or has tried to."""
 
 
 class DeliveryStatus(StrEnum):
+    """Where one object stands on its way to one destination."""
+
     PENDING = "pending"
     PARKED = "parked"
     """Trying again would not help, so it waits for an operator."""

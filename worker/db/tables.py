@@ -1,4 +1,4 @@
-"""The tables. A change here needs a revision in migrations/."""
+"""The tables of the database. A change here needs a revision in migrations/."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
+from dicom_node.results.kinds import REPORTS
 from worker.db.states import MAX_DEATHS, MOVES, JobStatus
 from worker.routing.deployments import LIVE, Deployment
 
@@ -27,41 +28,46 @@ MAX_POSTPONE_SECONDS = 256
 
 
 def now() -> datetime:
+    """The present time, in UTC."""
     return datetime.now(UTC)
 
 
 class UtcTime(TypeDecorator[datetime]):
-    """Stored without a zone, which SQLite cannot keep, and always UTC."""
+    """A column of times in UTC. They are stored without a zone, since SQLite cannot keep one."""
 
     impl = DateTime
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
+        """A time as it is stored."""
+        return value.astimezone(UTC).replace(tzinfo=None) if value else None
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        """A stored time, with its zone."""
+        return value.replace(tzinfo=UTC) if value else None
 
 
 class Base(DeclarativeBase):
+    """What every table has: an integer ID."""
+
     type_annotation_map: ClassVar = {str: Text, datetime: UtcTime, dict[str, Any]: JSON, list[Any]: JSON}
 
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
 
 
 class DatabaseState(Base):
-    """The one row about the ledger itself."""
+    """The one row about the database itself."""
 
     __tablename__ = "ledger_state"
 
-    ledger_id: Mapped[str]
-    """The data folder holds it too."""
+    database_id: Mapped[str] = mapped_column("ledger_id")
+    """A random ID, which the data folder holds too."""
     unscrubbed: Mapped[int]
     """How many erasures have left old rows in the database's own files."""
 
 
 class Study(Base):
-    """One patient's part of one Study Instance UID."""
+    """One patient's part of one Study Instance UID. Nearly always, that is the whole study."""
 
     __tablename__ = "studies"
     __table_args__ = (UniqueConstraint("study_uid", "patient_key", name="uq_studies_identity"),)
@@ -75,7 +81,7 @@ class Study(Base):
     universal_issuer: Mapped[str] = mapped_column(server_default="")
     """Either issuer is filled in when a copy of one of the study's images adds it."""
     accession: Mapped[str] = mapped_column(index=True)
-    """The one that came last."""
+    """The accession number that arrived last."""
     revision: Mapped[int]
     quiet_at: Mapped[datetime | None] = mapped_column(index=True)
     """When the study closes if nothing more arrives. None once this revision has its jobs."""
@@ -85,10 +91,12 @@ class Study(Base):
 
     @property
     def patient(self) -> tuple[str, ...]:
+        """The patient's ID with its issuers, as `Header.patient` gives them."""
         return (self.patient_id, self.issuer, self.universal_issuer)
 
     @classmethod
     def has_accession(cls, accession: str) -> ColumnElement[bool]:
+        """The condition that a study has this accession number, or had it before a correction."""
         former = select(FormerAccession.study_id).where(FormerAccession.accession == accession)
         return cls.id.in_(union(former, select(cls.id).where(cls.accession == accession).correlate(None)))
 
@@ -103,6 +111,8 @@ class FormerAccession(Base):
 
 
 class Instance(Base):
+    """One file that has arrived. Several may be versions of one DICOM instance."""
+
     __tablename__ = "instances"
 
     sha256: Mapped[str] = mapped_column(unique=True)
@@ -113,8 +123,8 @@ class Instance(Base):
     """None if the object could not be parsed, or came before this was recorded."""
     current: Mapped[bool]
     """False if another version of the same image is read in its place."""
-    orders: Mapped[dict[str, Any]]
-    """By the key of each deployment that is to read it, what the route asked."""
+    decisions: Mapped[dict[str, Any]] = mapped_column("orders")
+    """For each deployment that is to read it, by its key, the route's decision."""
     reason: Mapped[str | None]
     """Why no model is to read it."""
     received_at: Mapped[datetime]
@@ -127,7 +137,7 @@ class Instance(Base):
 
 
 class Work(Base):
-    """What a worker takes under a lease."""
+    """What jobs and reruns share: the columns by which a worker takes one under a lease."""
 
     __abstract__ = True
 
@@ -139,26 +149,26 @@ class Work(Base):
     alone: Mapped[bool] = mapped_column(default=False)
     """Whether the running or next attempt has a worker to itself."""
     deaths: Mapped[int] = mapped_column(default=0)
-    """Attempts alone that did not end."""
+    """How many attempts ran alone and did not finish. Only those can be blamed on this work."""
     lease: Mapped[str | None] = mapped_column(index=True)
     due_at: Mapped[datetime | None]
     """Queued: when it may be claimed. Running: when the lease runs out."""
 
     def move(self, status: JobStatus, reason: str | None = None, due_at: datetime | None = None) -> None:
-        """Change state. Every move ends the lease that there was."""
+        """Change the status. Every change ends the lease that there was."""
         if status not in MOVES.get(JobStatus(self.status), ()):
             raise ValueError(f"job {self.id} cannot go from {self.status} to {status}")
         self.status, self.reason, self.due_at, self.lease = status, reason, due_at, None
 
     def postpone(self, reason: str) -> None:
-        """Wait, for longer after each attempt. That never counts against the work."""
-        self.move(
-            JobStatus.QUEUED, reason, now() + timedelta(seconds=min(2 ** min(self.attempts, 10), MAX_POSTPONE_SECONDS))
-        )
+        """Go back to the queue and wait, for longer after each attempt. That never counts against the work."""
+        seconds = min(2 ** min(self.attempts, 10), MAX_POSTPONE_SECONDS)
+        self.move(JobStatus.QUEUED, reason, now() + timedelta(seconds=seconds))
 
     def requeue(self, reason: str) -> None:
-        """The attempt did not end. It counts against this work only if no other could have been the cause."""
-        self.deaths += self.alone
+        """Go back to the queue after an attempt that did not finish. It counts only if the work ran alone."""
+        if self.alone:
+            self.deaths += 1
         self.alone = True
         if self.deaths > MAX_DEATHS:  # Even the report of its failure could not be written.
             self.move(JobStatus.FAILED, reason)
@@ -167,7 +177,10 @@ class Work(Base):
 
 
 class Job(Work):
-    """One deployment's work on one revision of a study or, with no model, the record that there was none to do."""
+    """One deployment's work on one revision of a study.
+
+    With no model, it is the record that there was nothing to read.
+    """
 
     __tablename__ = "jobs"
     __table_args__ = (
@@ -181,10 +194,10 @@ class Job(Work):
     """With `model`, the job's deployment."""
     bundle: Mapped[str | None]
     classifier: Mapped[str | None]
-    """Of a draft: the bundle whose findings it is held to."""
+    """Of a draft: the digest of the bundle whose findings it must agree with."""
     route: Mapped[str | None]
     destinations: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """For each, the kinds of object that it takes."""
+    """For each destination, the kinds of object that it takes."""
     inputs: Mapped[list[Any]] = mapped_column(default=list)
     settings_sha256: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -193,6 +206,7 @@ class Job(Work):
 
     @property
     def deployment(self) -> Deployment:
+        """The live service or the trial that this job belongs to."""
         return Deployment(self.model or "", self.trial)
 
     @classmethod
@@ -202,35 +216,47 @@ class Job(Work):
 
 
 class Result(Base):
+    """What one job found, and the files that it is stored as."""
+
     __tablename__ = "results"
 
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
     replaces_id: Mapped[int | None] = mapped_column(ForeignKey("results.id"))
     fingerprint: Mapped[str]
-    """Of the decoded inputs."""
+    """A digest of the decoded inputs."""
     withdrawn: Mapped[bool] = mapped_column(default=False)
     """An image behind it has since been rejected, or has moved to another patient or study."""
     findings: Mapped[list[Any]]
-    documents: Mapped[list[Any]]
-    recall: Mapped[str | None] = mapped_column(index=True)
+    document_sha256: Mapped[str | None]
+    """Of the JSON document that holds all that the result says. Release 0.1.0 stored none."""
+    objects: Mapped[list[Any]] = mapped_column("documents")
+    """The kind, the SHA-256 and the UIDs of each DICOM object that was made from the document."""
+    retraction: Mapped[str | None] = mapped_column("recall", index=True)
     """The title of the rejection notes that are still to be made for it, since it was withdrawn or replaced."""
-    recall_since: Mapped[datetime | None]
+    retraction_since: Mapped[datetime | None] = mapped_column("recall_since")
     notes: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    """Its rejection notes, listed like `objects`."""
 
     job: Mapped[Job] = relationship()
 
-    @validates("recall")
+    @validates("retraction")
     def _note_the_time(self, _key: str, title: str | None) -> str | None:
-        self.recall_since = now() if title else None
+        self.retraction_since = now() if title else None
         return title
 
     @property
     def files(self) -> list[Any]:
-        return [*self.documents, *self.notes]
+        """All its DICOM objects, with its rejection notes."""
+        return [*self.objects, *self.notes]
+
+    @property
+    def sr_kinds(self) -> set[str]:
+        """The kinds of its objects that are SRs. Only an SR has a place to name the objects that it replaces."""
+        return {entry["kind"] for entry in self.objects}.intersection(REPORTS)
 
 
 class Delivery(Base):
-    """The outbox: one document for one destination."""
+    """A row of the outbox: one DICOM object for one destination."""
 
     __tablename__ = "outbox"
     __table_args__ = (Index("ix_outbox_due", "status", "destination", "priority", "due_at"),)
@@ -249,7 +275,7 @@ class Delivery(Base):
     refusals: Mapped[int] = mapped_column(default=0, server_default="0")
     """The attempts that failed while the destination took other objects."""
     priority: Mapped[int] = mapped_column(default=5, server_default="5")
-    """That of its job."""
+    """The priority of its job."""
     queued_at: Mapped[datetime | None] = mapped_column(default=now)
     due_at: Mapped[datetime] = mapped_column(default=now)
     error: Mapped[str | None]
@@ -288,6 +314,8 @@ class Pull(Base):
 
 
 class Replay(Base):
+    """One audit run, in which past jobs are read again."""
+
     __tablename__ = "replays"
 
     selection: Mapped[dict[str, Any]]
@@ -299,7 +327,7 @@ class Replay(Base):
 
 
 class Rerun(Work):
-    """One past job in one replay. It is done once it has been compared, and otherwise `reason` says why it was not."""
+    """One past job in one replay. It is `done` once it has been compared. Otherwise `reason` says why it was not."""
 
     __tablename__ = "reruns"
     __table_args__ = (
@@ -317,7 +345,7 @@ class Rerun(Work):
 
 
 class Heartbeat(Base):
-    """A worker's word that it is alive."""
+    """A worker's sign of life."""
 
     __tablename__ = "heartbeats"
 

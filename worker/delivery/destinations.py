@@ -1,32 +1,38 @@
-"""The names of destinations over time. Results wait under a name, and the settings can change it."""
+"""The names of destinations over time.
+
+Results wait under a destination's name, and the settings can change that name.
+"""
 
 from collections.abc import Mapping
 
 from sqlalchemy import bindparam, case, select, update
 from sqlalchemy.orm import Session
 
-from worker.audit import chain
+from worker.actors import Actor
+from worker.audit import chain, events
 from worker.db.tables import Delivery, KnownDestination
 
 _NAMED = select(KnownDestination).where(KnownDestination.name == bindparam("name"))
 
 
 def current_name(session: Session, name: str) -> str | None:
-    """Where results that were ordered for a name go now. None if the destination has been dropped."""
+    """The present name of a destination that a job knew by this name. None if the destination has been dropped."""
     known = session.scalar(_NAMED, {"name": name})
     return known.current_name if known else name
 
 
 def register(session: Session, addresses: Mapping[str, str]) -> None:
-    """Note the settings' destinations, by name. One that has a known address under another name has been renamed."""
+    """Record the destinations of the settings. One that has a known address under a new name has been renamed."""
     known = {one.name: one.address for one in session.scalars(select(KnownDestination))}
     renamed = {}
     for old, old_address in known.items():
-        there = [name for name, address in addresses.items() if address == old_address]
-        changed = [name for name in there if known.get(name) != old_address]
+        names_there = [name for name, address in addresses.items() if address == old_address]
+        changed = [name for name in names_there if known.get(name) != old_address]
         # A name that stays and gets another address has simply moved, unless a new name has taken the old address.
-        successors = changed if old in addresses else changed or there
-        if successors and old not in there:
+        successors = changed
+        if old not in addresses and not changed:
+            successors = names_there
+        if successors and old not in names_there:
             renamed[old] = successors[0]
     if renamed:
         rename(session, renamed)
@@ -35,19 +41,23 @@ def register(session: Session, addresses: Mapping[str, str]) -> None:
         entry.address, entry.current_name = address, name
 
 
-def rename(session: Session, new_names: Mapping[str, str], operator: str | None = None) -> None:
-    """All that went, waits or is ordered for each old name now counts for the new one."""
+def rename(session: Session, new_names: Mapping[str, str], actor: Actor | None = None) -> None:
+    """Give destinations new names.
+
+    All that was sent, waits or is planned for an old name then counts for the new one.
+    """
     rows = update(Delivery).where(Delivery.destination.in_(new_names))
     rows = rows.values(destination=case(new_names, value=Delivery.destination))
     session.execute(rows, execution_options={"synchronize_session": False})
     _redirect(session, new_names)
-    chain.record(session, "renamed", None, destinations=new_names, operator=operator)
+    event = events.DestinationsRenamed(destinations=dict(new_names), operator=actor.name if actor else None)
+    chain.append(session, None, event)
 
 
-def drop(session: Session, name: str, operator: str) -> None:
-    """Nothing more is queued for the name, until the settings have it again."""
+def drop(session: Session, name: str, actor: Actor) -> None:
+    """Queue nothing more for a destination, until the settings have its name again."""
     _redirect(session, {name: None})
-    chain.record(session, "dropped", None, destinations=[name], operator=operator)
+    chain.append(session, None, events.DestinationsDropped(destinations=[name], operator=actor.name))
 
 
 def _redirect(session: Session, new_names: Mapping[str, str | None]) -> None:

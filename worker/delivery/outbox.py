@@ -1,16 +1,20 @@
-"""What is still to be sent. A row leaves the outbox only when it is delivered or cancelled."""
+"""The outbox: a row for each object and destination. A row waits until it is delivered or cancelled."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import asdict
 from datetime import timedelta
+from typing import Literal
 
 from sqlalchemy import Select, select, text
 from sqlalchemy.orm import Session
 
 from dicom_node.results.kinds import ObjectKind
+from dicom_node.results.objects.common import ResultObject
 from dicom_node.results.recasting import recast_reference
 from dicom_node.results.report import Reference
-from worker.audit import chain
+from worker.audit import chain, events
 from worker.db.states import UNDELIVERED, DeliveryStatus
 from worker.db.tables import Delivery, Result, now
 from worker.delivery.destinations import current_name
@@ -19,32 +23,46 @@ MAX_BACK_OFF_SECONDS = 60
 MAX_REFUSALS = 10
 
 
+def entry_for(made: ResultObject) -> dict[str, str]:
+    """How a result and the outbox list one DICOM object: its kind, its SHA-256 and its UIDs."""
+    return {"kind": made.kind, "sha256": hashlib.sha256(made.content).hexdigest(), **asdict(made.reference)}
+
+
 def add(session: Session, result: Result, destinations: Mapping[str, Collection[str]]) -> None:
-    """The kinds of object that each destination takes. One that already has rows of this result gets no more."""
+    """Queue a result for destinations, with the kinds of object that each takes.
+
+    One that has rows of it already gets no more.
+    """
     served = {delivery.destination for delivery in of_result(session, result)}
     named = {current_name(session, ordered): kinds for ordered, kinds in destinations.items()}
     for destination, kinds in named.items():
-        for document in result.documents:
-            if destination and destination not in served and document["kind"] in kinds:
-                add_one(session, result, destination, document)
+        if destination is None or destination in served:
+            continue
+        for entry in result.objects:
+            if entry["kind"] in kinds:
+                add_one(session, result, destination, entry)
 
 
-def add_one(session: Session, result: Result, destination: str, document: Mapping[str, str]) -> None:
-    terms = {"destination": destination, "priority": result.job.priority, "status": DeliveryStatus.PENDING}
-    session.add(Delivery(result=result, **terms, **document))
+def add_one(session: Session, result: Result, destination: str, entry: Mapping[str, str]) -> None:
+    """Queue one object for one destination."""
+    priority = result.job.priority
+    session.add(
+        Delivery(result=result, destination=destination, priority=priority, status=DeliveryStatus.PENDING, **entry)
+    )
 
 
 def any_pending(session: Session) -> bool:
-    """Asked many times a second while there is nothing to do, so it is kept cheap."""
+    """Whether anything waits to be sent. Idle senders ask this many times a second, so it is plain SQL."""
     return session.scalar(text("SELECT 1 FROM outbox WHERE status = 'pending' LIMIT 1")) is not None
 
 
 def has_rows_for(session: Session, destination: str) -> bool:
+    """Whether anything was ever queued for a destination of this name."""
     return session.scalar(select(Delivery.id).where(Delivery.destination == destination).limit(1)) is not None
 
 
 def due(destination: str, limit: int, last_kinds: Collection[str] = ()) -> Select[Delivery]:
-    """What is to be sent next: the most urgent first, and of those, the kinds in `last_kinds` last."""
+    """The query for what is to be sent next: the most urgent first, and among those, the kinds in `last_kinds` last."""
     put_last = [Delivery.kind.in_(last_kinds)] if last_kinds else []
     return _due(destination).order_by(Delivery.priority, *put_last, Delivery.due_at, Delivery.id).limit(limit)
 
@@ -60,7 +78,7 @@ def _due(destination: str) -> Select[Delivery]:
 
 
 def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) -> bool:
-    """Call just before sending. False if the row has been cancelled, or another sender has it."""
+    """Reserve a row just before it is sent. Returns False if it has been cancelled, or another sender has it."""
     delivery = session.get_one(Delivery, delivery_id)
     if delivery.status != DeliveryStatus.PENDING or delivery.due_at > now():
         return False
@@ -71,13 +89,14 @@ def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) ->
 
 
 def delivered(session: Session, delivery_id: int, answer: str) -> None:
+    """Record that the destination has taken the object."""
     delivery = session.get_one(Delivery, delivery_id)
     delivery.status, delivery.error = DeliveryStatus.DELIVERED, None
     _record(session, "delivered", delivery, answer=answer)
 
 
 def failed(session: Session, delivery_id: int, error: str, park: bool = False) -> None:
-    """Note the cause, and put the row off for longer each time that it has been sent in vain."""
+    """Record why an object was not delivered. It is parked, or it waits for longer after each failed attempt."""
     delivery = session.get_one(Delivery, delivery_id)
     if delivery.status == DeliveryStatus.PENDING:
         if park or delivery.error != error:
@@ -88,10 +107,10 @@ def failed(session: Session, delivery_id: int, error: str, park: bool = False) -
 
 
 def count_refusal(session: Session, delivery_id: int, no_room: bool) -> bool:
-    """Count a failure against the object, if the destination takes others. True once it is time to park it.
+    """Count a failure against the object, if the destination is taking others. Returns True once it must be parked.
 
-    The newest result that was tried there shows whether it does. If that is the object's own result, a destination
-    that says it has `no_room` may just have filled up.
+    The newest result that was tried there shows whether the destination takes others. If that is the object's own
+    result, a destination that says it has `no_room` may just have filled up, so the failure is not counted.
     """
     delivery = session.get_one(Delivery, delivery_id)
     tried = select(Delivery.result_id).where(Delivery.destination == delivery.destination, Delivery.attempts > 0)
@@ -103,16 +122,22 @@ def count_refusal(session: Session, delivery_id: int, no_room: bool) -> bool:
 
 
 def back_off(failures: int) -> float:
+    """The seconds to wait after so many failures in a row."""
     return float(min(2 ** min(failures - 1, 10), MAX_BACK_OFF_SECONDS))
 
 
 def cancel(session: Session, result: Result, reason: str, notes_too: bool = False) -> int:
+    """Cancel a result's undelivered objects, and return how many there were.
+
+    Its rejection notes stay, unless `notes_too`.
+    """
     rows = (delivery for delivery in of_result(session, result) if notes_too or delivery.kind != ObjectKind.REJECTION)
     unsent = [delivery for delivery in rows if delivery.status in UNDELIVERED]
     return _cancel(session, unsent, reason)
 
 
 def cancel_for(session: Session, destination: str, reason: str) -> int:
+    """Cancel all undelivered objects of one destination, and return how many there were."""
     unsent = select(Delivery).where(Delivery.status.in_(UNDELIVERED), Delivery.destination == destination)
     return _cancel(session, session.scalars(unsent).all(), reason)
 
@@ -125,41 +150,46 @@ def _cancel(session: Session, unsent: Collection[Delivery], reason: str) -> int:
 
 
 def possibly_held(session: Session, result: Result, without: Collection[str] = ()) -> dict[str, list[Reference]]:
-    """For each destination, the objects that it has or may have: an attempt can arrive and its answer be lost.
+    """For each destination, the objects that it has or may have: an object can arrive and its answer be lost.
 
     Rejection notes are left out, and so are the kinds in `without`.
     """
     held = defaultdict(list)
     for delivery in of_result(session, result):
-        for sop_class in delivery.sent_as if delivery.kind not in (ObjectKind.REJECTION, *without) else ():
-            held[delivery.destination].append(sent_reference(delivery, sop_class))
+        if delivery.kind == ObjectKind.REJECTION or delivery.kind in without:
+            continue
+        for sop_class in delivery.sent_as:
+            held[delivery.destination].append(_sent_reference(delivery, sop_class))
     return held
 
 
 def possibly_sent(session: Session, result: Result) -> dict[str, list[str]]:
+    """For each destination, the SOP Instance UIDs of the objects that it has or may have."""
     return {name: [one.sop_instance_uid for one in held] for name, held in possibly_held(session, result).items()}
 
 
-def sent_reference(delivery: Delivery, sop_class: str) -> Reference:
+def _sent_reference(delivery: Delivery, sop_class: str) -> Reference:
     return recast_reference(
         Reference(delivery.sop_class_uid, delivery.sop_instance_uid, delivery.series_uid), sop_class
     )
 
 
 def of_result(session: Session, result: Result) -> list[Delivery]:
+    """The outbox rows of a result, oldest first."""
     return list(session.scalars(select(Delivery).where(Delivery.result == result).order_by(Delivery.id)))
 
 
-def _record(session: Session, kind: str, delivery: Delivery, **details: object) -> None:
-    job, sent = delivery.result.job, sent_reference(delivery, [delivery.sop_class_uid, *delivery.sent_as][-1])
-    chain.record(
-        session,
-        kind,
-        job.study,
-        job=job.id,
+def _record(
+    session: Session, kind: Literal["delivered", "undelivered", "parked", "cancelled"], delivery: Delivery, **why: str
+) -> None:
+    sent = _sent_reference(delivery, delivery.sent_as[-1] if delivery.sent_as else delivery.sop_class_uid)
+    event = events.DeliveryEvent(
+        kind=kind,
+        job=delivery.result.job_id,
         destination=delivery.destination,
         sop_class_uid=sent.sop_class_uid,
         sop_instance_uid=sent.sop_instance_uid,
         sha256=delivery.sha256,
-        **details,
+        **why,
     )
+    chain.append(session, delivery.result.job.study, event)

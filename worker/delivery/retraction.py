@@ -1,20 +1,22 @@
-"""Taking back what has gone out: a rejection note for each destination that may hold it.
+"""Retracting results that have been sent: a rejection note (IHE IOCM) for each destination that may hold them.
 
-Of a withdrawn result the note names every object. Of a replaced one it names those that would otherwise look current.
+For a withdrawn result the note names every object. For a replaced one it names those that would still look current.
 """
 
 import logging
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from dicom_node.dataset.header import Header
 from dicom_node.errors import UnreadableError
 from dicom_node.results.kinds import ObjectKind
+from dicom_node.results.objects.common import ResultObject
 from dicom_node.results.objects.key_objects import rejection_note
-from worker.audit import chain
+from dicom_node.results.report import Reference
+from worker.audit import chain, events
+from worker.db import result_queries
 from worker.db.tables import Result
 from worker.delivery import destinations, outbox
-from worker.jobs import results
 from worker.settings import Settings
 from worker.storage import atomic
 from worker.storage.journal import Files, Journal
@@ -26,32 +28,50 @@ _REPLACED = "a newer result for this study replaces them"
 
 
 def retract_next(journal: Journal, settings: Settings) -> bool:
-    """False if there was nothing to recall. The stored text SR says under which patient the result was filed."""
+    """Make and queue the rejection notes of one result. Returns False if no result needs any."""
     with journal.database.read() as session:
-        if not (due := session.scalar(select(Result).where(Result.recall > "").limit(1))):
+        result = session.scalar(select(Result).where(Result.retraction > "").limit(1))
+        if result is None:
             return False
-        title, successor = str(due.recall), results.latest(session, due.job.study_id, due.job.deployment)
-        if due.withdrawn or successor is None:
-            cause, held = _WITHDRAWN, outbox.possibly_held(session, due)
-        else:
-            cause, held = _REPLACED, outbox.possibly_held(session, due, without=results.succeeded_kinds(successor))
-        in_use = [name for name in held if destinations.current_name(session, name)]
+        cause, held = _to_retract(session, result)
+        held = {name: objects for name, objects in held.items() if _takes_notes(session, settings, name)}
     try:
-        source = Header.read(journal.folder.report(due.documents[0]["sha256"]))
-        # A destination that has left the settings keeps its note, until an operator says what has become of it.
-        takers = [name for name in in_use if ObjectKind.REJECTION in settings.wanted.get(name, [ObjectKind.REJECTION])]
-        notes = {name: rejection_note(source, title, cause, held[name]) for name in takers}
+        source = journal.folder.filed_under(result)
+        notes = {name: rejection_note(source, str(result.retraction), cause, objects) for name, objects in held.items()}
     except (FileNotFoundError, UnreadableError):
-        log.error("job %d cannot be recalled, as its stored report is missing or damaged", due.job_id)
+        log.error("job %d cannot be recalled, as its stored report is missing or damaged", result.job_id)
         notes = {}
-    listed = {name: results.listing(note) for name, note in notes.items()}
-    with journal.adding(Files(reports={one["sha256"]: due.job_id for one in listed.values()})) as session:
-        result = session.get_one(Result, due.id)
-        if (result.recall, result.withdrawn) == (title, due.withdrawn):
-            result.recall, result.notes = None, [*result.notes, *listed.values()]
-            for name, one in listed.items():
-                atomic.write(journal.folder.report(one["sha256"]), notes[name].content)
-                outbox.add_one(session, result, name, one)
-                told = {key: one[key] for key in ("sha256", "sop_instance_uid")}
-                chain.record(session, "recalled", result.job.study, job=result.job_id, destination=name, **told)
+    _queue(journal, result, notes)
     return True
+
+
+def _to_retract(session: Session, result: Result) -> tuple[str, dict[str, list[Reference]]]:
+    """The cause, and for each destination the objects that its note must name."""
+    successor = result_queries.latest(session, result.job.study_id, result.job.deployment)
+    if result.withdrawn or successor is None:
+        return _WITHDRAWN, outbox.possibly_held(session, result)
+    return _REPLACED, outbox.possibly_held(session, result, without=successor.sr_kinds)
+
+
+def _takes_notes(session: Session, settings: Settings, name: str) -> bool:
+    """A destination that has left the settings keeps its note, until an operator says what has become of it."""
+    if destinations.current_name(session, name) is None:
+        return False
+    return name not in settings.wanted_objects or ObjectKind.REJECTION in settings.wanted_objects[name]
+
+
+def _queue(journal: Journal, seen: Result, notes: dict[str, ResultObject]) -> None:
+    """Store and queue the notes, unless the result has changed since it was `seen`. Then they are made again."""
+    entries = {name: outbox.entry_for(note) for name, note in notes.items()}
+    with journal.adding(Files(reports={entry["sha256"]: seen.job_id for entry in entries.values()})) as session:
+        result = session.get_one(Result, seen.id)
+        if (result.retraction, result.withdrawn) != (seen.retraction, seen.withdrawn):
+            return
+        result.retraction, result.notes = None, [*result.notes, *entries.values()]
+        for name, entry in entries.items():
+            atomic.write(journal.folder.report(entry["sha256"]), notes[name].content)
+            outbox.add_one(session, result, name, entry)
+            event = events.Retracted(
+                job=result.job_id, destination=name, sha256=entry["sha256"], sop_instance_uid=entry["sop_instance_uid"]
+            )
+            chain.append(session, result.job.study, event)

@@ -1,4 +1,4 @@
-"""Emptying the outbox into one destination."""
+"""Sending the objects in the outbox to one destination."""
 
 import hashlib
 import logging
@@ -23,29 +23,29 @@ log = logging.getLogger(__name__)
 
 _BATCH = 50
 _PAUSE_SECONDS = 1
-"""After a kind of object has ended the connection twice running, so that a PACS that is ill gets no flood."""
+"""The pause after one kind of object has ended the connection twice in a row, so that a sick PACS is not flooded."""
 
 
 @dataclass
 class Sender:
-    """A destination that is down holds up only its own rows, and a refused object only itself."""
+    """Sends to one destination. If that is down, only its own rows wait, and a refused object holds up no other."""
 
     database: Database
     folder: DataFolder
     destination: Destination
     calling_ae: str
     claim_seconds: float = 60
-    """For so long no other courier takes an object that this one has begun to send."""
+    """For so long, no other sender takes an object that this one has begun to send."""
     _outages: int = 0
     _resume_at: float = 0
     _closed: bool = False
     _interrupting: set[str] = field(default_factory=set)
     """The kinds of object whose last attempt ended the connection. They go last, so that they delay no other."""
     _answered: tuple[Delivery, str] | None = None
-    """What was taken last. That is recorded in the transaction that claims the next."""
+    """The object that was accepted last, and the answer. It is recorded in the transaction that claims the next."""
 
     def deliver(self) -> bool:
-        """Send a batch of what is due. True if there may be more."""
+        """Send a batch of what is due. Returns True if there may be more."""
         if self._closed or time.monotonic() < self._resume_at:
             return False
         with self.database.read() as session:
@@ -76,15 +76,24 @@ class Sender:
         self._closed = True
 
     def _classes(self, delivery: Delivery) -> list[str]:
-        """The one in which it was last tried comes first, so that a retry is the same object."""
+        """The SOP classes in which an object can be sent.
+
+        The one last tried comes first, so a retry is the same object.
+        """
         possible = possible_classes(delivery.sop_class_uid, self.destination.sr_class)
         return sorted(possible, key=lambda sop_class: sop_class not in delivery.sent_as[-1:])
 
+    def _accepted_class(self, delivery: Delivery, channel: Channel) -> str:
+        possible = self._classes(delivery)
+        for sop_class in possible:
+            if sop_class in channel.classes:
+                return sop_class
+        raise UnsendableError(f"{self.destination.name} does not accept {UID(possible[0]).name}")
+
     def _deliver_one(self, delivery: Delivery, channel: Channel) -> bool:
-        """False if the batch ends here: a more urgent object has come, or the connection is gone."""
+        """Send one object. Returns False if the batch ends here: a more urgent object has come, or the link is gone."""
         try:
-            if not (sop_class := next((one for one in self._classes(delivery) if one in channel.classes), None)):
-                raise UnsendableError(f"{self.destination.name} does not accept {UID(self._classes(delivery)[0]).name}")
+            sop_class = self._accepted_class(delivery, channel)
             content = self._stored(delivery, sop_class)
             with self.database.write() as session:
                 self._record_answer(session)

@@ -1,4 +1,4 @@
-"""From a destination's settings to the way there: C-STORE, STOW-RS or a folder."""
+"""The ways to a destination: C-STORE, STOW-RS or a folder, chosen by its settings."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +18,7 @@ from worker.storage import atomic
 def open_channel(
     destination: Destination, calling_ae: str, classes: Collection[str]
 ) -> AbstractContextManager[Channel]:
+    """A connection to the destination, for a `with` block, that offers to send objects of these SOP classes."""
     if destination.folder:
         return nullcontext(Channel(classes, partial(_write, destination.folder)))
     if destination.url:
@@ -26,6 +27,7 @@ def open_channel(
 
 
 def peer_of(destination: Destination) -> Peer:
+    """The DICOM node of a destination that has an AE title."""
     assert destination.ae_title
     assert destination.host
     assert destination.port
@@ -33,6 +35,7 @@ def peer_of(destination: Destination) -> Peer:
 
 
 def web_peer_of(destination: Destination) -> WebPeer:
+    """The DICOMweb server of a destination that has a URL."""
     assert destination.url
     tls = (destination.tls or Tls()).client() if destination.url.startswith("https://") else None
     return WebPeer(destination.url, destination.authorization(), tls)

@@ -1,4 +1,4 @@
-"""What a worker takes from the data folder: models, which it keeps loaded, and inputs."""
+"""The models that a worker keeps loaded, and the state of the device that they run on."""
 
 import logging
 import threading
@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from dicom_node.dataset.header import Header
-from models.bundle.digests import file_sha256
 from models.bundle.folders import Bundle
 from models.errors import ModelError
 from models.inference.runtime.loading import Loaded, load
@@ -18,6 +16,7 @@ from worker.inference.pipeline import Pipeline
 from worker.inference.readers.device_faults import device_error, failed_self_test
 from worker.logs import describe
 from worker.settings import Settings
+from worker.storage.local import DataFolder
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +26,11 @@ _SPARE = 4
 
 
 class ModelCache:
+    """Loaded models, by the digest of their bundle. The one that was used longest ago makes room."""
+
     def __init__(self, settings: Settings, bundles: Mapping[str, Bundle] | None = None) -> None:
-        """Given `bundles`, it takes those, and writes nothing to the data folder."""
-        self._folder, self._device = settings.data_folder, choose_device(settings.worker.device)
+        """Bundles come from the data folder. Given `bundles`, it uses those, and writes nothing there."""
+        self._folder, self._device = DataFolder.of(settings), choose_device(settings.worker.device)
         if settings.worker.device == "auto" and self._device.type == "cpu" and _NVIDIA_DRIVER.exists():
             log.warning("this machine has an NVIDIA driver, but torch can use no GPU: the models run on the CPU")
         self._bundles, self._loading = bundles, threading.Lock()
@@ -37,6 +38,7 @@ class ModelCache:
         self.model = lru_cache(len({route.model for route in settings.routes}) + _SPARE)(self._load)
 
     def pipeline(self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False) -> Pipeline:
+        """The pipeline of a bundle, with its models loaded."""
         with self._loading:
             return Pipeline.of(self.model, bundle, classifier, precision, heat_maps)
 
@@ -44,7 +46,7 @@ class ModelCache:
     def running(
         self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False
     ) -> Iterator[Pipeline]:
-        """A panel for a `with` block. If the device fails in it, this and every later use raise DeviceError."""
+        """A pipeline for a `with` block. If the device fails in it, this and every later use raise DeviceError."""
         self.check()
         with self._loading_of(bundle):
             pipeline = self.pipeline(bundle, classifier, precision, heat_maps)
@@ -53,29 +55,23 @@ class ModelCache:
         except (OSError, ModelError):
             raise
         except Exception as error:
-            self._fault = self._fault or device_error(error) or failed_self_test(pipeline.reader)
+            self._fault = self._fault or device_error(error) or failed_self_test(pipeline.classifier)
             self.check()
             raise
 
     def preload(self, bundle: str, precision: str) -> None:
+        """Load a bundle now, so that the first job need not wait for it."""
         with self._loading_of(bundle):
             self.model(bundle).at(precision)
 
     def check(self) -> None:
-        """Raises DeviceError if the device has failed in this process."""
+        """Raise DeviceError if the device has failed in this process."""
         if self._fault:
             raise DeviceError(f"the device {self._device} has failed: {self._fault}")
 
-    def open(self, sha256: str) -> tuple[Header, Path]:
-        path = self._folder.instance(sha256)
-        if file_sha256(path) != sha256:
-            # Not even its header can be trusted to name the patient. Sending the image again mends the file.
-            raise OSError(f"{path} has changed since it was received")
-        return Header.read(path), path
-
     @contextmanager
     def _loading_of(self, bundle: str) -> Iterator[None]:
-        """No study has a part in loading, so whatever goes wrong there is the machine's fault."""
+        """Around the loading of a bundle. No study has a part in that, so every error is the machine's fault."""
         try:
             yield
         except (OSError, ModelError):

@@ -1,4 +1,4 @@
-"""The models of one job, and what they make of a study."""
+"""The pipeline from a study's images to its report. The daemon, `wetread read` and replay all run this one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,48 +9,78 @@ from dicom_node.results.report import Report
 from models.inference.classifier import Classifier
 from models.inference.runtime.drafter import Drafter
 from models.inference.runtime.loading import Loaded
-from worker.audit.chain import digest
+from worker.audit.events import Provenance
+from worker.audit.hashing import digest
 from worker.inference import reports
-from worker.inference.drafts import drafted
+from worker.inference.drafts import drafted, score_again
 from worker.inference.readers.image_result import ImageReading
+from worker.inference.readers.study import read_images
 from worker.inference.timing import timed
+
+Images = Sequence[tuple[Header, Path]]
 
 
 @dataclass(frozen=True)
 class StudyReading:
+    """What the pipeline made of one study."""
+
     report: Report
     images: Sequence[ImageReading]
     fingerprint: str
+    """A digest of the decoded inputs, which does not depend on how they were encoded."""
     drafting: dict[str, object] = field(default_factory=dict)
-    """What the drafter saw, and how likely it found its text."""
+    """Of a draft: its text, which images the drafter saw, and how likely it found the text."""
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    reader: Classifier
+    """The models of one job: a classifier and, for a draft report, the drafter that follows it."""
+
+    classifier: Classifier
     drafter: Drafter | None
 
     @classmethod
     def of(
         cls, load: Callable[[str], Loaded], bundle: str, classifier: str | None, precision: str, heat_maps: bool = False
     ) -> "Pipeline":
-        reader, drafter = load(classifier or bundle), load(bundle) if classifier else None
-        assert isinstance(reader, Classifier)
-        assert not isinstance(drafter, Classifier)
-        reader = reader.at(precision)
-        reader.heat_maps = heat_maps and not drafter
-        return cls(reader, drafter and drafter.at(precision))
+        """The pipeline of a bundle, by digest. A drafter's bundle also needs the digest of its `classifier`."""
+        first = load(classifier or bundle)
+        assert isinstance(first, Classifier)
+        first = first.at(precision)
+        first.heat_maps = heat_maps and classifier is None
+        if classifier is None:
+            return cls(first, None)
+        drafter = load(bundle)
+        assert isinstance(drafter, Drafter)
+        return cls(first, drafter.at(precision))
 
-    @property
-    def restores(self) -> bool:
-        """Whether films are put upright. A draft must be able to open each one that its classifier read."""
-        return any(model.manifest.preprocessing.restores for model in (self.reader, self.drafter) if model)
+    def run(
+        self, images: Images, readings: Sequence[ImageReading] | None = None, recorded: Provenance | None = None
+    ) -> StudyReading:
+        """Classify the images, sum them up in a report and, with a drafter, write the draft.
 
-    def sum_up(self, readings: Sequence[ImageReading], images: Sequence[tuple[Header, Path]]) -> StudyReading:
-        report = reports.report_of(self.reader, readings)
-        fingerprint = reports.fingerprint(readings)
+        Given `readings`, the classifier's step is skipped. Given what a job `recorded`, its draft is scored and not
+        written again, since the search for a text can turn on the last digit of a score.
+        """
+        if readings is None:
+            readings = read_images(self.classifier, images)
+        report, fingerprint = reports.report_of(self.classifier, readings), reports.fingerprint(readings)
         if self.drafter is None:
             return StudyReading(report, readings, fingerprint)
+        if recorded:
+            return StudyReading(report, readings, fingerprint, self._score_recorded(self.drafter, images, recorded))
         with timed("draft"):
-            report, drafting = drafted(self.drafter, report, images, self.restores)
-        return StudyReading(report, readings, digest([fingerprint, drafting.get("lateral_sha256")]), drafting)
+            report, seen = drafted(self.drafter, report, images, self._restores)
+        fingerprint = digest([fingerprint, seen.get("lateral_sha256")])
+        return StudyReading(report, readings, fingerprint, {"draft": report.draft, **seen})
+
+    def _score_recorded(self, drafter: Drafter, images: Images, recorded: Provenance) -> dict[str, object]:
+        if not recorded.draft or recorded.frontal is None:
+            return {"draft": None}
+        score = score_again(drafter, images, recorded.frontal, recorded.draft, self._restores)
+        return {"draft": recorded.draft, "draft_score": score}
+
+    @property
+    def _restores(self) -> bool:
+        """Whether films are put upright. A drafter must be able to open each film that its classifier read."""
+        return any(model.manifest.preprocessing.restores for model in (self.classifier, self.drafter) if model)

@@ -1,19 +1,17 @@
-"""All that it takes to compute a reading again, as the audit chain holds it."""
+"""Provenance: all that is needed to compute a reading again, in the form that the audit chain holds."""
 
 import json
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
 
 from dicom_node.dataset.header import Header
 from dicom_node.results.report import ImageResult
 from models.bundle.folders import Bundle
 from models.bundle.manifest import Manifest
+from worker.audit.events import Provenance
 from worker.inference.pipeline import Pipeline, StudyReading
 from worker.inference.readers.image_result import ImageReading, findings
-
-Provenance = dict[str, Any]
 
 _SOFTWARE = {"python": platform.python_version()} | {
     name: version(name) for name in ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs")
@@ -21,28 +19,32 @@ _SOFTWARE = {"python": platform.python_version()} | {
 
 
 def provenance_of(pipeline: Pipeline, reading: StudyReading, inputs: Sequence[str]) -> Provenance:
-    reader = pipeline.reader
-    drafted = {"classifier": _identity(reader.bundle), "draft": reading.report.draft, **reading.drafting}
-    lower = {one.name: one.borderline_threshold for one in reader.manifest.labels if one.borderline_threshold}
-    provenance = {
-        **_identity((pipeline.drafter or reader).bundle),
-        **(drafted if pipeline.drafter else {}),
-        "thresholds": {label.name: label.threshold for label in reader.manifest.labels},
-        **({"borderline_thresholds": lower} if lower else {}),
+    """The provenance of a reading. `inputs` are the SHA-256 digests of its files."""
+    classifier = pipeline.classifier
+    labels = classifier.manifest.labels
+    fields = {
+        **_identity((pipeline.drafter or classifier).bundle),
+        "thresholds": {label.name: label.threshold for label in labels},
         "software": _SOFTWARE,
-        "device": reader.device_name,
-        "precision": reader.precision,
+        "device": classifier.device_name,
+        "precision": classifier.precision,
         "images": [{"sha256": sha256, **one.as_json()} for sha256, one in zip(inputs, reading.images, strict=True)],
     }
-    return dict(json.loads(json.dumps(provenance)))  # So that it equals one that has been stored.
+    if borderline := {label.name: label.borderline_threshold for label in labels if label.borderline_threshold}:
+        fields["borderline_thresholds"] = borderline
+    if pipeline.drafter:
+        fields |= {"classifier": _identity(classifier.bundle), **reading.drafting}
+    return Provenance.model_validate_json(json.dumps(fields))  # Through JSON, so that it equals a stored one.
 
 
 def readings_in(provenance: Provenance, manifest: Manifest, headers: Sequence[Header]) -> list[ImageReading]:
-    """A classifier's readings of images of one frame, as it recorded them."""
+    """A classifier's readings of single-frame images, rebuilt from what it recorded."""
     readings = []
-    for header, image in zip(headers, provenance["images"], strict=True):
-        scores = image["scores"] and [image["scores"][label.name] for label in manifest.labels]
-        found = findings(manifest, scores, image["small"], image.get("places")) if scores else ()
+    for header, image in zip(headers, provenance.images, strict=True):
+        found = []
+        if image["scores"]:
+            scores = [image["scores"][label.name] for label in manifest.labels]
+            found = findings(manifest, scores, image["small"], image.get("places"))
         result = ImageResult(header, image["status"], image["reason"], found, mirrored=image.get("mirrored", False))
         readings.append(ImageReading(result, image))
     return readings

@@ -7,7 +7,7 @@ from dicom_node.results.report import Algorithm, CodedTerm, Finding, Report
 from models.bundle.manifest import ConnectedArea, Figures, Manifest, SustainedEvent
 from models.inference.classifier import Classifier
 from worker import VERSION
-from worker.audit.chain import digest
+from worker.audit.hashing import digest
 from worker.inference.readers.image_result import ImageReading
 
 _KEYS = ("label", "score", "threshold", "flagged", "borderline", "side")

@@ -1,4 +1,4 @@
-"""Where a job's time goes."""
+"""The time that each stage of a job takes. Each thread keeps its own count."""
 
 import time
 from collections import defaultdict
@@ -10,12 +10,13 @@ _seconds: ContextVar[dict[str, float]] = ContextVar("seconds")
 
 
 def start(**known: float) -> None:
-    """For the job that this thread is beginning."""
+    """Begin the count for the job that this thread is starting, with any times that are known already."""
     _seconds.set(defaultdict(float, known))
 
 
 @contextmanager
 def timed(stage: str) -> Iterator[None]:
+    """Add the time of a `with` block to a stage."""
     began = time.perf_counter()
     try:
         yield
@@ -24,4 +25,5 @@ def timed(stage: str) -> Iterator[None]:
 
 
 def so_far() -> dict[str, float]:
+    """The seconds of each stage of this thread's job."""
     return {stage: round(seconds, 4) for stage, seconds in _seconds.get({}).items()}

@@ -1,4 +1,4 @@
-"""What the listener calls for each object: keep it, whatever it turns out to be."""
+"""Ingest: what the listener calls for each object. The object is kept, whatever it turns out to be."""
 
 import threading
 from collections import deque
@@ -27,13 +27,17 @@ _TURN_SECONDS = 15
 
 @dataclass(frozen=True)
 class _Routed:
+    """An object's header, what the routes decided for it, and its content if it is a rejection note."""
+
     header: Header
-    orders: dict[Deployment, RouteDecision]
+    decisions: dict[Deployment, RouteDecision]
     note: RejectionNote | None
 
 
 @dataclass(frozen=True)
 class Intake:
+    """Routes arriving objects, moves them into the spool and records them in the database."""
+
     journal: Journal
     router: Router
     quiet_time: timedelta
@@ -41,9 +45,10 @@ class Intake:
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
     def keep(self, arrival: Arrival) -> int:
-        """Returns the study's id, once the file is in the spool and its row is committed.
+        """Keep one object. Returns its study's ID, once the file is in the spool and its row is committed.
 
-        Objects that arrive during one commit share the next. The first of their threads to get its turn keeps them all.
+        Objects that arrive during one commit share the next. The first of their threads that gets its turn commits them
+        all.
         """
         self._waiting.append((arrival, kept := Future[int]()))
         if self._turn.acquire(timeout=_TURN_SECONDS):
@@ -79,15 +84,17 @@ class Intake:
             header = Header.read(arrival.path)
         except UnreadableError as error:
             return error
-        orders = self.router.orders(header, arrival.calling_ae, arrival.called_ae)
-        return _Routed(header, orders, read_note(header, arrival.path))
+        decisions = self.router.decisions(header, arrival.calling_ae, arrival.called_ae)
+        return _Routed(header, decisions, read_note(header, arrival.path))
 
     def _admit(self, session: Session, arrival: Arrival, routed: _Routed | UnreadableError) -> Study:
         quiet_at = now() + self.quiet_time
         if isinstance(routed, UnreadableError):
             return instances.admit_unparsed(session, arrival, str(routed), quiet_at)
-        reason = None if routed.orders else no_route_reason(routed.header)
-        study = instances.admit(session, self.journal.folder, arrival, routed.header, routed.orders, reason, quiet_at)
+        reason = None if routed.decisions else no_route_reason(routed.header)
+        study = instances.admit(
+            session, self.journal.folder, arrival, routed.header, routed.decisions, reason, quiet_at
+        )
         if routed.note:
             instances.reject(session, study, routed.note, quiet_at)
         return study

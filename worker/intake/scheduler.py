@@ -1,4 +1,4 @@
-"""What time alone brings about: quiet studies close, leases run out, and unrouted objects expire."""
+"""The scheduler: it closes quiet studies into jobs, and expires objects that no route took."""
 
 import logging
 from collections.abc import Callable, Mapping, Set
@@ -9,34 +9,34 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from worker.db.database import Database
-from worker.db.tables import Job, Rerun, Study, now
+from worker.db.tables import Study, now
 from worker.intake.records import instances, studies
-from worker.jobs.queue import leases, transitions
 from worker.logs import describe
-from worker.replay import records
 from worker.storage.journal import Files, Journal
 
 log = logging.getLogger(__name__)
 
 _BATCH = 100
 RETRY = timedelta(seconds=10)
-"""After a study could not be closed."""
+"""The wait after a study could not be closed."""
 _HOLD = timedelta(seconds=2)
-"""Well over a tick, so that another listener on the same ledger never sees a held study as quiet."""
+"""How long a study is held open at a time. It is well over a tick, so that no other listener sees it as quiet."""
 
 
 @dataclass(frozen=True)
 class Scheduler:
+    """The steps of intake that time alone brings about."""
+
     journal: Journal
     settings_sha256: str
     unrouted_life: timedelta
     arriving: Callable[[], Set[int | str]]
     """Gives the studies that an object may be arriving for, each by its id or by its Study Instance UID."""
-    outlets: Mapping[str, list[str]]
+    wanted_objects: Mapping[str, list[str]]
     """For each destination, the kinds of object that it takes."""
 
     def tick(self) -> None:
+        """Hold open the studies that are still arriving, and close those that are quiet."""
         database, arriving = self.journal.database, self.arriving()
         with database.read() as session:
             due = arriving or session.scalar(studies.quiet(1))
@@ -45,7 +45,6 @@ class Scheduler:
                 studies.hold_open(session, self._arriving_ids(session), now() + _HOLD)
                 for study in session.scalars(studies.quiet(_BATCH)).all():
                     self._close(session, study)
-        requeue_lapsed(database)
 
     def _arriving_ids(self, session: Session) -> set[int]:
         arriving = self.arriving()
@@ -55,10 +54,10 @@ class Scheduler:
         return ids
 
     def _close(self, session: Session, study: Study) -> None:
-        """A study that cannot be closed stays open, where its age shows it, and holds up no other."""
+        """Close one study. If that fails, it stays open, where its age shows it, and holds up no other."""
         try:
             with session.begin_nested():
-                studies.close(session, study, self.settings_sha256, self.outlets)
+                studies.close(session, study, self.settings_sha256, self.wanted_objects)
         except OperationalError:
             raise
         except Exception as error:
@@ -66,20 +65,9 @@ class Scheduler:
             study.quiet_at = now() + RETRY
 
     def expire(self) -> bool:
-        """True if there may be more."""
+        """Delete a batch of unrouted objects that are past their time. Returns True if there may be more."""
         with self.journal.database.write() as session:
             if expired := instances.expire(session, now() - self.unrouted_life, _BATCH):
                 self.journal.discard(Files(expired))
         self.journal.sweep()
         return len(expired) == _BATCH
-
-
-def requeue_lapsed(database: Database) -> None:
-    with database.read() as session:
-        if not (session.scalar(leases.overdue(Job)) or session.scalar(leases.overdue(Rerun))):
-            return
-    with database.write() as session:
-        for job in session.scalars(leases.overdue(Job)).all():
-            transitions.take_back(session, job, leases.LAPSED)
-        for rerun in session.scalars(leases.overdue(Rerun)).all():
-            records.take_back(session, rerun, leases.LAPSED)

@@ -1,5 +1,6 @@
-"""One attempt at one live job."""
+"""Executing one live job: open its inputs, run the pipeline, and commit the result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy.exc import OperationalError
@@ -7,15 +8,15 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from dicom_node.errors import UnreadableError
 from models.errors import ModelError
+from worker.audit.events import Provenance
 from worker.db.states import MAX_DEATHS
 from worker.db.tables import Job, now
 from worker.errors import DeviceError
 from worker.inference import timing
 from worker.inference.model_cache import ModelCache
-from worker.inference.pipeline import Pipeline, StudyReading
-from worker.inference.provenance import Provenance, provenance_of, readings_in
-from worker.inference.readers.image_result import unread
-from worker.inference.readers.study import read_images
+from worker.inference.pipeline import Images, Pipeline
+from worker.inference.provenance import provenance_of, readings_in
+from worker.inference.readers.image_result import ImageReading, unread
 from worker.jobs import results
 from worker.jobs.commit import commit
 from worker.jobs.queue import leases, transitions
@@ -23,49 +24,59 @@ from worker.logs import describe
 from worker.settings.sections import WorkerSettings
 from worker.storage.journal import Journal
 
+_FAULTS_OF_THE_MACHINE = (OSError, ModelError, DeviceError, OperationalError, PoolTimeoutError)
+
 
 @dataclass(frozen=True)
 class Executor:
+    """Runs the jobs that a worker has claimed."""
+
     journal: Journal
     cache: ModelCache
     settings: WorkerSettings
 
     def attempt(self, claimed: Job) -> None:
+        """Make one attempt at a job. After an error the job goes back to the queue, and its batch goes on."""
         timing.start(queued=max((now() - claimed.created_at).total_seconds(), 0))
         try:
-            self._read(claimed)
-        except Exception as error:  # One job's trouble must not end its batch.
-            machine_at_fault = isinstance(
-                error, OSError | ModelError | DeviceError | OperationalError | PoolTimeoutError
-            )
+            self._execute(claimed)
+        except Exception as error:
             with self.journal.database.write() as session:
-                if job := leases.still_held(session, claimed):
-                    (transitions.postpone if machine_at_fault else transitions.take_back)(session, job, describe(error))
+                job = leases.still_held(session, claimed)
+                if job and isinstance(error, _FAULTS_OF_THE_MACHINE):
+                    transitions.postpone(session, job, describe(error))
+                elif job:
+                    transitions.interrupt(session, job, describe(error))
 
-    def _read(self, claimed: Job) -> None:
+    def _execute(self, claimed: Job) -> None:
         assert claimed.bundle is not None
         classified = self._classified(claimed)
-        precision = classified["precision"] if classified else self.settings.precision
+        precision = classified.precision if classified else self.settings.precision
         with self.cache.running(claimed.bundle, claimed.classifier, precision, self.settings.heat_maps) as pipeline:
-            reading = self._read_with(pipeline, claimed, classified)
-        provenance = provenance_of(pipeline, reading, claimed.inputs) | ({"precision": precision} if classified else {})
+            with timing.timed("open"):
+                images = [self.journal.folder.open_input(sha256) for sha256 in claimed.inputs]
+            reading = pipeline.run(images, _known_readings(pipeline, images, claimed, classified))
+        provenance = provenance_of(pipeline, reading, claimed.inputs)
+        if classified:
+            provenance = provenance.model_copy(update={"precision": precision})
         commit(self.journal, claimed, reading, provenance)
 
-    def _read_with(self, pipeline: Pipeline, claimed: Job, classified: Provenance | None) -> StudyReading:
-        with timing.timed("open"):
-            images = [self.cache.open(sha256) for sha256 in claimed.inputs]
-        if claimed.deaths >= MAX_DEATHS:
-            parked = UnreadableError(f"parked after {claimed.deaths} tries: {claimed.reason}")
-            readings = [unread(header, parked) for header, _ in images]
-        elif classified:
-            readings = readings_in(classified, pipeline.reader.manifest, [header for header, _ in images])
-        else:
-            readings = read_images(pipeline.reader, images)
-        return pipeline.sum_up(readings, images)
-
-    def _classified(self, draft: Job) -> Provenance | None:
-        """A draft takes the scores that the classifier recorded. On other hardware, a flag could come out otherwise."""
-        if draft.classifier is None:
+    def _classified(self, job: Job) -> Provenance | None:
+        """For a draft, what its classifier recorded. Computed again on other hardware, a flag could differ."""
+        if job.classifier is None:
             return None
         with self.journal.database.read() as session:
-            return results.classified_for(session, draft)
+            return results.classified_for(session, job)
+
+
+def _known_readings(
+    pipeline: Pipeline, images: Images, job: Job, classified: Provenance | None
+) -> Sequence[ImageReading] | None:
+    """The readings that need no run of the classifier: a parked job's failures, or a draft's recorded scores."""
+    headers = [header for header, _ in images]
+    if job.deaths >= MAX_DEATHS:
+        parked = UnreadableError(f"parked after {job.deaths} tries: {job.reason}")
+        return [unread(header, parked) for header in headers]
+    if classified:
+        return readings_in(classified, pipeline.classifier.manifest, headers)
+    return None

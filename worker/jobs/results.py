@@ -1,122 +1,50 @@
-"""One current result for each study, patient and deployment."""
+"""Recording results, so that each study, patient and deployment has one current result."""
 
-import hashlib
-import json
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session, contains_eager
+from sqlalchemy.orm import Session
 
 from dicom_node.dataset.rejections import QUALITY, RETENTION
-from dicom_node.results.kinds import REPORTS
-from dicom_node.results.objects.common import ResultObject
-from worker.audit import chain
+from worker import actors
+from worker.audit import chain, events
+from worker.audit.hashing import digest
+from worker.db import result_queries
 from worker.db.states import JobStatus
-from worker.db.tables import Instance, Job, Result, Study
+from worker.db.tables import Job, Result, Study
 from worker.delivery import outbox
 from worker.routing.deployments import Deployment
 
 log = logging.getLogger(__name__)
 
 
-def history(session: Session, study_id: int, deployment: Deployment) -> list[Result]:
-    """One deployment's results for one study, oldest first."""
-    query = select(Result).join(Job).where(Job.of(study_id, deployment)).options(contains_eager(Result.job))
-    return sorted(session.scalars(query), key=lambda result: result.id)
-
-
-def latest(session: Session, study_id: int, deployment: Deployment) -> Result | None:
-    return next(reversed(history(session, study_id, deployment)), None)
-
-
-def of_pruned(session: Session, job: Job) -> list[Result | None]:
-    """For each image that the job lacks only through pruning, the last result that read it and is not withdrawn."""
-    pruned = select(Instance).where(Instance.study_id == job.study_id, Instance.current, Instance.pruned)
-    found = []
-    for instance in session.scalars(pruned).all():
-        if job.deployment.key in instance.orders:
-            copies = _copies(session, instance.sop_instance_uid)
-            standing = [one for one in history(session, job.study_id, job.deployment) if not one.withdrawn]
-            found.append(next((one for one in reversed(standing) if copies.intersection(one.job.inputs)), None))
-    return found
-
-
-def of_job(session: Session, job_id: int) -> Result | None:
-    return session.scalar(select(Result).where(Result.job_id == job_id))
-
-
-def of_study(session: Session, study: Study) -> Sequence[Result]:
-    return session.scalars(select(Result).join(Job).where(Job.study == study).order_by(Result.id)).all()
-
-
-def classified_for(session: Session, draft: Job) -> dict[str, Any] | None:
-    """The record of the result that a draft's live classifier made from the same images, if there is one."""
-    for event in reversed(chain.about(session, draft.study_id, "result")):
-        provenance = json.loads(event.body)
-        same = (provenance["bundle"]["sha256"], [image["sha256"] for image in provenance["images"]]) == (
-            draft.classifier,
-            draft.inputs,
-        )
-        if (
-            same
-            and event.hash == chain.hash_of(event)
-            and provenance["status"] != JobStatus.FAILED
-            and not provenance.get("trial")
-        ):
-            return dict(provenance)
-    return None
-
-
-def failed_images(session: Session, result: Result) -> set[str]:
-    """The UIDs of the images that failed when the result was made."""
-    records = (json.loads(event.body) for event in chain.about(session, result.job.study_id, "result"))
-    images = (image for record in records if record["result"] == result.id for image in record["images"])
-    return {image["sop_instance_uid"] for image in images if image["status"] == JobStatus.FAILED}
-
-
-def listing(document: ResultObject) -> dict[str, str]:
-    return {"kind": document.kind, "sha256": hashlib.sha256(document.content).hexdigest(), **asdict(document.reference)}
-
-
-def add(
-    session: Session,
-    job: Job,
-    fingerprint: str,
-    findings: list[Any],
-    documents: Sequence[Mapping[str, str]],
-    provenance: Mapping[str, object],
-) -> None:
-    """The result, its outbox rows and its audit record. Those before it are retired."""
-    earlier = history(session, job.study_id, job.deployment)
-    replaced = earlier[-1] if earlier else None
-    result = Result(
-        job=job, replaces_id=replaced and replaced.id, fingerprint=fingerprint, findings=findings, documents=documents
-    )
+def add(session: Session, job: Job, result: Result, provenance: events.Provenance, seconds: dict[str, float]) -> None:
+    """Add a job's result with its audit record and its outbox rows, and retire the results before it."""
+    earlier = result_queries.history(session, job.study_id, job.deployment)
+    result.job, result.replaces_id = job, earlier[-1].id if earlier else None
     session.add(result)
     session.flush()
-    chain.record(
-        session,
-        "result",
-        job.study,
+    event = events.ResultCommitted(
         job=job.id,
         result=result.id,
         replaces=result.replaces_id,
         status=job.status,
         reason=job.reason,
-        model=job.model,
+        model=job.deployment.model,
         trial=job.trial,
         route=job.route,
         settings_sha256=job.settings_sha256,
-        fingerprint=fingerprint,
-        findings_sha256=chain.digest(findings),
-        documents=documents,
-        **provenance,
+        fingerprint=result.fingerprint,
+        findings_sha256=digest(result.findings),
+        document_sha256=result.document_sha256,
+        documents=result.objects,
+        worker=actors.process_name(),
+        attempt=job.attempts,
+        seconds=seconds,
+        **provenance.model_dump(exclude_unset=True),
     )
-    # The pictures of pruned images cannot be made again, so they stay.
-    kept = of_pruned(session, job) if earlier else []
+    chain.append(session, job.study, event)
+    # The pictures of pruned images cannot be made again, so they stay at the destinations.
+    kept = result_queries.of_pruned(session, job) if earlier else []
     for old in earlier:
         if old not in kept:
             _retire(session, old, result)
@@ -124,36 +52,51 @@ def add(
 
 
 def withdraw(session: Session, study: Study, sop_instance_uid: str | None, title: str, cause: str) -> None:
-    """Nothing that rests on this image goes out any more, and what went is recalled by a note of that title.
+    """Withdraw every result that rests on an image. What has been sent gets a rejection note with this title.
 
-    A later result of the same deployment rests on it too: if the image was pruned, that one repeats its flags.
+    A later result of the same deployment rests on the image too: if that was pruned, it repeats the image's flags.
     """
-    copies, affected = _copies(session, sop_instance_uid), set[Deployment]()
-    for result in of_study(session, study):
-        if not result.withdrawn and (copies.intersection(result.job.inputs) or result.job.deployment in affected):
+    versions, affected = result_queries.versions_of(session, sop_instance_uid), set[Deployment]()
+    for result in result_queries.of_study(session, study):
+        rests_on_it = versions.intersection(result.job.inputs) or result.job.deployment in affected
+        if rests_on_it and not result.withdrawn:
             affected.add(result.job.deployment)
-            outbox.cancel(session, result, cause)
-            sent = outbox.possibly_sent(session, result)
-            # An archive that is deleting an old study would get it back with our note.
-            result.withdrawn, result.recall = True, title if sent and title != RETENTION else None
-            chain.record(session, "withdrawn", study, job=result.job_id, result=result.id, reason=cause, remove=sent)
-            for name, uids in sent.items():
-                log.warning(
-                    "job %d withdrawn, as %s: remove %s from %s", result.job_id, cause, " and ".join(uids), name
-                )
+            _withdraw_one(session, result, title, cause)
+
+
+def classified_for(session: Session, draft: Job) -> events.Provenance | None:
+    """The record of the result that a draft's live classifier made from the same images, if there is one."""
+    for record in reversed(chain.of_study(session, draft.study_id, "result")):
+        if chain.is_intact(record):
+            event = chain.result_of(record)
+            same_work = event.bundle.sha256 == draft.classifier and event.inputs == draft.inputs
+            if same_work and event.status != JobStatus.FAILED and not event.trial:
+                return event
+    return None
+
+
+def failed_images(session: Session, result: Result) -> set[str]:
+    """The SOP Instance UIDs of the images that failed when the result was made."""
+    for record in chain.of_study(session, result.job.study_id, "result"):
+        if chain.is_intact(record) and (event := chain.result_of(record)).result == result.id:
+            return {image["sop_instance_uid"] for image in event.images if image["status"] == JobStatus.FAILED}
+    return set()
+
+
+def _withdraw_one(session: Session, result: Result, title: str, cause: str) -> None:
+    outbox.cancel(session, result, cause)
+    sent = outbox.possibly_sent(session, result)
+    result.withdrawn = True
+    # An archive that is deleting an old study would get the study back with our note.
+    result.retraction = title if sent and title != RETENTION else None
+    event = events.Withdrawn(job=result.job_id, result=result.id, reason=cause, remove=sent)
+    chain.append(session, result.job.study, event)
+    for destination, uids in sent.items():
+        log.warning("job %d withdrawn, as %s: remove %s from %s", result.job_id, cause, " and ".join(uids), destination)
 
 
 def _retire(session: Session, old: Result, new: Result) -> None:
-    """What is unsent of a replaced result is cancelled, and what the new one cannot name as replaced is recalled."""
+    """Cancel what is unsent of a replaced result, and retract the objects that the new SRs cannot name as replaced."""
     outbox.cancel(session, old, "a newer result replaces it")
-    if not (old.withdrawn or old.notes) and outbox.possibly_held(session, old, without=succeeded_kinds(new)):
-        old.recall = QUALITY
-
-
-def succeeded_kinds(new: Result) -> set[str]:
-    """The kinds of object in which a result names its predecessors. Only an SR has a place for that."""
-    return {document["kind"] for document in new.documents}.intersection(REPORTS)
-
-
-def _copies(session: Session, sop_instance_uid: str | None) -> set[str]:
-    return set(session.scalars(select(Instance.sha256).where(Instance.sop_instance_uid == sop_instance_uid)))
+    if not (old.withdrawn or old.notes) and outbox.possibly_held(session, old, without=new.sr_kinds):
+        old.retraction = QUALITY

@@ -1,4 +1,4 @@
-"""What needs attention. `wetread status`, /readyz and the alerts all take it from `problems`.
+"""Health: what needs attention. `wetread status`, /readyz and the alerts all take it from `problems`.
 
 A stall raises no error, so the test is the age of whatever waits.
 """
@@ -17,7 +17,7 @@ _JOB_SECONDS = 900
 _OPEN_STUDY_SECONDS = 1800
 
 
-class Trouble(StrEnum):
+class ProblemKind(StrEnum):
     """The kinds of problem, as the metrics name them."""
 
     STUDIES = "studies"
@@ -32,71 +32,76 @@ class Trouble(StrEnum):
     ERASURE = "erasure"
 
 
-STALLS = {Trouble.STUDIES, Trouble.JOBS, Trouble.OUTBOX, Trouble.REJECTION_NOTES, Trouble.DISK}
-"""Work has stopped. The other kinds warn before that happens, or leave the rest of the work going."""
+STALLS = {ProblemKind.STUDIES, ProblemKind.JOBS, ProblemKind.OUTBOX, ProblemKind.REJECTION_NOTES, ProblemKind.DISK}
+"""The kinds that mean that work has stopped. The other kinds warn of that, or leave the rest going."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    kind: Trouble
+    """One thing that needs attention, with the sentence that says so."""
+
+    kind: ProblemKind
     subject: str
     """The model, destination or route, if it is about one."""
     text: str
 
 
-def problems(standing: Snapshot, settings: Settings) -> list[Problem]:
-    return [*_of_jobs(standing, settings), *_of_deliveries(standing), *_of_the_rest(standing, settings)]
+def problems(snapshot: Snapshot, settings: Settings) -> list[Problem]:
+    """Everything that needs attention, judged from a snapshot."""
+    return [*_of_jobs(snapshot, settings), *_of_deliveries(snapshot), *_of_the_rest(snapshot, settings)]
 
 
-def _of_jobs(standing: Snapshot, settings: Settings) -> Iterator[Problem]:
-    for model, backlog in standing.models.items():
+def _of_jobs(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
+    for model, backlog in snapshot.models.items():
         if model not in TASKS:
-            yield Problem(Trouble.NO_WORKER, model, f"{model} has jobs, but there is no such model: cancel them")
+            yield Problem(ProblemKind.NO_WORKER, model, f"{model} has jobs, but there is no such model: cancel them")
         elif not backlog.workers:
             has = "a route" if backlog.routed else "jobs"
-            yield Problem(Trouble.NO_WORKER, model, f"{model} has {has} but no live worker")
-    for model, backlog in standing.models.items():
+            yield Problem(ProblemKind.NO_WORKER, model, f"{model} has {has} but no live worker")
+    for model, backlog in snapshot.models.items():
         waited = max(backlog.oldest_seconds, backlog.idle_seconds)
         time_limit = settings.worker.time_limit(model) if model in TASKS else 0
         if waited > _JOB_SECONDS:
-            yield Problem(Trouble.JOBS, model, f"a {model} job has waited for {_minutes(waited)}")
+            yield Problem(ProblemKind.JOBS, model, f"a {model} job has waited for {_minutes(waited)}")
         elif (running := backlog.oldest_running_seconds) > _JOB_SECONDS + time_limit:
-            yield Problem(Trouble.JOBS, model, f"a {model} job is unfinished after {_minutes(running)}")
+            yield Problem(ProblemKind.JOBS, model, f"a {model} job is unfinished after {_minutes(running)}")
         elif backlog.lapsed_seconds > _SCHEDULER_SECONDS:
             yield Problem(
-                Trouble.JOBS, model, f"a {model} job has lost its worker, and no listener has queued it again"
+                ProblemKind.JOBS, model, f"a {model} job has lost its worker, and no listener has queued it again"
             )
         if backlog.setback:
-            yield Problem(Trouble.SETBACK, model, f"a {model} job was put back: {backlog.setback}")
+            yield Problem(ProblemKind.SETBACK, model, f"a {model} job was put back: {backlog.setback}")
 
 
-def _of_deliveries(standing: Snapshot) -> Iterator[Problem]:
-    for name, outbox in standing.destinations.items():
+def _of_deliveries(snapshot: Snapshot) -> Iterator[Problem]:
+    for name, outbox in snapshot.destinations.items():
         if outbox.error:
             counts = f"{outbox.pending} object(s) waiting and {outbox.parked} parked"
-            yield Problem(Trouble.REFUSED, name, f"{name}: {counts}: {outbox.error}")
+            yield Problem(ProblemKind.REFUSED, name, f"{name}: {counts}: {outbox.error}")
         if outbox.oldest_seconds > _DELIVERY_SECONDS:
             yield Problem(
-                Trouble.OUTBOX, name, f"an object for {name} has waited for {_minutes(outbox.oldest_seconds)}"
+                ProblemKind.OUTBOX, name, f"an object for {name} has waited for {_minutes(outbox.oldest_seconds)}"
             )
-    if (waited := standing.oldest_recall_seconds) > _DELIVERY_SECONDS:
-        yield Problem(Trouble.REJECTION_NOTES, "", f"a rejection note has waited for {_minutes(waited)} to be made")
+    if (waited := snapshot.oldest_recall_seconds) > _DELIVERY_SECONDS:
+        yield Problem(ProblemKind.REJECTION_NOTES, "", f"a rejection note has waited for {_minutes(waited)} to be made")
 
 
-def _of_the_rest(standing: Snapshot, settings: Settings) -> Iterator[Problem]:
-    studies = standing.open_studies
+def _of_the_rest(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
+    studies = snapshot.open_studies
     if studies.overdue_seconds > _SCHEDULER_SECONDS:
         text = f"a study has been quiet for {_minutes(studies.overdue_seconds)}, and no listener has queued it"
-        yield Problem(Trouble.STUDIES, "", text)
+        yield Problem(ProblemKind.STUDIES, "", text)
     elif studies.oldest_seconds > _OPEN_STUDY_SECONDS + settings.listener.quiet_seconds:
         text = f"a study has been open for {_minutes(studies.oldest_seconds)}: it is still arriving, or see the log"
-        yield Problem(Trouble.STUDIES, "", text)
-    for route, cause in standing.missing_bundles.items():
-        yield Problem(Trouble.ROUTE, route, f"the route {route!r} has lost its bundle: {cause}")
-    if standing.unscrubbed:
-        yield Problem(Trouble.ERASURE, "", "the database's files still hold an erased patient: repeat `wetread erase`")
-    if standing.free_bytes <= standing.reserve_bytes:
-        yield Problem(Trouble.DISK, "", "the disk is full, so objects are refused")
+        yield Problem(ProblemKind.STUDIES, "", text)
+    for route, cause in snapshot.missing_bundles.items():
+        yield Problem(ProblemKind.ROUTE, route, f"the route {route!r} has lost its bundle: {cause}")
+    if snapshot.unscrubbed:
+        yield Problem(
+            ProblemKind.ERASURE, "", "the database's files still hold an erased patient: repeat `wetread erase`"
+        )
+    if snapshot.free_bytes <= snapshot.reserve_bytes:
+        yield Problem(ProblemKind.DISK, "", "the disk is full, so objects are refused")
 
 
 def _minutes(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""What is waiting, and who is there to do it."""
+"""A snapshot of what is waiting, and of who is there to do it."""
 
 import shutil
 from collections import Counter
@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from worker.db.states import MOVES, UNDELIVERED, DeliveryStatus, JobStatus
+from worker.db.states import UNDELIVERED, UNFINISHED, DeliveryStatus, JobStatus
 from worker.db.tables import AuditRecord, Delivery, Job, Result, Study, now
 from worker.jobs.queue import heartbeats
 from worker.routing.router import BACKGROUND_PRIORITY, missing_bundles
@@ -23,63 +23,72 @@ _GONE = (
 
 @dataclass
 class Backlog:
+    """One model's unfinished jobs, and its live workers."""
+
     routed: bool = False
     workers: int = 0
     queued: int = 0
     running: int = 0
     oldest_seconds: float = 0
-    """Of the live jobs that are queued. Trials and pulled studies may wait behind them as long as it takes."""
+    """The age of the oldest queued live job. Trials and pulled studies may wait for as long as it takes."""
     oldest_running_seconds: float = 0
-    """Since the oldest live job that is running was queued."""
+    """The age of the oldest running live job, counted from when it was queued."""
     lapsed_seconds: float = 0
-    """Since a lease ran out that nobody has taken back."""
+    """The time since a job's lease ran out, if the job has not been queued again."""
     idle_seconds: float = 0
     """For how long jobs have been due, of any priority, while no job of any model ran."""
     setback: str | None = None
-    """Why one of those that are queued was put back."""
+    """The reason why one of the queued jobs was put back."""
 
 
 @dataclass
 class Outbox:
+    """One destination's undelivered objects."""
+
     pending: int = 0
     parked: int = 0
     oldest_seconds: float = 0
-    """Of the pending objects."""
+    """The age of the oldest pending object."""
     error: str | None = None
 
 
 @dataclass(frozen=True)
 class OpenStudies:
+    """The studies that have not been closed into jobs yet."""
+
     count: int
     oldest_seconds: float
     overdue_seconds: float
-    """Since the end of a quiet time after which the study was not closed."""
+    """The time since a study's quiet time ended, if the study has not been closed."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The facts that health is judged by."""
+    """The facts by which health is judged. The fields are keys of `wetread status --json`."""
 
     models: dict[str, Backlog]
     destinations: dict[str, Outbox]
     open_studies: OpenStudies
     oldest_recall_seconds: float
-    """Of the rejection notes that are still to be made."""
+    """The age of the oldest rejection note that is still to be made."""
     missing_bundles: dict[str, str]
-    """By route."""
+    """For each route whose bundle cannot be found, the cause."""
     unscrubbed: bool
     free_bytes: int
     reserve_bytes: int
 
 
 def take_snapshot(session: Session, settings: Settings, routed: set[str]) -> Snapshot:
+    """Gather the facts. `routed` are the models that have a route, and so need a worker."""
     still_open = select(func.count(), func.min(Study.opened_at), func.min(Study.quiet_at))
     count, opened_at, quiet_at = session.execute(still_open.where(Study.quiet_at.is_not(None))).one()
     return Snapshot(
         models=_backlogs(session, routed),
         destinations=_outboxes(session, settings),
         open_studies=OpenStudies(count, _age(opened_at), _age(quiet_at)),
-        oldest_recall_seconds=_age(session.scalar(select(func.min(Result.recall_since)).where(Result.recall > ""))),
+        oldest_recall_seconds=_age(
+            session.scalar(select(func.min(Result.retraction_since)).where(Result.retraction > ""))
+        ),
         missing_bundles=missing_bundles(settings.routes),
         unscrubbed=bool(scrubbing.unscrubbed(session)),
         free_bytes=shutil.disk_usage(settings.data_dir).free,
@@ -91,7 +100,7 @@ def _backlogs(session: Session, routed: set[str]) -> dict[str, Backlog]:
     models = {model: Backlog(routed=True) for model in sorted(routed)}
     oldest = func.min(Job.created_at).filter(Job.priority < BACKGROUND_PRIORITY)
     unfinished = select(Job.model, Job.status, func.count(), oldest, func.min(Job.due_at), func.max(Job.reason))
-    groups = session.execute(unfinished.where(Job.status.in_(MOVES)).group_by(Job.model, Job.status)).all()
+    groups = session.execute(unfinished.where(Job.status.in_(UNFINISHED)).group_by(Job.model, Job.status)).all()
     all_queued = {group.status for group in groups} == {JobStatus.QUEUED}
     idle_seconds = _seconds_since_a_job_ended(session) if all_queued else 0
     for model, status, count, created_at, due_at, reason in groups:
@@ -119,7 +128,7 @@ def _seconds_since_a_job_ended(session: Session) -> float:
 
 
 def _outboxes(session: Session, settings: Settings) -> dict[str, Outbox]:
-    outboxes = {name: Outbox() for name in settings.wanted}
+    outboxes = {name: Outbox() for name in settings.wanted_objects}
     group = (Delivery.destination, Delivery.status)
     waiting = select(*group, func.count(), func.min(Delivery.queued_at), func.max(Delivery.error)).group_by(*group)
     for name, status, count, queued_at, error in session.execute(waiting.where(Delivery.status.in_(UNDELIVERED))):
@@ -133,5 +142,5 @@ def _outboxes(session: Session, settings: Settings) -> dict[str, Outbox]:
 
 
 def _age(moment: datetime | None) -> float:
-    """In seconds, and 0 for a moment that is missing or still to come."""
+    """The seconds since a moment. It is 0 for a moment that is missing or still to come."""
     return max(round((now() - moment).total_seconds(), 1), 0) if moment else 0

@@ -1,4 +1,4 @@
-"""Redis only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
+"""The broker, Redis, which only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
 
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode
@@ -19,10 +19,12 @@ _MAX_WAITING = 16
 
 
 def queue_name(model: str) -> str:
+    """The name of a model's queue in Redis."""
     return f"wetread.{model}"
 
 
 def celery_app(settings: Settings) -> Celery:
+    """The Celery application for the broker in the settings."""
     assert settings.broker_url is not None
     app = Celery("wetread")
     app.conf.update(
@@ -53,7 +55,7 @@ def _verifying(url: str) -> str:
 
 
 def check(settings: Settings) -> str:
-    """Returns the broker's address without its password, if it answers."""
+    """Connect to the broker, and return its address without the password."""
     try:
         with celery_app(settings).connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
@@ -66,11 +68,16 @@ def check(settings: Settings) -> str:
 
 @dataclass(frozen=True)
 class Waker:
+    """Sends a wake-up message for each job that is ready."""
+
     database: Database
     app: Celery
 
     def tick(self) -> None:
-        """Top each queue up to its ready jobs. That also refills an emptied Redis, and never floods one."""
+        """Top each queue up to the number of its ready jobs.
+
+        That also refills an emptied Redis, and never floods one.
+        """
         with self.database.read() as session:
             if not (leases.any_queued(session, Job) or leases.any_queued(session, Rerun)):
                 return

@@ -1,4 +1,4 @@
-"""Going on after the clock has been put back. The ledger's due times are those of the wall clock."""
+"""Going on after the clock has been put back. The due times in the database are those of the wall clock."""
 
 import logging
 from collections.abc import Iterator
@@ -18,22 +18,23 @@ from worker.settings import Settings
 log = logging.getLogger(__name__)
 
 _SKEW_SECONDS = 5
-"""By so much the clocks of two machines may differ."""
+"""How far the clocks of two machines may differ."""
 _LONGEST_LEASE_SECONDS = 600
 """A worker may have a longer lease than this process's settings give."""
 
 
 class _Wait(NamedTuple):
-    """One kind of due time."""
+    """One kind of due time: its column, and the rows that it applies to."""
 
     column: QueryableAttribute[Any]
     rows: ColumnElement[bool]
     longest: float
     """The furthest ahead that it is ever set, in seconds."""
-    anew: float = 0
-    """How far ahead it is set again."""
+    reset_to: float = 0
+    """How many seconds ahead it is set, once it is found to be impossible."""
 
     def impossible(self, moment: datetime) -> ColumnElement[bool]:
+        """The condition for rows whose due time lies further ahead than it is ever set."""
         return and_(self.rows, self.column > moment + timedelta(seconds=self.longest + _SKEW_SECONDS))
 
 
@@ -50,7 +51,7 @@ def follow_clock(database: Database, settings: Settings) -> None:
         with database.write() as session:
             for wait in late:
                 rows = update(wait.column.class_).where(wait.impossible(now()))
-                session.execute(rows.values({wait.column: now() + timedelta(seconds=wait.anew)}))
+                session.execute(rows.values({wait.column: now() + timedelta(seconds=wait.reset_to)}))
 
 
 def _waits(settings: Settings) -> Iterator[_Wait]:

@@ -1,4 +1,4 @@
-"""Everything but the models, in one process: listener, scheduler and a courier for each destination."""
+"""The daemon: everything but the models, in one process. It has the listener, the scheduler and the senders."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ from datetime import timedelta
 from dicom_node.net import deadlines
 from dicom_node.net.storage_scp import Listener, ListenerConfig
 from worker import VERSION
-from worker.audit import chain
+from worker.audit import chain, events, hashing
 from worker.db.database import Database
 from worker.delivery import destinations
 from worker.delivery.retraction import retract_next
@@ -22,31 +22,33 @@ from worker.logs import describe
 from worker.loops import repeat, repeating
 from worker.monitoring.http.endpoints import watching
 from worker.processes.clock import follow_clock
+from worker.processes.workers.lapsed import requeue_lapsed
 from worker.routing.router import Router, missing_bundles
 from worker.settings import Settings
 from worker.storage import atomic
 from worker.storage.journal import Journal
 from worker.storage.local import DataFolder
+from worker.storage.opening import prepare_database
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
 _EXPIRY_SECONDS = 600
 _SWEEP_SECONDS = 5
-_RECALL_SECONDS = 1
+_RETRACTION_SECONDS = 1
 _CLOCK_SECONDS = 2
 
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Callable[[], None]]:
-    """Receive, schedule and deliver for the length of a `with` block, then drain.
+    """Receive, schedule and deliver for the length of a `with` block, and then finish what is under way.
 
     Gives the function that stops receiving, for a caller that has more to wait for before it leaves.
     """
-    folder = settings.data_folder
-    router = Router(settings.routes, settings.wanted, folder.routed_bundle)
+    folder = DataFolder.of(settings)
+    router = Router(settings.routes, settings.wanted_objects, folder.routed_bundle)
     folder.create()
-    database = Database.create(settings)
+    database = prepare_database(settings)
     for bundle in router.bundles.values():
         folder.keep_bundle(bundle)
     for model in {route.model for route in settings.routes}:
@@ -55,48 +57,49 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         log.error("the route %r goes on with the data folder's copy of its bundle: %s", route, cause)
     journal = Journal(database, folder)
     intake = Intake(journal, router, timedelta(seconds=settings.listener.quiet_seconds))
-    terms = _terms(settings)
+    config = _listener_config(settings)
 
     with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
         try:
-            listener = Listener(terms, incoming, intake.keep)
+            listener = Listener(config, incoming, intake.keep)
         except OSError as error:
-            raise ServiceError(f"cannot listen on {terms.host}:{terms.port}: {error.strerror}") from error
+            raise ServiceError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
         listening = loops.enter_context(watching(settings, database, router.models))
         receiving.callback(listening.clear)
         unrouted_life = timedelta(days=settings.unrouted_days)
         settings_sha256 = _record_start(database, folder, settings)
-        scheduler = Scheduler(journal, settings_sha256, unrouted_life, listener.arriving, settings.wanted)
+        scheduler = Scheduler(journal, settings_sha256, unrouted_life, listener.arriving, settings.wanted_objects)
         loops.enter_context(repeating("scheduler", scheduler.tick))
+        loops.enter_context(repeating("leases", lambda: requeue_lapsed(database)))
         loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), _CLOCK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         loops.enter_context(repeating("sweeping", journal.sweep, _SWEEP_SECONDS))
-        loops.enter_context(repeating("recall", lambda: retract_next(journal, settings), _RECALL_SECONDS))
+        loops.enter_context(repeating("retraction", lambda: retract_next(journal, settings), _RETRACTION_SECONDS))
         title, claim_seconds = settings.listener.ae_title, 2 * settings.worker.lease_seconds
         loops.enter_context(
-            _delivering([Sender(database, folder, one, title, claim_seconds) for one in settings.outlets])
+            _delivering([Sender(database, folder, one, title, claim_seconds) for one in settings.active_destinations])
         )
         if settings.broker_url:
             from worker.processes.broker import Waker, celery_app  # Celery's memory is spent only where it is used.
 
             loops.enter_context(repeating("broker", Waker(database, celery_app(settings)).tick))
-        log.info("listening on %s:%d as %s, data in %s", terms.host, terms.port, terms.called_titles[0], folder.root)
+        log.info("listening on %s:%d as %s, data in %s", config.host, config.port, config.called_titles[0], folder.root)
         yield receiving.close
 
 
 def _record_start(database: Database, folder: DataFolder, settings: Settings) -> str:
-    """Keep the settings and return their digest. They stay out of the chain, since a route can name a patient."""
+    """Store the settings, record the start in the audit chain, and return the settings' digest."""
     public = settings.model_dump(mode="json")  # The URLs, which hold passwords, come out masked.
-    digest = chain.digest(public)
-    atomic.write(folder.settings(digest), chain.canonical(public).encode())
+    digest = hashing.digest(public)
+    atomic.write(folder.settings(digest), hashing.canonical(public).encode())
     with database.write() as session:
-        chain.record(session, "started", None, version=VERSION, settings_sha256=digest)
+        chain.append(session, None, events.Started(version=VERSION, settings_sha256=digest))
         destinations.register(session, settings.addresses)
     return digest
 
 
-def _terms(settings: Settings) -> ListenerConfig:
+def _listener_config(settings: Settings) -> ListenerConfig:
     listener = settings.listener
     return ListenerConfig(
         host=listener.host,
@@ -114,7 +117,7 @@ def _terms(settings: Settings) -> ListenerConfig:
 
 @contextmanager
 def _delivering(senders: Sequence[Sender]) -> Iterator[None]:
-    """A thread for each courier. At the end they have a short while, side by side, to send what is ready."""
+    """Run a thread for each sender. At the end they have a short while, side by side, to send what is ready."""
     stop = threading.Event()
     threads = [threading.Thread(target=_deliver, args=[sender, stop], daemon=True) for sender in senders]
     for thread in threads:
@@ -131,7 +134,10 @@ def _delivering(senders: Sequence[Sender]) -> Iterator[None]:
 
 
 def _deliver(sender: Sender, stop: threading.Event) -> None:
-    """Until `stop`, and then what the worker finished last. Whatever stays in the outbox goes after the next start."""
+    """Deliver until `stop`, and then what the worker finished last.
+
+    What stays in the outbox goes after the next start.
+    """
     name = f"delivery to {sender.destination.name}"
     repeat(name, sender.deliver, stop)
     try:

@@ -37,6 +37,7 @@ destinations = [{{ name = "pacs", ae_title = "PACS", host = "{host}", port = {pa
 
 
 def run_demo() -> None:
+    """Start a daemon and a stand-in PACS, send one chest film, and print what comes back and what was recorded."""
     film = (files("data_store") / "data" / "RG1_UNCR.dcm").read_bytes()
     with tempfile.TemporaryDirectory(prefix="wetread-demo-") as folder, _pacs() as (pacs_port, inbox):
         with socket.create_server((_HOST, 0)) as probe, socket.create_server((_HOST, 0)) as other:
@@ -72,6 +73,7 @@ def run_demo() -> None:
 
 @contextmanager
 def _pacs() -> Iterator[tuple[int, "queue.Queue[Dataset]"]]:
+    """A stand-in PACS, for a `with` block. Gives its port, and the queue of the objects that it receives."""
     inbox: queue.Queue[Dataset] = queue.Queue()
 
     def receive(event: evt.Event) -> int:
@@ -91,7 +93,8 @@ def _pacs() -> Iterator[tuple[int, "queue.Queue[Dataset]"]]:
 
 @contextmanager
 def _wetread(config: Path, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
-    # A site's own variables would send the demo's patient to its real ledger or PACS.
+    """Run a `wetread` command as a child process, for a `with` block."""
+    # A site's own variables would send the demo's patient to its real database or PACS.
     environment = {name: value for name, value in os.environ.items() if not re.match(_SITES_OWN, name)}
     command = [sys.executable, "-P", "-m", "worker", *arguments, f"--config={config}"]
     with subprocess.Popen(command, env=environment) as process:
@@ -102,6 +105,7 @@ def _wetread(config: Path, *arguments: str) -> Iterator["subprocess.Popen[bytes]
 
 
 def _while_alive(daemon: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Yield now and then while the daemon runs. Raises if it ends, or if the demo takes too long."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while daemon.poll() is None and time.monotonic() < deadline:
         yield

@@ -1,4 +1,4 @@
-"""The command's part in a replay: it waits, and sees to it that someone is working."""
+"""Waiting for a replay to end, and making sure that a worker is running it. No daemon has to be up."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 from worker.db.database import Database
 from worker.errors import ServiceError
-from worker.intake.scheduler import requeue_lapsed
 from worker.jobs.queue import heartbeats
 from worker.loops import repeating
 from worker.processes.supervisor import supervise
+from worker.processes.workers.lapsed import requeue_lapsed
 from worker.replay import records
 from worker.settings import Settings
 
@@ -25,8 +25,11 @@ def follow(
     stop: threading.Event,
     show: Callable[[int, int], None],
 ) -> bool:
-    """False if `stop` came first. Where a model has no live worker, one is started that takes no live job."""
-    finished, helper = threading.Event(), Future[int]()
+    """Wait until a replay has ended, calling `show` with its progress. Returns False if `stop` came first.
+
+    If a model has no live worker, one is started that takes no live job.
+    """
+    finished, own_worker = threading.Event(), Future[int]()
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(finished.set)
@@ -35,7 +38,12 @@ def follow(
             from worker.processes.broker import Waker, celery_app
 
             waker = Waker(database, celery_app(settings))
-            stack.enter_context(repeating("broker", lambda: None if helper.running() else waker.tick(), _POLL_SECONDS))
+
+            def wake() -> None:
+                if not own_worker.running():
+                    waker.tick()
+
+            stack.enter_context(repeating("broker", wake, _POLL_SECONDS))
         while True:
             with database.read() as session:
                 ended, total = records.progress(session, replay_id)
@@ -43,9 +51,9 @@ def follow(
             show(ended, total)
             if ended == total:
                 return True
-            if helper.done():
+            if own_worker.done():
                 raise ServiceError(f"no worker could be started: mend that, and go on with --resume {replay_id}")
-            if unattended and not helper.running():
-                helper = pool.submit(supervise, [*work_arguments, "--replays-only"], finished)
+            if unattended and not own_worker.running():
+                own_worker = pool.submit(supervise, [*work_arguments, "--replays-only"], finished)
             if stop.wait(_POLL_SECONDS):
                 return False

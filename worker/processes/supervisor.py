@@ -1,4 +1,7 @@
-"""Keeps one worker process alive. A socket joins the two: the worker says when it is ready, and ends if we do."""
+"""The supervisor, which keeps one worker process alive.
+
+A socket joins the two. Through it the worker says when it is ready, and learns that the supervisor has died.
+"""
 
 import logging
 import os
@@ -16,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS, _RESTART_SECONDS, _MAX_RESTART_SECONDS = 0.25, 1, 30
 _LAST_BATCH_SECONDS = 30
-"""A worker that is told to stop has so long. Then it is killed, and its leases bring its jobs back."""
+"""How long a worker has once it is told to stop. Then it is killed, and its leases bring its jobs back."""
 
 
 def supervise(
@@ -76,7 +79,7 @@ def _end(child: subprocess.Popen[bytes], deadline: float) -> int:
 
 
 def attach(descriptor: int) -> Callable[[], None]:
-    """The worker's side. Returns the function that tells the supervisor that it is ready."""
+    """Connect a worker to its supervisor, so that it ends if that does. Returns the function that says "ready"."""
     link = socket.socket(fileno=descriptor)
     link.set_inheritable(False)
 

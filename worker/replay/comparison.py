@@ -1,10 +1,11 @@
-"""Two proofs of one job, compared."""
+"""Comparing what a job recorded with what its rerun computed."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from models.bundle.manifest import reaches
 from models.bundle.registry import NARROW_TOLERANCE
 from worker.replay.records import Verdict
 
@@ -15,11 +16,15 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Difference:
+    """One way in which two runs differ, apart from their scores."""
+
     words: str
     tolerated: bool
+    """Rounding on other hardware could explain it."""
 
 
 def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
+    """The verdict on two provenances of one job, given as JSON, and the details that a report shows."""
     tolerance = _FLOAT32_TOLERANCE if then["precision"] == now["precision"] == "float32" else NARROW_TOLERANCE
     pairs = list(zip(then["images"], now["images"], strict=True))
     changes = [
@@ -41,8 +46,10 @@ def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
         verdict = Verdict.DIFFERENT  # No rounding explains these.
     elif largest > tolerance or not all(difference.tolerated for difference in differences):
         verdict = Verdict.DIFFERENT
+    elif largest or differences:
+        verdict = Verdict.WITHIN_TOLERANCE
     else:
-        verdict = Verdict.WITHIN_TOLERANCE if largest or differences else Verdict.IDENTICAL
+        verdict = Verdict.IDENTICAL
     runs = {name: [then[name], now[name]] for name in ("bundle", "device", "precision")}
     software = {name: [used, now["software"].get(name)] for name, used in then["software"].items()}
     return verdict, {
@@ -56,7 +63,7 @@ def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
 
 
 def _flips(old: Json, new: Json, old_thresholds: Json, new_thresholds: Json) -> Iterator[Json]:
-    """A flag that goes because its image is no longer read has flipped too."""
+    """The flags that came or went on one image. A flag that goes because its image is no longer read counts too."""
     for label in old["scores"] | new["scores"]:
         before, after = _flag(old, old_thresholds, label), _flag(new, new_thresholds, label)
         if bool(before["flagged"]) != bool(after["flagged"]):
@@ -65,7 +72,7 @@ def _flips(old: Json, new: Json, old_thresholds: Json, new_thresholds: Json) -> 
 
 def _flag(image: Json, thresholds: Json, label: str) -> Json:
     score, threshold = image["scores"].get(label), thresholds.get(label)
-    flagged = None if score is None or threshold is None else score >= threshold
+    flagged = None if score is None or threshold is None else reaches(score, threshold)
     return {"score": score, "threshold": threshold, "flagged": flagged}
 
 
@@ -85,7 +92,8 @@ def _of_image(old: Json, new: Json, tolerance: float) -> Iterator[Difference]:
     (old_counts, old_places), (new_counts, new_places) = _coverage(old), _coverage(new)
     slack = math.ceil(tolerance * max(old_counts.values(), default=0))
     for what in old_counts | new_counts:
-        if (before := old_counts.get(what, 0)) != (after := new_counts.get(what, 0)):
+        before, after = old_counts.get(what, 0), new_counts.get(what, 0)
+        if before != after:
             yield Difference(f"{name} had {before} {what} and has {after}", abs(before - after) <= slack)
     if old_counts == new_counts and old_places != new_places:
         yield Difference(f"{name} has its flags in other places", False)

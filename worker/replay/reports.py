@@ -6,22 +6,19 @@ from collections.abc import Iterable
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, StrictUndefined
-from sqlalchemy.orm import Session
 
 from worker.audit import chain
-from worker.db.tables import Replay
 from worker.replay import records
-
-Row = dict[str, Any]
+from worker.replay.service import ReplayService, Row
 
 _COLUMNS = ("job", "created_at", "study_uid", "accession", "model", "verdict", "recorded_status", "status")
 _FLAGS = {True: "flagged", False: "not flagged", None: "not assessed"}
 
 
 def flips(row: Row) -> list[str]:
+    """A line for each flag of one job that came or went."""
     return [
         f"{flip['label']}: {_flag(flip['recorded'])}, now {_flag(flip['replayed'])}, image {flip['sop_instance_uid']}"
         for flip in row["flips"]
@@ -29,13 +26,17 @@ def flips(row: Row) -> list[str]:
 
 
 def notes(row: Row) -> list[str]:
+    """A line for each other difference of one job, or the reason why it could not be replayed."""
     if row["verdict"] == records.Verdict.NOT_REPLAYABLE:
         return [row["reason"]]
-    moved = f"a score moved by {row['largest_change']:.4f}, and the tolerance is {row['tolerance']}"
-    return [moved] * bool(row["largest_change"]) + list(row["differences"])
+    lines = list(row["differences"])
+    if row["largest_change"]:
+        lines.insert(0, f"a score moved by {row['largest_change']:.4f}, and the tolerance is {row['tolerance']}")
+    return lines
 
 
 def noteworthy(row: Row) -> bool:
+    """Whether a job needs a look: a flag flipped, or it was not reproduced."""
     return bool(row["flips"]) or row["verdict"] in (records.Verdict.DIFFERENT, records.Verdict.NOT_REPLAYABLE)
 
 
@@ -48,23 +49,27 @@ def flips_by_label(rows: Iterable[Row]) -> dict[tuple[str, str], Counter[bool]]:
     return dict(sorted(counts.items()))
 
 
-def write_csv(session: Session, replay: Replay, path: Path) -> None:
+def write_csv(service: ReplayService, number: int, path: Path) -> None:
+    """Write a replay as a table with a row for each job."""
     with path.open("w", encoding="utf-8-sig", newline="") as stream:
         table = csv.writer(stream)
         table.writerow([*_COLUMNS, "largest_change", "tolerance", "flipped_flags", "notes"])
-        for row in records.rows(session, replay.id):
+        for row in service.all_reruns(number):
             cells = [row[name] for name in (*_COLUMNS, "largest_change", "tolerance")]
             table.writerow(map(_as_text, [*cells, "; ".join(flips(row)), "; ".join(notes(row))]))
 
 
-def write_html(session: Session, replay: Replay, path: Path) -> None:
-    rows = partial(records.rows, session, replay.id)
+def write_html(service: ReplayService, number: int, path: Path) -> None:
+    """Write a replay as one page that needs no other file."""
+    rows = partial(service.all_reruns, number)
     runs = Counter(_run(row) for row in rows() if "bundle" in row)
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(source)
-    facts = {"verdicts": records.verdicts(session, replay.id), "by_label": flips_by_label(rows()), "runs": runs}
+    facts = {"verdicts": service.verdicts(number), "by_label": flips_by_label(rows()), "runs": runs}
     helpers = {"rows": rows, "flips": flips, "notes": notes, "noteworthy": noteworthy}
-    page.stream(replay=replay, head=chain.head(session), **facts, **helpers).dump(str(path), "utf-8")
+    with service.database.read() as session:
+        head = chain.head(session)
+    page.stream(replay=service.get(number), head=head, **facts, **helpers).dump(str(path), "utf-8")
 
 
 def _run(row: Row) -> tuple[str, ...]:
@@ -81,5 +86,5 @@ def _flag(side: Row) -> str:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """A cell that a spreadsheet takes as text. It would run one that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

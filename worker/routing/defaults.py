@@ -1,4 +1,6 @@
-"""The routes that hold until a site writes its own."""
+"""The default routes, which are used until a site writes its own."""
+
+from itertools import product
 
 from pydicom import uid
 
@@ -6,13 +8,15 @@ from worker.routing.rules import Route
 
 
 def _containing(words: str) -> tuple[str, ...]:
+    """Patterns for any value that contains one of the words."""
     return tuple(f"*{word}*" for word in words.split())
 
 
 def _as_words(words: str) -> tuple[str, ...]:
-    """For words so short that others contain them, as "Behandlung" does "hand"."""
-    forms = (form for word in words.split() for form in (word, f"{word}s"))
-    return tuple(f"{before}{form}{after}" for form in forms for before in ("", "*[!a-z]") for after in ("", "[!a-z]*"))
+    """Patterns for any value that has one of the words as a whole word. "Behandlung" must not match "hand"."""
+    starts, plurals, ends = ("", "*[!a-z]"), ("", "s"), ("", "[!a-z]*")
+    combinations = product(words.split(), plurals, starts, ends)
+    return tuple(f"{start}{word}{plural}{end}" for word, plural, start, end in combinations)
 
 
 _RADIOGRAPH = {"Modality": ("CR", "DX", "RG", "DR")}
@@ -41,7 +45,7 @@ _SPECIMEN = "|".join(
         "SpecimenDescriptionSequence.SpecimenDetailedDescription",
     ]
 )
-"""Not the study's description: the slides of one colectomy include its lymph nodes."""
+"""Where a slide names its specimen. The study's description is left out: a colectomy has lymph nodes too."""
 _COLON = (*_containing("colon colorect sigmoid cecum caecum rectum"), "rectal*", "* rectal*", "*large intestine*")
 _NOT_COLON = _containing(
     "lymph node ganglion metasta liver hepat lung oment periton mesocol pericol mesorect mesenter ileum "
@@ -59,7 +63,7 @@ _CAPSULE = (
     *("*capsule?endoscop*", "*capsule?enteroscop*", "*endoscop* capsule*", "*video*capsule*", "*bowel capsule*"),
     *("capsule", "wce", "vce", "sbce", *_containing("kapselendoskop pillcam mirocam endocapsule capsocam navicam")),
 )
-"""Not any "capsule": joints and kidneys have one."""
+"""Names of capsule endoscopy. The word "capsule" inside other text is not enough: joints and kidneys have one."""
 _OTHER_SCOPES = (
     *_containing("colonoscop coloscop koloskop sigmoidoscop gastroscop gastroskop duodenoscop balloon ercp"),
     *_containing("arthroscop laparoscop bronchoscop cystoscop hysteroscop laryngoscop"),

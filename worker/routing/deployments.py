@@ -6,7 +6,7 @@ LIVE = ""
 
 
 class Deployment(NamedTuple):
-    """What jobs and results are keyed by. One deployment never replaces or suppresses another's result."""
+    """A model's live service or one of its trials. Jobs and results are keyed by it, so none replaces another's."""
 
     model: str
     trial: str = LIVE
@@ -14,10 +14,11 @@ class Deployment(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Its name in JSON."""
+        """The deployment's name in JSON."""
         return f"{self.model}@{self.trial}" if self.trial else self.model
 
     @classmethod
     def from_key(cls, key: str) -> Self:
+        """The deployment that has this `key`."""
         model, _, trial = key.partition("@")
         return cls(model, trial)

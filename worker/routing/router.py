@@ -1,4 +1,4 @@
-"""The routes with their bundles resolved: which deployments get an image, and on what terms."""
+"""The router: the routes with their bundles found. It decides which deployments read an image."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,39 +9,45 @@ from dicom_node.dataset.header import Header
 from models.bundle import registry
 from models.bundle.folders import Bundle, find_bundle
 from models.errors import ModelError
-from worker.errors import as_usage_error
+from worker.errors import SettingsError, reraised
 from worker.routing.deployments import Deployment
 from worker.routing.rules import Route
 
 Image = TypeVar("Image")
 
 BACKGROUND_PRIORITY = 10
-"""Of trials and pulled studies: behind any that a route can give."""
+"""The priority of trials and pulled studies. It is behind any that a route can give."""
 
 
 @dataclass(frozen=True)
 class RouteDecision:
-    """What one route asks for one image."""
+    """What one route decided for one image: which bundle reads it, how soon, and where the result goes."""
 
     route: str
     bundle: str
-    """The digest."""
+    """The bundle's digest."""
     priority: int
     destinations: dict[str, list[str]]
-    """For each, the kinds of object that it takes."""
+    """For each destination, the kinds of object that it takes."""
     classifier: str | None = None
-    """The digest of the bundle whose findings a draft is held to."""
+    """The digest of the bundle whose findings a draft must agree with."""
 
 
 class Router:
+    """Applies the routes to headers."""
+
     def __init__(
         self,
         routes: Iterable[Route],
         destinations: Mapping[str, list[str]] | None = None,
         find: Callable[[str], Bundle] = find_bundle,
     ) -> None:
+        """`destinations` gives the kinds of object that each destination takes.
+
+        `find` gives the bundle of a route's `model`.
+        """
         self._destinations = destinations or {}
-        with as_usage_error(ModelError):
+        with reraised(ModelError, SettingsError):
             resolved = [(route, find(route.model)) for route in routes]
         self._routes = [(route, bundle, _deployment(route, bundle, resolved)) for route, bundle in resolved]
         live = [bundle for _, bundle, deployment in self._routes if not deployment.trial]
@@ -55,45 +61,49 @@ class Router:
 
     @property
     def models(self) -> set[str]:
+        """The names of the models that have a route."""
         return {deployment.model for _, _, deployment in self._routes}
 
     def needed_for(self, models: Collection[str]) -> list[Bundle]:
-        """The bundles that a worker cannot start without. A trial's is not among them, so it cannot stop live work."""
+        """The bundles that a worker for these models cannot start without.
+
+        A trial's is left out, so it cannot stop live work.
+        """
         tasks = {*models, *(registry.task(model).classifier for model in models)}
         return [bundle for bundle in self._live.values() if bundle.manifest.task in tasks]
 
-    def orders(
+    def decisions(
         self, header: Header, calling_ae: str | None = None, called_ae: str | None = None
     ) -> dict[Deployment, RouteDecision]:
-        """For each deployment, the first route that takes the image."""
-        orders: dict[Deployment, RouteDecision] = {}
+        """For each deployment, the decision of the first route that takes the image."""
+        decisions: dict[Deployment, RouteDecision] = {}
         for route, bundle, deployment in self._routes:
-            if deployment not in orders and not route.objection(header, calling_ae, called_ae):
+            if deployment not in decisions and not route.objection(header, calling_ae, called_ae):
                 named = self._destinations if route.destinations is None else route.destinations
                 classifier = self._classifiers.get(deployment.model)
-                orders[deployment] = RouteDecision(
+                decisions[deployment] = RouteDecision(
                     route=route.name,
                     bundle=bundle.digest,
                     priority=BACKGROUND_PRIORITY if deployment.trial else route.priority,
                     destinations={name: kinds for name, kinds in self._destinations.items() if name in named},
                     classifier=classifier.digest if classifier else None,
                 )
-        return orders
+        return decisions
 
     def explain(
         self, header: Header, calling_ae: str | None, called_ae: str | None
     ) -> Iterator[tuple[Route, str | None]]:
-        """Each route, and why it does not take the image."""
-        orders = self.orders(header, calling_ae, called_ae)
+        """Each route, with the reason why it does not take the image, or None if it does."""
+        decisions = self.decisions(header, calling_ae, called_ae)
         for route, _, deployment in self._routes:
             if (objection := route.objection(header, calling_ae, called_ae)) is None:
-                first = orders[deployment].route
+                first = decisions[deployment].route
                 objection = None if first == route.name else f"it fits, but {first!r} comes first"
             yield route, objection
 
 
 def missing_bundles(routes: Sequence[Route]) -> dict[str, str]:
-    """For each route whose `model` names no sound bundle, the cause."""
+    """For each route whose `model` names no usable bundle, the cause."""
     causes = {}
     for model in {route.model for route in routes}.difference(registry.TASKS):  # Those are part of the package.
         try:
@@ -113,30 +123,37 @@ def routed_models(routes: Iterable[Route], find: Callable[[str], Bundle]) -> set
 
 
 def _deployment(route: Route, bundle: Bundle, routes: Sequence[tuple[Route, Bundle]]) -> Deployment:
-    """A route is a trial if it sends nothing, and its `model` is not one that the live service uses.
+    """The deployment of a route.
 
-    The live service uses what the routes that send name or, if none of them is for this task, the task's own bundle.
+    It is a trial if it sends nothing, and its `model` is not one that the live service uses.
+
+    The live service uses the bundles that sending routes name. If none of those is for this task, it uses the shipped
+    one.
     """
     task = bundle.manifest.task
-    live = {other.model for other, its in routes if its.manifest.task == task and other.destinations != ()}
-    return Deployment(task) if route.model in (live or {task}) else Deployment(task, bundle.digest)
+    sending = {other.model for other, named in routes if named.manifest.task == task and other.destinations != ()}
+    if route.model in (sending or {task}):
+        return Deployment(task)
+    return Deployment(task, bundle.digest)
 
 
 def plan(
     images: Mapping[Image, Mapping[Deployment, RouteDecision]],
 ) -> dict[Deployment, tuple[RouteDecision, list[Image]]]:
-    """A study is read once by each deployment. Of its images' orders, the earliest of the most urgent counts.
+    """For each deployment, the decision that counts for a whole study, and the images that it reads.
 
-    An order that only records yields to one that sends. Where the live classifier reads the study too, a draft gets
-    that bundle and those images, so that the two cannot differ.
+    Each deployment reads a study once. A decision that sends wins over one that only records, then the most urgent
+    wins, then the earliest. Where the live classifier reads the study too, a draft gets that bundle and those images,
+    so that the two cannot differ.
     """
     planned = {}
-    for deployment in dict.fromkeys(deployment for orders in images.values() for deployment in orders):
-        taken = [image for image, orders in images.items() if deployment in orders]
+    for deployment in dict.fromkeys(deployment for decisions in images.values() for deployment in decisions):
+        taken = [image for image, decisions in images.items() if deployment in decisions]
         offered = [images[image][deployment] for image in taken]
-        planned[deployment] = min(offered, key=lambda order: (not order.destinations, order.priority)), taken
-    for deployment, (order, _) in planned.items():
-        task = registry.TASKS.get(deployment.model)  # A stored order may name one that is gone. Its job then waits.
-        if task and (classifier := task.classifier) and (beside := planned.get(Deployment(classifier))):
-            planned[deployment] = replace(order, classifier=beside[0].bundle), beside[1]
+        planned[deployment] = min(offered, key=lambda decision: (not decision.destinations, decision.priority)), taken
+    for deployment, (decision, _) in planned.items():
+        task = registry.TASKS.get(deployment.model)  # A stored decision may name a model that is gone.
+        if task and task.classifier and Deployment(task.classifier) in planned:
+            of_classifier, classified = planned[Deployment(task.classifier)]
+            planned[deployment] = replace(decision, classifier=of_classifier.bundle), classified
     return planned

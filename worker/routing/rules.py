@@ -1,4 +1,4 @@
-"""Rules that give an image to a model. They are data: nothing in them is evaluated."""
+"""A route: a rule that gives images to a model. It is data, and nothing in it is evaluated as code."""
 
 import re
 from collections.abc import Iterator
@@ -36,6 +36,8 @@ Patterns = Annotated[tuple[str, ...], Listed, Field(min_length=1)]
 
 
 class Route(BaseModel):
+    """One `[[routes]]` table of the settings. docs/settings.md explains its keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: Name
@@ -48,10 +50,10 @@ class Route(BaseModel):
     max_age_days: Annotated[int, Field(ge=0)] | None = None
     priority: Annotated[int, Field(ge=0, le=9)] = 5
     destinations: Annotated[tuple[str, ...] | None, Listed] = None
-    """None: all of them. Empty: record only."""
+    """None means all of them. With an empty list, results are only recorded."""
 
     def objection(self, header: Header, calling_ae: str | None = None, called_ae: str | None = None) -> str | None:
-        """The first condition that the image does not meet. It quotes the header, so it is not for logs."""
+        """The first condition that the image does not meet, or None. It quotes the header, so it is not for logs."""
         return next(self._objections(header, calling_ae, called_ae), None)
 
     def _objections(self, header: Header, calling_ae: str | None, called_ae: str | None) -> Iterator[str]:
@@ -63,11 +65,14 @@ class Route(BaseModel):
         for keywords, patterns in self.tags.items():
             if not _match(header, keywords, patterns):
                 has = ", ".join(f"{keyword} is {value!r}" for keyword, value in _values(header, keywords))
-                wanted = ", ".join(patterns[:4]) + ", ..." * (len(patterns) > 4)
-                yield f"{has or 'it has no ' + ' or '.join(keywords.split('|'))}, and the route wants {wanted}"
-        for keywords, patterns in (*((keywords, ("*",)) for keywords in self.missing), *self.unless.items()):
+                lacks = f"it has no {' or '.join(keywords.split('|'))}"
+                wanted = ", ".join(patterns if len(patterns) <= 4 else [*patterns[:4], "..."])
+                yield f"{has or lacks}, and the route wants {wanted}"
+        ruled_out = [*((keywords, ("*",)) for keywords in self.missing), *self.unless.items()]
+        for keywords, patterns in ruled_out:
             if found := _match(header, keywords, patterns):
-                yield "{} is {!r}, which the route rules out".format(*found)
+                keyword, value = found
+                yield f"{keyword} is {value!r}, which the route rules out"
         if self.max_age_days is not None and (age := _age_days(header)) > self.max_age_days:
             yield f"the study is {age} days old, and the route's limit is {self.max_age_days}"
 
@@ -90,4 +95,5 @@ def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def no_route_reason(header: Header) -> str:
+    """Why an object that no route takes is not read. It quotes nothing, so it can be recorded."""
     return header.skip_reason or "no route takes it"

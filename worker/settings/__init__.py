@@ -16,13 +16,14 @@ from worker.settings.sections import (
     WorkerSettings,
     with_secrets,
 )
-from worker.storage.local import DataFolder
 
 PREFIX = "WETREAD_"
 DATA_DIR = "wetread-data"
 
 
 class Settings(BaseSettings):
+    """All settings of one installation. docs/settings.md explains each."""
+
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
     )
@@ -43,23 +44,21 @@ class Settings(BaseSettings):
     routes: tuple[Route, ...] = DEFAULT_ROUTES
 
     @property
-    def outlets(self) -> tuple[Destination, ...]:
-        """The destinations or, with none set, a folder in the data folder."""
+    def active_destinations(self) -> tuple[Destination, ...]:
+        """The destinations or, if none is set, a folder in the data folder."""
         return self.destinations or (Destination(name="folder", folder=self.data_dir / "results"),)
 
     @property
-    def wanted(self) -> dict[str, list[str]]:
-        """For each outlet, the kinds of object that it takes."""
-        return {outlet.name: [kind.value for kind in outlet.objects] for outlet in self.outlets}
+    def wanted_objects(self) -> dict[str, list[str]]:
+        """For each destination, the kinds of object that it takes."""
+        return {
+            destination.name: [kind.value for kind in destination.objects] for destination in self.active_destinations
+        }
 
     @property
     def addresses(self) -> dict[str, str]:
-        """Each outlet's address, by its name."""
-        return {outlet.name: outlet.address for outlet in self.outlets}
-
-    @property
-    def data_folder(self) -> DataFolder:
-        return DataFolder(self.data_dir, self.backbones_dir)
+        """For each destination, its address."""
+        return {destination.name: destination.address for destination in self.active_destinations}
 
     @classmethod
     def settings_customise_sources(
@@ -70,6 +69,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The sources in their order: the variables win over the file."""
         return env_settings, init_settings
 
     @model_validator(mode="before")
@@ -89,12 +89,12 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
-        outlets = [outlet.name for outlet in self.outlets]
-        for kind, names in (("destinations", outlets), ("routes", [route.name for route in self.routes])):
+        destinations = [destination.name for destination in self.active_destinations]
+        for kind, names in (("destinations", destinations), ("routes", [route.name for route in self.routes])):
             if twice := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"two {kind} are named {twice[0]!r}")
         for route in self.routes:
-            if unknown := [name for name in route.destinations or () if name not in outlets]:
+            if unknown := [name for name in route.destinations or () if name not in destinations]:
                 raise ValueError(f"route {route.name!r} names the destination {unknown[0]!r}, which is not defined")
         return self
 

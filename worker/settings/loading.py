@@ -20,7 +20,7 @@ _PATHS = ("_dir", "_file", "folder", "certificate", "key", "ca")
 
 
 def load_settings(path: Path | None, device: str | None = None) -> Settings:
-    """`device`, from the command line, overrides both the file and the variables."""
+    """The settings from a file and the variables. `device`, from the command line, overrides both."""
     for name in os.environ:
         key = name.removeprefix(PREFIX).partition("__")[0].lower()
         if name.startswith(PREFIX) and name != CONFIG_VARIABLE and key not in Settings.model_fields:
@@ -52,7 +52,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _anchor(node: object, base: Path) -> None:
-    """Paths in the file count from its folder, so that a command finds the same data wherever it is run."""
+    """Make the file's paths count from its folder, so that a command finds the same data wherever it is run."""
     if isinstance(node, list):
         for item in node:
             _anchor(item, base)
@@ -64,7 +64,7 @@ def _anchor(node: object, base: Path) -> None:
 
 
 def _explain(error: ErrorDetails) -> str:
-    """Names the key but never its value, which may be a password."""
+    """A validation error in one line. It names the key but never the value, which may be a password."""
     key = ".".join(str(part) for part in error["loc"] if part != "[key]")
     if error["type"] == "extra_forbidden":
         return f"unknown setting {key}"

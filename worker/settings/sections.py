@@ -31,8 +31,10 @@ def _is_loopback(host: str) -> bool:
 
 
 def with_secrets(values: Any, *names: str) -> Any:
-    """Each secret may instead be in the file that NAME_file names."""
-    for name in names if isinstance(values, dict) else ():
+    """The values, with each named secret read from the file that NAME_file names, if there is one."""
+    if not isinstance(values, dict):
+        return values
+    for name in names:
         if path := values.get(f"{name}_file"):
             if values.get(name):
                 raise ValueError(f"give {name} or {name}_file, not both")
@@ -44,23 +46,30 @@ def with_secrets(values: Any, *names: str) -> Any:
 
 
 class Section(BaseModel):
+    """A table of the settings. An unknown key is an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Tls(Section):
+    """The certificates for DICOM over TLS (PS3.15 Annex B) or for HTTPS."""
+
     certificate: FilePath | None = None
     key: FilePath | None = None
     ca: FilePath | None = None
 
     def client(self) -> ssl.SSLContext:
-        """It checks the server's name, against `ca` or else the system's authorities."""
+        """The context for calling a server.
+
+        It checks the server's name, against `ca` or else the system's authorities.
+        """
         context = ssl.create_default_context(cafile=self.ca)
         # From 3.13 on, Python would refuse an authority that lacks a key usage, as many hospitals' own do.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return self._with_certificate(context)
 
     def server(self) -> ssl.SSLContext:
-        """With `ca`, a client needs a certificate that it signed."""
+        """The context for the listener. With `ca`, a client needs a certificate that this authority signed."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         if self.ca:
             context.load_verify_locations(self.ca)
@@ -84,6 +93,8 @@ class Tls(Section):
 
 
 class ListenerSettings(Section):
+    """The `[listener]` table: where objects are received, from whom, and within which limits."""
+
     host: str = "127.0.0.1"
     port: Port = 11112
     ae_title: AeTitle = "WETREAD"
@@ -98,6 +109,7 @@ class ListenerSettings(Section):
 
     @property
     def reserve_bytes(self) -> int:
+        """The disk space that must stay free. With less, objects are refused."""
         return self.reserve_mb << 20
 
     @model_validator(mode="after")
@@ -110,6 +122,8 @@ class ListenerSettings(Section):
 
 
 class WorkerSettings(Section):
+    """The `[worker]` table: how the models run."""
+
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     heat_maps: bool = True
@@ -119,15 +133,20 @@ class WorkerSettings(Section):
     long_time_limit_seconds: Positive = 3600
 
     def time_limit(self, model: str) -> float:
+        """The seconds that one batch of this model's jobs may take."""
         return self.long_time_limit_seconds if registry.task(model).slow else self.time_limit_seconds
 
 
 class MonitorSettings(Section):
+    """The `[monitor]` table: where the health checks and the metrics are served."""
+
     host: str = "127.0.0.1"
     port: Port = 11180
 
 
 class Destination(Section):
+    """One `[[destinations]]` table: a DICOM node, a DICOMweb server or a folder that gets results."""
+
     name: Name
     ae_title: AeTitle | None = None
     host: str | None = None
@@ -145,13 +164,13 @@ class Destination(Section):
 
     @property
     def address(self) -> str:
-        """What tells one destination from another, whatever its name."""
+        """Where the destination is. It tells one destination from another, whatever their names."""
         if self.folder:
             return str(self.folder.absolute())
         return self.url.rstrip("/") if self.url else f"{self.ae_title} at {self.host}:{self.port}".lower()
 
     def authorization(self) -> str | None:
-        """The value of the HTTP header. A secret's file is read each time, since it may have been rotated."""
+        """The value of the HTTP Authorization header. A secret's file is read each time, since it may change."""
         if self.password:
             password = _read_secret(self.password_file) if self.password_file else self.password.get_secret_value()
             pair = f"{self.username}:{password}"

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, even after a power cut."""
+"""Atomic changes to files: after a crash or a power cut, a file is either whole or not there."""
 
 import os
 import tempfile
@@ -7,14 +7,18 @@ from pathlib import Path
 
 
 def move(source: Path, target: Path) -> None:
-    """Give a synced file its final name."""
+    """Give a file that has been synced its final name."""
     _make_folder(target.parent)
     source.replace(target)
     _sync_folder(target.parent)
 
 
 def write(target: Path, content: bytes) -> None:
-    """All who write one name must write the same bytes. Then they can share a partial file, or finish a dead one's."""
+    """Write a file atomically.
+
+    All who write one name must write the same bytes. Then they can share a partial file, or finish the file of a writer
+    that died.
+    """
     _make_folder(target.parent)
     partial = _partial(target)
     try:
@@ -31,6 +35,7 @@ def write(target: Path, content: bytes) -> None:
 
 
 def remove(paths: Iterable[Path]) -> None:
+    """Delete files for good, with any partial copy of them."""
     for path in paths:
         _partial(path).unlink(missing_ok=True)
         if path.exists():
@@ -39,7 +44,7 @@ def remove(paths: Iterable[Path]) -> None:
 
 
 def try_writing(folder: Path) -> None:
-    """Raises OSError unless a file can be written and synced in the folder. It leaves none."""
+    """Raise OSError unless a file can be written and synced in the folder. No file is left."""
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
         file.write(b"?")
         os.fsync(file.fileno())

@@ -1,8 +1,8 @@
-"""Files and rows change together, though only the rows have transactions.
+"""The journal, which keeps the files in step with the database, although only the database has transactions.
 
-A transaction first leaves a note of the files that it adds or gives up. Whoever finds a note, with the ledger's lock
-in hand, deletes those of its files that the ledger does not hold. So a crash leaves no stray file, a file goes only
-after the record of its going, and a ledger that is empty or older than the data folder deletes nothing.
+A transaction first leaves a note of the files that it adds or gives up. A sweep takes the database's write lock,
+reads the notes, and deletes each of their files that the database does not hold. So a crash leaves no stray file,
+a file is deleted only after its audit record, and a database that is empty or out of date deletes nothing.
 """
 
 import json
@@ -10,33 +10,39 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from itertools import zip_longest
 from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from worker.db import result_queries
 from worker.db.database import Database
-from worker.db.tables import Instance
-from worker.jobs import results
+from worker.db.tables import Instance, Result
 from worker.storage import atomic
 from worker.storage.local import DataFolder
 
 
 @dataclass(frozen=True)
 class Files:
+    """The content of one note: files of the data folder, by their SHA-256."""
+
     inputs: Sequence[str] = ()
     reports: Mapping[str, int] = field(default_factory=dict)
-    """Each one's job."""
+    """The DICOM objects of results, each with the number of its job."""
     copies: Sequence[str] = ()
-    """The UIDs of the reports, in the same order, for their copies in the default destination."""
+    """The SOP Instance UIDs of `reports`, in the same order. They name the copies in the default destination."""
+    documents: Mapping[str, int] = field(default_factory=dict)
+    """The JSON documents of results, each with the number of its job."""
 
     def encoded(self) -> bytes:
+        """The note as it is written."""
         return json.dumps(asdict(self)).encode()
 
 
 @dataclass(frozen=True)
 class Journal:
+    """A database and its data folder, changed together."""
+
     database: Database
     folder: DataFolder
 
@@ -44,34 +50,38 @@ class Journal:
     def adding(self, files: Files, uploads: Sequence[Path] = ()) -> Iterator[Session]:
         """A write transaction that may put these files in place. A power cut can lose its notes, but nothing else.
 
-        For inputs, a second name of each one's upload is its note, which is cheaper than a new file.
+        Given the `uploads` of the inputs, each note is a second name of one of them, which is cheaper than a new file.
         """
         notes = [self._new_note(f".{sha256}") for sha256 in files.inputs] if uploads else [self._new_note()]
         try:
             with self.database.write() as session:
-                for note, upload in zip_longest(notes, uploads):
-                    _link_or_touch(note, upload) if upload else note.write_bytes(files.encoded())
+                if uploads:
+                    for note, upload in zip(notes, uploads, strict=True):
+                        _link_or_touch(note, upload)
+                else:
+                    notes[0].write_bytes(files.encoded())
                 yield session
         except BaseException:
-            with suppress(OSError):  # A process that froze may have lost the lock, and with it the notes.
+            with suppress(OSError):  # A process that froze may have lost the lock, and a sweep may have had its notes.
                 self._new_note().write_bytes(files.encoded())
                 _drop(notes)
             raise
         _drop(notes)
 
     def discard(self, files: Files) -> None:
-        """Call in the write transaction that gives the files up, and sweep after it."""
+        """Note files for deletion. Call this in the write transaction that gives them up, and `sweep` after it."""
         atomic.write(self._new_note(), files.encoded())
 
     def sweep(self) -> None:
-        if any(self.folder.pending.iterdir()):
-            with self.database.write() as session:
-                for note in self.folder.pending.iterdir():
-                    # One that is gone was committed, and one that is cut short never got as far as its files.
-                    with suppress(FileNotFoundError, json.JSONDecodeError):
-                        files = Files([note.suffix[1:]]) if note.suffix else Files(**json.loads(note.read_bytes()))
-                        atomic.remove(self._strays(session, files))
-                    note.unlink(missing_ok=True)
+        """Delete the noted files that the database does not hold, and then the notes."""
+        if not any(self.folder.pending.iterdir()):
+            return
+        with self.database.write() as session:
+            for note in self.folder.pending.iterdir():
+                # A note that is gone was committed. One that is cut short never got as far as its files.
+                with suppress(FileNotFoundError, json.JSONDecodeError):
+                    atomic.remove(self._strays(session, _read_note(note)))
+                note.unlink(missing_ok=True)
 
     def _strays(self, session: Session, files: Files) -> Iterator[Path]:
         for sha256 in files.inputs:
@@ -79,14 +89,30 @@ class Journal:
                 yield self.folder.instance(sha256)
         copies = dict(zip(files.reports, files.copies, strict=False))
         for sha256, job in files.reports.items():
-            result = results.of_job(session, job)
-            if not result or result.job.study.erased or all(one["sha256"] != sha256 for one in result.files):
+            result = _kept_result(session, job)
+            if result is None or all(entry["sha256"] != sha256 for entry in result.files):
                 yield self.folder.report(sha256)
                 if sha256 in copies:
                     yield self.folder.results / f"{copies[sha256]}.dcm"
+        for sha256, job in files.documents.items():
+            result = _kept_result(session, job)
+            if result is None or result.document_sha256 != sha256:
+                yield self.folder.result_document(sha256)
 
     def _new_note(self, suffix: str = "") -> Path:
         return self.folder.pending / f"{uuid.uuid4().hex}{suffix}"
+
+
+def _kept_result(session: Session, job_id: int) -> Result | None:
+    """The job's result, unless it has none or its patient was erased."""
+    result = result_queries.of_job(session, job_id)
+    return None if result is None or result.job.study.erased else result
+
+
+def _read_note(note: Path) -> Files:
+    if note.suffix:  # The note of one input has that input's SHA-256 in its name.
+        return Files(inputs=[note.suffix.removeprefix(".")])
+    return Files(**json.loads(note.read_bytes()))
 
 
 def _link_or_touch(note: Path, upload: Path) -> None:

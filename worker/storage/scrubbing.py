@@ -1,7 +1,8 @@
-"""Removing the old versions of erased rows from the database's own files."""
+"""Scrubbing: removing the old versions of erased rows from the database's own files."""
 
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 from sqlalchemy import select, text, update
 from sqlalchemy.exc import OperationalError
@@ -23,20 +24,26 @@ _OLD_ROWS_ARE_UNSEEN = text(
 
 
 def note_erasure(session: Session) -> None:
+    """Count an erasure that still has to be scrubbed."""
     session.execute(update(DatabaseState).values(unscrubbed=DatabaseState.unscrubbed + 1))
 
 
 def unscrubbed(session: Session) -> int:
+    """How many erasures have left old rows in the database's files."""
     return session.scalars(select(DatabaseState.unscrubbed)).one()
 
 
 def scrub(database: Database) -> bool:
-    """False if a reader was in the way. It can then be called again."""
+    """Remove the old rows. Returns False if a reader was in the way. It can then be called again."""
     with database.write() as session:
         erasures, sqlite = unscrubbed(session), database.engine.dialect.name == "sqlite"
-        transaction = "" if sqlite else session.scalars(text("SELECT CAST(pg_current_xact_id() AS text)")).one()
+        if sqlite:
+            try_once = partial(_empty_the_log, database)
+        else:
+            transaction = session.scalars(text("SELECT CAST(pg_current_xact_id() AS text)")).one()
+            try_once = partial(_rewrite_tables, database, transaction)
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (_empty_the_log(database) if sqlite else _rewrite_tables(database, transaction)):
+    while not try_once():
         if time.monotonic() > deadline:
             return False
         time.sleep(_PAUSE_SECONDS)
@@ -46,7 +53,7 @@ def scrub(database: Database) -> bool:
 
 
 def _empty_the_log(database: Database) -> bool:
-    """SQLite keeps writers out while it waits for readers, so it waits only for a moment."""
+    """Empty SQLite's write-ahead log. SQLite keeps writers out while it waits for readers, so the wait is short."""
     with closing(database.engine.connect()) as connection:
         connection.detach()  # So that the short timeout does not go back into the pool.
         connection.execute(text(f"PRAGMA busy_timeout = {_LOCK_MILLISECONDS}"))
@@ -54,7 +61,7 @@ def _empty_the_log(database: Database) -> bool:
 
 
 def _rewrite_tables(database: Database, transaction: str) -> bool:
-    """VACUUM leaves old bytes in free space. CLUSTER writes new files, with only the rows that someone may see."""
+    """Rewrite PostgreSQL's tables of identifiers. VACUUM would leave old bytes in free space, and CLUSTER does not."""
     with database.read() as session:
         if not session.scalar(_OLD_ROWS_ARE_UNSEEN, {"erased": transaction}):
             return False

@@ -26,7 +26,7 @@ if "lease-check" in HOOKS:
 if "requeueing" in HOOKS:
     from worker.jobs.queue import transitions
 
-    transitions.take_back = lambda *_: None
+    transitions.interrupt = lambda *_: None
 
 if "cuda-error" in HOOKS and not sys.orig_argv[1].endswith("wetread"):  # Only the command's children run models.
     from pathlib import Path

@@ -14,7 +14,7 @@ from models.inference.runtime.networks import choose_device
 from models.nn import precision
 from tests.support.data import SOURCES, examples, fields
 from tests.support.films import film
-from worker.jobs.runner import Runner
+from worker.processes.workers.assembly import make_runner
 from worker.routing.defaults import DEFAULT_ROUTES
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -104,7 +104,7 @@ def test_cuda_gives_the_scores_and_heat_maps_of_the_processor(readers, model, wa
 @needs_cuda
 def test_a_study_is_read_drafted_and_replayed_on_cuda(make_site):
     site = make_site(routes=DEFAULT_ROUTES, worker={"device": "cuda"})
-    site.runner = Runner(site.settings, ["chest", "chest-report"])
+    site.runner = make_runner(site.settings, ["chest", "chest-report"])
     site.process(film())
     assert [event["device"] for event in site.events("result")] == [torch.cuda.get_device_name()] * 2
     assert {row["verdict"] for row in site.replay()} <= {"identical", "within_tolerance"}

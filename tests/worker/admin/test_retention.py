@@ -12,9 +12,9 @@ from sqlalchemy import select, text, update
 
 from tests.support.films import NAME, PATIENT_ID, again, beside, chest, film
 from tests.support.reports import text_of
-from worker.audit import chain
+from worker.audit import hashing
 from worker.db.tables import Base, Instance, Study, now
-from worker.errors import ServiceError, SettingsError
+from worker.errors import InvalidRequestError, NoMatchError, ServiceError
 from worker.storage import scrubbing
 from worker.storage.journal import Journal
 
@@ -79,7 +79,7 @@ def test_erase_leaves_no_trace_of_the_patient_and_a_chain_that_verifies(site):
         rows = str([session.execute(select(table)).all() for table in Base.metadata.tables.values()])
     files = [path for path in site.folder.root.rglob("*") if path.is_file() and not path.is_symlink()]
     kept = b"".join(path.read_bytes() for path in files) + rows.encode()
-    for secret in (PATIENT_ID, NAME, "ACC-SECRET", chain.digest([PATIENT_ID, "", ""])):
+    for secret in (PATIENT_ID, NAME, "ACC-SECRET", hashing.digest([PATIENT_ID, "", ""])):
         assert secret.encode() not in kept
     assert (spooled(site), len(list(site.folder.results.iterdir())), site.problems()) == (1, 2, [])
     assert [job["undelivered"] for job in site.jobs()] == [0] * 5
@@ -93,9 +93,9 @@ def test_erase_never_guesses_which_patient_is_meant(make_site):
     for item in (first := film(), beside(first, IssuerOfPatientID="SOUTH"), *nameless):
         site.receive(item)
     for arguments in (["--patient-id", PATIENT_ID], ["--study", first.StudyInstanceUID]):
-        with pytest.raises(SettingsError, match="several"):
+        with pytest.raises(InvalidRequestError, match="several"):
             site.command("erase", *arguments, "--yes")
-    with pytest.raises(ServiceError, match="no such patient"):
+    with pytest.raises(NoMatchError, match="no such patient"):
         site.command("erase", "--patient-id", "", "--yes")
     site.command("erase", "--patient-id", PATIENT_ID, "--issuer", "SOUTH", "--yes")
     site.command("erase", "--study", nameless[0].StudyInstanceUID, "--yes")
@@ -123,7 +123,7 @@ def database_bytes(site):
     ):  # By another process: closing the file would drop our locks on it.
         return subprocess.run(["cat", *site.folder.root.glob("ledger.sqlite*")], capture_output=True, check=True).stdout
     where = "SELECT current_setting('data_directory'), oid FROM pg_database WHERE datname = current_database()"
-    # Not through the ledger: on a busy disk, a checkpoint of the whole server outlasts its deadline.
+    # Not through the database: on a busy disk, a checkpoint of the whole server outlasts its deadline.
     with psycopg.connect(site.database.engine.url.set(drivername="postgresql").render_as_string(False)) as connection:
         connection.execute("CHECKPOINT")
         root, number = connection.execute(where).fetchone()
@@ -161,7 +161,7 @@ def test_a_study_whose_objects_have_all_expired_names_no_patient(site):
     with site.database.read() as session:
         kept = session.execute(select(Study.patient_id, Study.accession, Study.patient_key).order_by(Study.id)).all()
     assert (kept[0].patient_id, kept[1].patient_id, kept[1].accession) == ("READ", "", "")
-    assert kept[1].patient_key != chain.digest([PATIENT_ID, "", ""])
+    assert kept[1].patient_key != hashing.digest([PATIENT_ID, "", ""])
     site.process(again(scan, Modality="CR"))
     assert (site.statuses()[-1], site.problems()) == ("done", [])
 

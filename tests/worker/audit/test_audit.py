@@ -10,10 +10,10 @@ from sqlalchemy.exc import DBAPIError
 
 from models.nn.precision import granted
 from tests.support.films import BIRTH_DATE, NAME, PATIENT_ID, again, beside, chest, film
-from worker.audit import chain
+from worker.audit import chain, events
 from worker.db.database import Database
 from worker.db.tables import AuditRecord
-from worker.errors import ServiceError, SettingsError
+from worker.errors import ChangedRecordError, InvalidRequestError
 
 
 def test_a_result_is_linked_to_all_that_it_rests_on_and_to_no_patient(site, reader):
@@ -36,7 +36,7 @@ def test_writers_that_race_do_not_fork_the_chain(site):
         database = Database(site.settings)
         for _ in range(10):
             with database.write() as session:
-                chain.record(session, "test", None)
+                chain.append(session, None, events.DestinationsDropped(destinations=["test"], operator="tester"))
         database.engine.dispose()
 
     with ThreadPoolExecutor(6) as pool:
@@ -55,9 +55,10 @@ def test_the_database_refuses_to_change_the_chain(site, statement):
 
 
 def rehash(session, last=2):
-    """Record 2 is emptied, and the hashes up to `last` are made to fit."""
+    """Record 2 is made to name another sender, and the hashes up to `last` are made to fit."""
     previous = session.get(AuditRecord, 1).hash
-    session.get(AuditRecord, 2).body = '{"duplicate": true}'
+    second = session.get(AuditRecord, 2)
+    second.body = second.body.replace("PACS", "OTHER")
     for event in session.scalars(select(AuditRecord).where(AuditRecord.id.between(2, last)).order_by(AuditRecord.id)):
         event.previous = previous
         event.hash = previous = chain.hash_of(event)
@@ -104,7 +105,7 @@ def test_only_a_checkpoint_shows_a_cut_or_rewritten_chain(site, tmp_path, statem
         status, said = site.command("audit", "verify", "--checkpoint", given)
         assert (status, said[: len(problem)]) == (1, problem)
     kept.write_text(checkpoint + checkpoint[:40])
-    with pytest.raises(SettingsError, match="neither a checkpoint"):
+    with pytest.raises(InvalidRequestError, match="neither a checkpoint"):
         site.command("audit", "verify", "--checkpoint", kept)
 
 
@@ -127,6 +128,18 @@ def test_verify_names_a_changed_or_missing_file_or_result(make_site):
     assert site.problems() == ["record 5: the stored result of job 1 has been changed"]
 
 
+def test_verify_names_a_record_that_fits_its_hash_but_holds_no_event(make_site):
+    def empty(session):
+        record = session.get(AuditRecord, 1)
+        record.body = "{}"
+        record.hash = chain.hash_of(record)
+
+    site = make_site()
+    site.receive(film())
+    site.tamper(empty)
+    assert site.problems() == ["record 1: no type of event fits this record of the kind 'received'"]
+
+
 def test_show_tells_the_story_by_uid_or_accession_and_keeps_patients_apart(site):
     site.process(first := film(AccessionNumber="A7"), film())
     site.process(beside(first, chest(1.1), PatientID="OTHER", AccessionNumber="A7"))
@@ -137,5 +150,5 @@ def test_show_tells_the_story_by_uid_or_accession_and_keeps_patients_apart(site)
     for phrase in ("from PACS at 127.0.0.1", "done, by chest.nih", "flagged ", "to folder", "2 of 2"):
         assert phrase in story
     site.tamper("UPDATE audit_events SET at = '1999' WHERE id = 1")
-    with pytest.raises(ServiceError, match="record 1 has been changed"):
+    with pytest.raises(ChangedRecordError, match="record 1 has been changed"):
         site.command("audit", "show", "A7")

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from pydicom import dcmread
@@ -138,8 +139,13 @@ def test_backbone_not_downloadable(tmp_path):
         (["read", "nowhere.dcm"], "", "there is no file or folder nowhere.dcm"),
         (["pull", "--accession", "A*"], "", "no wildcard"),
         (["pull", "--since", "2020-01-01"], "", "name with --from"),
-        (["audit", "verify"], "", "there is no ledger"),
+        (["audit", "verify"], "", "there is no database"),
     ],
 )
 def test_wrong_usage(tmp_path, arguments, rest, message):
     assert_one_line(Installation(tmp_path, rest=rest).run(*arguments), 2, message)
+
+
+def test_version():
+    run = wetread("--version")
+    assert (run.returncode, run.stdout) == (0, f"wetread {version('wetread')}\n")

@@ -27,9 +27,11 @@ from worker.db.tables import Base
 from worker.errors import ServiceError, SettingsError
 from worker.intake.ingest import Intake
 from worker.jobs import results
+from worker.processes import broker
 from worker.settings import Settings
 from worker.storage import atomic
 from worker.storage.journal import Journal
+from worker.storage.opening import open_database, prepare_database
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(site):
@@ -37,10 +39,10 @@ def test_the_migrations_build_the_tables_that_the_code_expects(site):
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
-def test_a_ledger_from_a_newer_release_is_refused(site):
+def test_a_database_from_a_newer_release_is_refused(site):
     site.tamper("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(ServiceError, match="newer wetread"):
-        Database.create(site.settings)
+        prepare_database(site.settings)
 
 
 def test_only_objects_that_no_route_took_expire(site):
@@ -73,7 +75,7 @@ def test_uploads_of_a_dead_listener_are_removed_and_those_of_a_live_one_are_not(
 def stored(site):
     return {
         path
-        for name in ("spool", "reports", "pending")
+        for name in ("spool", "reports", "documents", "pending")
         for path in site.folder.root.glob(f"{name}/**/*")
         if path.is_file()
     }
@@ -106,7 +108,7 @@ def test_the_files_of_a_transaction_that_died_are_swept_away_and_no_others(site,
         monkeypatch.setattr(results, "add", die)
         with pytest.raises(Killed):
             site.work()
-    assert len(stored(site) - before) == 3
+    assert len(stored(site) - before) == {"receiving": 3, "concluding": 4}[step]
     site.journal.sweep()
     assert (stored(site), site.problems()) == (before, [])
 
@@ -119,13 +121,13 @@ def test_the_wrong_database_costs_no_file(make_site):
     assert stored(site) == before != set()
 
 
-@pytest.mark.parametrize("names_its_ledger", [True, False])
-def test_a_data_folder_is_refused_beside_any_ledger_but_its_own(site, make_site, tmp_path, names_its_ledger):
+@pytest.mark.parametrize("names_its_database", [True, False])
+def test_a_data_folder_is_refused_beside_any_database_but_its_own(site, make_site, tmp_path, names_its_database):
     other = make_site()
     for one in (site, other):
         one.receive(film())
-    if not names_its_ledger:
-        site.folder.ledger_id.unlink()
+    if not names_its_database:
+        site.folder.database_id.unlink()
     wrong = [
         {"database_url": SecretStr(f"sqlite:///{other.folder.root}/ledger.sqlite")},
         {"database_url": SecretStr(f"sqlite:///{tmp_path}/new.sqlite")},
@@ -136,24 +138,24 @@ def test_a_data_folder_is_refused_beside_any_ledger_but_its_own(site, make_site,
     ]
     for change in wrong:
         with pytest.raises(SettingsError, match="does not belong"):
-            Database.create(site.settings.model_copy(update=change))
+            prepare_database(site.settings.model_copy(update=change))
     site.restart()
     with pytest.raises(SettingsError, match="does not belong"):
-        Database.existing(site.settings.model_copy(update=wrong[0]))
+        open_database(site.settings.model_copy(update=wrong[0]))
     assert not (tmp_path / "new.sqlite").exists()
 
 
-def test_only_the_daemon_or_migrate_upgrades_a_ledger(database_url, tmp_path, monkeypatch):
+def test_only_the_daemon_or_migrate_upgrades_a_database(database_url, tmp_path, monkeypatch):
     settings, config = Settings(data_dir=tmp_path, database_url=database_url, routes=[]), database._alembic_config()
     with Database(settings).engine.begin() as config.attributes["connection"]:
         command.upgrade(config, "0002")
     for name, value in (("WETREAD_DATA_DIR", tmp_path), ("WETREAD_DATABASE_URL", database_url or "")):
         monkeypatch.setenv(name, str(value))
     with pytest.raises(ServiceError, match="wetread migrate"):
-        dict(checks(settings))["database"]()
+        dict(checks(settings, broker.check))["database"]()
     assert "wetread migrate" in wetread("jobs").stderr
     assert Database(settings).revision() == "0002"
-    assert (wetread("migrate").returncode, Database.existing(settings).revision() > "0002") == (0, True)
+    assert (wetread("migrate").returncode, open_database(settings).revision() > "0002") == (0, True)
 
 
 def test_a_volume_needs_no_hard_links(make_site, monkeypatch):
@@ -169,7 +171,7 @@ def test_the_probe_and_check_try_a_real_write(make_site, monkeypatch):
         monkeypatch.setattr(os, "fsync", mock.Mock(side_effect=OSError(errno.EDQUOT, "Disk quota exceeded")))
         assert [probe(path)[0] for path in ("/readyz", "/intakez")] == [503, 503]
     with pytest.raises(OSError, match="quota"):
-        dict(checks(site.settings))["data folder"]()
+        dict(checks(site.settings, broker.check))["data folder"]()
 
 
 def test_a_file_that_a_killed_writer_began_is_finished_by_the_next(tmp_path):

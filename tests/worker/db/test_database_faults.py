@@ -12,7 +12,7 @@ from tests.support.films import film, saved
 from tests.support.probes import probing
 from tests.support.relay import Relay
 from tests.support.servers import HOST, PgBouncer, storescu
-from worker.audit import chain
+from worker.audit import chain, events
 from worker.db import database, postgresql
 from worker.db.database import Database
 
@@ -29,11 +29,11 @@ def write_side_by_side(site):
         with closing(Database(site.settings, 120)) as database:
             for _ in range(20):
                 with database.write() as session:
-                    chain.record(session, "tried", None)
+                    chain.append(session, None, events.DestinationsDropped(destinations=["test"], operator="tester"))
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, range(3)))
-    assert (len(site.events("tried")), site.problems()) == (60, [])
+    assert (len(site.events("dropped")), site.problems()) == (60, [])
 
 
 @pytest.mark.usefixtures("impatient")

@@ -115,7 +115,7 @@ def test_each_destination_gets_the_objects_and_the_class_that_it_asks_for(make_s
 
 
 def test_a_destination_that_is_down_is_left_alone_for_a_while(site, port):
-    sender = Sender(site.database, site.folder, site.settings.outlets[0], "WETREAD", _outages=10)
+    sender = Sender(site.database, site.folder, site.settings.active_destinations[0], "WETREAD", _outages=10)
     sender.deliver()
     site.pass_time()
     with scripted_pacs(port) as received:

@@ -7,7 +7,7 @@ import pytest
 from pydicom import dcmread
 
 from tests.support.films import again, film
-from worker.errors import SettingsError
+from worker.errors import InvalidRequestError
 
 
 def held(folder):
@@ -49,7 +49,7 @@ def test_status_asks_what_to_do_with_a_destination_that_is_gone(busy, tmp_path, 
     assert "7 object(s)" in question
     assert "wetread destinations rename old" in question
     for wrong in ("new", "never"):
-        with pytest.raises(SettingsError):
+        with pytest.raises(InvalidRequestError):
             site.command("destinations", "drop", wrong)
     site.command("destinations", *answer)
     site.process()

@@ -61,7 +61,7 @@ def test_stow_rs_into_orthanc_with_a_password(make_site, tmp_path):
         site.process(image := film())
         assert orthanc.json("/statistics")["CountInstances"] == 3
         assert {report.PatientID for report in orthanc.reports(image.StudyInstanceUID)} == {image.PatientID}
-        assert "answers" in web_peer_of(site.settings.outlets[0]).probe()
+        assert "answers" in web_peer_of(site.settings.active_destinations[0]).probe()
     failed = errors(site)
     assert (failed["web"], "HTTP 401" in failed["locked"], "HTTP 40" in failed["lost"]) == (None, True, True)
     assert "secret" not in str(site.events())

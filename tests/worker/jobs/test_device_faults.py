@@ -6,6 +6,7 @@ import torch
 from models.inference.classifier import Classifier
 from tests.support.films import NAME, film
 from worker.errors import DeviceError
+from worker.processes.workers.assembly import preload
 from worker.routing.router import Router
 
 ERRORS = [
@@ -66,9 +67,9 @@ def test_a_device_error_gives_a_replay_no_verdict(make_site, monkeypatch):
 def test_a_model_that_does_not_load_holds_up_only_its_own_jobs(make_site, altered, readers):
     trial = {"name": "trial", "model": altered(mass=0.0), "destinations": []}
     site = make_site(routes=[trial, {"name": "live", "model": "chest"}])
-    digest, load = readers(trial["model"]).bundle.digest, site.runner._cache.model
-    site.runner._cache.model = lambda wanted: raising(KeyError("head"))() if wanted == digest else load(wanted)
-    site.runner.load(bundle.digest for bundle in Router(site.settings.routes).needed_for(["chest"]))
+    digest, load = readers(trial["model"]).bundle.digest, site.runner.cache.model
+    site.runner.cache.model = lambda wanted: raising(KeyError("head"))() if wanted == digest else load(wanted)
+    preload(site.runner, [bundle.digest for bundle in Router(site.settings.routes).needed_for(["chest"])])
     site.receive(film())
     for _ in range(5):
         site.pass_time()

@@ -12,8 +12,8 @@ from tests.support.slides import micrograph
 from worker.db.database import Database
 from worker.db.states import JobStatus
 from worker.db.tables import Job
+from worker.inference import pipeline
 from worker.inference.readers import study
-from worker.jobs import execute
 from worker.jobs.queue import leases
 from worker.routing.rules import Route
 
@@ -26,20 +26,20 @@ def claim(database, batch_size=4):
 def queue(site, *films):
     for item in films:
         site.receive(item)
-    site.scheduler.tick()
+    site.tick()
 
 
 def die(site):
     site.pass_time()
-    site.scheduler.tick()
+    site.tick()
 
 
 def test_workers_that_race_never_share_a_job(site):
     queue(site, *(film() for _ in range(12)))
-    ledgers = [Database(site.settings) for _ in range(8)]
+    databases = [Database(site.settings) for _ in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        batches = list(pool.map(lambda database: claim(database, 2), ledgers))
-    for database in ledgers:
+        batches = list(pool.map(lambda database: claim(database, 2), databases))
+    for database in databases:
         database.engine.dispose()
     assert sorted(job.id for batch in batches for job in batch) == list(range(1, 13))
 
@@ -60,7 +60,7 @@ def test_the_most_urgent_model_comes_first(make_site):
     )
     site.receive(film())
     site.receive(film(), called_ae="SKIN")
-    site.scheduler.tick()
+    site.tick()
     site.runner.run_next()
     assert site.statuses() == ["queued", "declined"]
 
@@ -92,7 +92,7 @@ def test_a_renewed_lease_holds(site):
     batch = claim(site.database)
     site.pass_time()
     site.runner._renew(batch)
-    site.scheduler.tick()
+    site.tick()
     assert site.statuses() == ["running"]
 
 
@@ -101,9 +101,9 @@ def test_a_worker_that_wakes_after_its_lease_commits_nothing(site):
     (stale,) = claim(site.database)
     die(site)
     (fresh,) = claim(site.database)
-    site.runner._attempt(stale)
+    site.runner.attempt_job(stale)
     assert (site.statuses(), site.events("result")) == (["running"], [])
-    site.runner._attempt(fresh)
+    site.runner.attempt_job(fresh)
     assert (site.statuses(), len(site.events("result"))) == (["done"], 1)
     assert len(list(site.folder.root.glob("reports/*/*"))) == 2
 
@@ -112,7 +112,7 @@ def test_a_job_for_a_study_that_has_changed_commits_nothing(site):
     queue(site, first := film())
     (running,) = claim(site.database)
     site.receive(beside(first, chest(1.1)))
-    site.runner._attempt(running)
+    site.runner.attempt_job(running)
     site.work()
     assert site.statuses() == ["superseded", "done"]
     assert len(site.events("result")) == 1
@@ -167,13 +167,13 @@ def test_a_finished_job_cannot_move():
 @pytest.mark.parametrize("urgent_films", [1, 5])
 def test_an_urgent_study_does_not_wait_for_one_of_many_films(make_site, database_url, monkeypatch, urgent_films):
     routes = [{"name": "urgent", "model": "chest", "priority": 0, "called_ae": "ER"}, {"name": "all", "model": "chest"}]
-    site, read = make_site(database_url=database_url, routes=routes), execute.read_images
+    site, read = make_site(database_url=database_url, routes=routes), pipeline.read_images
 
     def receive(count, title):
         site.receive(first := film(), title)
         for number in range(1, count):
             site.receive(beside(first, chest(1 + number / 50)), title)
-        site.scheduler.tick()
+        site.tick()
 
     def read_once_the_urgent_study_is_done(reader, images):
         if len(site.jobs()) == 1:
@@ -181,7 +181,7 @@ def test_an_urgent_study_does_not_wait_for_one_of_many_films(make_site, database
             wait_for(lambda: site.statuses() == ["running", "done"], seconds=60)
         return read(reader, images)
 
-    monkeypatch.setattr(execute, "read_images", read_once_the_urgent_study_is_done)
+    monkeypatch.setattr(pipeline, "read_images", read_once_the_urgent_study_is_done)
     receive(5, "WETREAD")
     site.work()
     assert [event["job"] for event in site.events("result")] == [2, 1]

@@ -11,7 +11,7 @@ import pytest
 from tests.support.films import beside, chest, film, saved
 from tests.support.needs import ROOT
 from tests.support.reports import groups_of, predecessors, text_of
-from worker.errors import SettingsError
+from worker.errors import ConflictError
 from worker.monitoring.activity import Activity
 
 LIVE, DRAFT = {"name": "live", "model": "chest"}, {"name": "draft", "model": "chest-report"}
@@ -97,7 +97,7 @@ def test_the_shipped_bundle_can_be_tried_beside_a_sites_own(make_site, trial, ca
 def test_no_command_sends_a_trials_result(make_site, trial, tmp_path):
     site = make_site(routes=[trial])
     site.process(film(), called_ae="WETREAD_TRIAL")
-    with pytest.raises(SettingsError, match="nothing of a trial leaves"):
+    with pytest.raises(ConflictError, match="nothing of a trial leaves"):
         site.command("resend", 1, "--destination", "folder")
     assert "TRIAL" in site.command("jobs")[1]
     config = tmp_path / "wetread.toml"

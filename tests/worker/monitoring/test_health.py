@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import select
 
 from models.bundle.registry import TASKS
-from tests.support.films import again, film
+from tests.support.films import again, film, saved
 from tests.support.probes import probing, problems_in_metrics, problems_in_status
 from worker.db import tables
 from worker.db.tables import Instance, Job, Study, now
@@ -45,12 +45,12 @@ def study_is_held_open(site):
 
 def job_is_never_claimed(site):
     site.receive(film())
-    site.scheduler.tick()
+    site.tick()
 
 
 def pulled_job_is_never_claimed(site):
     site.pull(film())
-    site.scheduler.tick()
+    site.tick()
 
 
 def job_never_ends(site, lease_seconds=10**5):
@@ -141,6 +141,8 @@ def test_a_route_whose_bundle_is_deleted_is_reported_alone_and_goes_on(make_site
     monkeypatch.setenv("WETREAD_ROUTES", json.dumps(routes))
     (said,) = problems_in_status(site)
     assert (said.startswith("the route 'ours' has lost its bundle"), site.statuses()) == (True, ["done"])
+    for command in (["read"], ["routes", "test"]):
+        assert site.command(*command, saved(film(), site.folder.root))[0] == 0
     with pytest.raises(SettingsError, match="not a bundle"):
         Router([site.settings.routes[0].model_copy(update={"model": "./misspelt"})], find=site.folder.routed_bundle)
 
@@ -154,10 +156,10 @@ def test_an_order_that_cannot_be_followed_stops_no_other_study(site, spoil, said
     site.receive(film())
     with site.database.write() as session:
         instance = session.scalar(select(Instance))
-        instance.orders = spoil(instance.orders["chest"])
+        instance.decisions = spoil(instance.decisions["chest"])
     site.process(film())
     assert (len(site.delivered()), site.problems()) == (2, [])
     with clock_moved(minutes=40):
-        site.scheduler.tick()
+        site.tick()
         attend(site)
         assert said in problems_in_status(site)[0]

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from models.bundle.folders import MANIFEST, open_bundle
 from models.nn import precision
 from tests.support.films import beside, chest, corrupt, film
-from worker.audit import chain
+from worker.audit import chain, hashing
 from worker.db.tables import AuditRecord, Rerun
-from worker.errors import SettingsError
+from worker.errors import InvalidRequestError
 from worker.jobs.queue import leases
 from worker.replay.comparison import compare
 from worker.routing.defaults import DEFAULT_ROUTES
@@ -32,7 +32,7 @@ def rewrite(site, change):
     def statement(session):
         event = session.get(AuditRecord, site.events("result")[-1]["record"])
         change(body := json.loads(event.body))
-        event.body = chain.canonical(body)
+        event.body = hashing.canonical(body)
         event.hash = chain.hash_of(event)
 
     site.tamper(statement)
@@ -76,7 +76,7 @@ def test_each_condition_narrows_the_choice(site):
     ]:
         assert [row["job"] for row in site.replayed(site.start_replay(**selection))] == jobs
     for selection in ({"since": today + 2 * day}, {"until": today - 2 * day}, {"model": "skin"}, {"accession": ""}):
-        with pytest.raises(SettingsError, match="no finished job fits"):
+        with pytest.raises(InvalidRequestError, match="no finished job fits"):
             site.start_replay(**selection)
     assert '"A7"' not in json.dumps(site.events())
 
@@ -152,14 +152,14 @@ def test_a_replay_waits_for_live_work_of_any_model_and_survives_its_workers(site
     site.process(film(), film())
     number = site.start_replay()
     site.receive(film(Modality="SM", BodyPartExamined="COLON"))
-    site.scheduler.tick()
+    site.tick()
     site.runner.run_next()
     assert (site.statuses()[-1], verdicts(site.replayed(number))) == ("declined", [None, None])
     for _ in range(4):
         with site.database.write() as session:
             assert leases.claim(session, Rerun, "chest", 4, 30)[0].job_id == 1
         site.pass_time()
-        site.scheduler.tick()
+        site.tick()
     site.work()
     assert verdicts(site.replayed(number)) == ["not_replayable", "identical"]
 

@@ -29,7 +29,7 @@ def load(tmp_path):
 def test_with_no_file_it_stays_on_this_machine():
     settings = load_settings(None)
     assert (settings.listener.host, settings.database_url, settings.broker_url) == ("127.0.0.1", None, None)
-    assert [outlet.folder for outlet in settings.outlets] == [Path("wetread-data/results")]
+    assert [destination.folder for destination in settings.active_destinations] == [Path("wetread-data/results")]
 
 
 def test_variables_override_the_file_key_by_key(load, monkeypatch):
@@ -43,7 +43,7 @@ def test_paths_count_from_the_file_as_windows_saves_it(load, tmp_path):
         'data_dir = "d"\r\n[[routes]]\r\nname = "a"\r\nmodel = "./b"\r\n[[destinations]]\r\nname = "o"\r\nfolder = "o"'
     )
     settings = load(text, "utf-8-sig")
-    paths = (settings.data_dir, Path(settings.routes[0].model), settings.outlets[0].folder)
+    paths = (settings.data_dir, Path(settings.routes[0].model), settings.active_destinations[0].folder)
     assert paths == (tmp_path / "d", tmp_path / "b", tmp_path / "o")
 
 

@@ -1,4 +1,4 @@
-"""Files for training and evaluation. DICOM goes through the same decoder as in serving."""
+"""Loading the images of a data set. A DICOM file goes through the same decoder as in the daemon."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,16 +15,18 @@ from models.inference.pictures.preprocessing import Picture
 
 
 def load_picture(file: Traversable, colour: bool, restored: bool = False) -> Picture:
-    """`restored` is for a model whose preprocessing puts radiographs upright."""
+    """The picture in a DICOM file or an ordinary image. `restored` is for a model that puts radiographs upright."""
     with _opened(file) as stream:
         return picture_of(stream, restored, colour) if is_dicom(stream) else load_image(file, colour)
 
 
 def patient_of(file: Traversable) -> str | None:
-    """An ID alone is what a table's `group` would hold for the same patient."""
+    """Which patient a DICOM file is of, so that no patient is in two splits. The ID alone matches a table's `group`."""
     with _opened(file) as stream:
         patient = Header(parse_header(stream)).patient if is_dicom(stream) else ()
-    return patient[0] or "|".join(patient) if any(patient) else None
+    if not any(patient):
+        return None
+    return patient[0] or "|".join(patient)
 
 
 @contextmanager

@@ -1,19 +1,16 @@
-"""`wetread audit`. These commands only look."""
+"""`wetread audit`. These commands change nothing."""
 
-import re
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from worker.cli.common import Config, Json, print_json, start
-from worker.errors import ServiceError, SettingsError
+from worker.cli.common import Config, Json, open_service, print_json
+from worker.db.paging import every_item
 
 app = typer.Typer()
 audit_app = typer.Typer(help="Read and verify the audit chain.", no_args_is_help=True)
 app.add_typer(audit_app, name="audit")
-
-_CHECKPOINT = r"(?i)\b(\d{1,18}):([0-9a-f]{64})\b"
 
 
 @audit_app.command()
@@ -24,26 +21,26 @@ def verify(
     config: Config = None,
     json: Json = False,
 ) -> None:
-    """Check every record of the chain, and every file that it vouches for."""
-    from worker.audit.chain import Checkpoint
-    from worker.audit.verify import Verification
-    from worker.db.database import Database
+    """Check every record of the chain, and every file whose hash it holds."""
+    from worker.admin.audit_log import AuditService, read_checkpoints
 
-    settings = start(config)
-    kept = [Checkpoint(int(record), digest.lower()) for one in checkpoint or () for record, digest in _checkpoints(one)]
-    verification = Verification(Database.existing(settings), settings.data_folder, kept)
+    checkpoints = [one for given in checkpoint or () for one in read_checkpoints(given)]
+    verification = open_service(AuditService, config).verification(checkpoints)
     problems = 0
     for problem in verification.problems():
         problems += 1
-        (print_json({"problem": problem}) if json else print(problem))
+        if json:
+            print_json({"problem": problem})
+        else:
+            print(problem)
     records, files, last = verification.records, verification.files, str(verification.head)
     if json:
-        counts = {"problems": problems, "records": records, "files": files, "checkpoints": len(kept)}
+        counts = {"problems": problems, "records": records, "files": files, "checkpoints": len(checkpoints)}
         print_json({"ok": not problems, **counts, "head": last})
     elif problems:
         print(f"NOT verified: {problems} problem(s) in {records} records and {files} files.")
     else:
-        against = f", against {len(kept)} checkpoint(s)" * bool(kept)
+        against = f", against {len(checkpoints)} checkpoint(s)" if checkpoints else ""
         print(f"Verified {records} records and {files} files{against}. Head: {last}")
     raise typer.Exit(1 if problems else 0)
 
@@ -51,12 +48,13 @@ def verify(
 @audit_app.command()
 def head(config: Config = None, json: Json = False) -> None:
     """Print a checkpoint, to keep where those who run this machine cannot change it."""
-    from worker.audit import chain
-    from worker.db.database import Database
+    from worker.admin.audit_log import AuditService
 
-    with Database.existing(start(config)).read() as session:
-        checkpoint = chain.head(session)
-    print_json({"checkpoint": str(checkpoint), **checkpoint._asdict()}) if json else print(checkpoint)
+    checkpoint = open_service(AuditService, config).head()
+    if json:
+        print_json({"checkpoint": str(checkpoint), **checkpoint._asdict()})
+    else:
+        print(checkpoint)
 
 
 @audit_app.command()
@@ -65,34 +63,13 @@ def show(
     config: Config = None,
     json: Json = False,
 ) -> None:
-    """Tell one study's story, from the association to the delivery."""
-    from worker.audit import chain
-    from worker.audit.timeline import tell
-    from worker.db.database import Database
+    """Show all that happened to one study, from its arrival to the delivery of its results."""
+    from worker.admin.audit_log import AuditService
+    from worker.audit import chain, timeline
 
-    with Database.existing(start(config)).read() as session:
-        events = chain.of_study(session, study)
-    if not events:
-        raise ServiceError(f"there is no record of the study {study}")
-    parts = list(dict.fromkeys(event.study_id for event in events))
-    for event in events if json else sorted(events, key=lambda event: parts.index(event.study_id)):
-        if event.hash != chain.hash_of(event):
-            raise ServiceError(f"record {event.id} has been changed: run `wetread audit verify`")
-        record = chain.as_json(event)
-        if json:
-            print_json(record)
-            continue
-        if event is next(first for first in events if first.study_id == event.study_id):
-            which = f" (patient or study {parts.index(event.study_id) + 1} of {len(parts)})" * (len(parts) > 1)
-            print(f"Study {record['study_uid']}{which}")
-        print(*tell(record), sep="\n")
-
-
-def _checkpoints(given: str) -> list[tuple[str, str]]:
-    if whole := re.fullmatch(_CHECKPOINT, given.strip()):
-        return [(whole[1], whole[2])]
-    text = Path(given).read_text(encoding="utf-8-sig", errors="replace") if Path(given).is_file() else ""
-    lines = [line for line in text.splitlines() if line.strip()]
-    if not lines or not all(re.search(_CHECKPOINT, line) for line in lines):
-        raise SettingsError(f"{given} is neither a checkpoint, NUMBER:HASH, nor a UTF-8 file with one on each line")
-    return re.findall(_CHECKPOINT, text)
+    records = every_item(partial(open_service(AuditService, config).study_records, study))
+    if json:
+        for record in records:
+            print_json(chain.as_json(record))
+    else:
+        print(*timeline.describe_study(records), sep="\n")

@@ -1,27 +1,21 @@
 """`wetread replay`."""
 
 import sys
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from models.bundle import registry
-from models.errors import ModelError
-from worker import actors
-from worker.cli.common import DAY, Config, Device, Json, print_json, print_table, start, work_arguments
-from worker.errors import ServiceError, SettingsError, as_usage_error
+from worker.cli.common import DAY, Config, Device, Json, open_service, print_json, print_table, work_arguments
+from worker.db.paging import every_item
+from worker.errors import InvalidRequestError, NotFoundError, ServiceError
 from worker.loops import stop_on_signal
-from worker.settings import Settings
 
 if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
-
-    from worker.db.database import Database
-    from worker.replay.records import Selection
+    from worker.replay.service import ReplayService
 
 app = typer.Typer()
 
@@ -39,7 +33,7 @@ def replay(
     status: Annotated[Literal["done", "declined", "failed"] | None, typer.Option(help="Jobs that ended so.")] = None,
     bundle: Annotated[str | None, typer.Option(help="Try this bundle in place of the one that was used.")] = None,
     resume: Annotated[int | None, typer.Option(max=_LAST, help="Go on with this replay, or report it again.")] = None,
-    cancel: Annotated[int | None, typer.Option(max=_LAST, help="Call off what is left of this replay.")] = None,
+    cancel: Annotated[int | None, typer.Option(max=_LAST, help="Cancel what is left of this replay.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the replays.")] = False,
     csv: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the report as a table.")] = None,
     html: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the report as one page.")] = None,
@@ -48,105 +42,87 @@ def replay(
     device: Device = None,
 ) -> None:
     """Read past studies again, and compare with what was recorded. Nothing is sent."""
-    from worker.db.database import Database
-    from worker.replay import records, reports
+    from worker.replay.records import Selection
+    from worker.replay.service import ReplayService
 
-    selection = records.Selection(since and since.date(), until and until.date(), study, accession, model, status)
-    choosing = everything or selection != records.Selection()
+    first, last = (day.date() if day else None for day in (since, until))
+    selection = Selection(first, last, study, accession, model, status)
+    choosing = everything or selection != Selection()
     if sum([choosing, resume is not None, cancel is not None, listing]) != 1 or (bundle and not choosing):
-        raise SettingsError(
+        raise InvalidRequestError(
             "choose jobs, such as with --all or --since, or else give one of --resume, --cancel, --list"
         )
-    for folder in (path.parent for path in (csv, html) if path):
-        if not folder.is_dir():
-            raise SettingsError(f"there is no folder {folder}")
-    settings = start(config, device)
-    database = Database.existing(settings)
+    for path in (csv, html):
+        if path and not path.parent.is_dir():
+            raise NotFoundError(f"there is no folder {path.parent}")
+    service = open_service(ReplayService, config, device)
     if listing:
-        return _list(database, json)
-    if cancel is not None:
-        with database.write() as session:
-            records.cancel(session, records.find(session, cancel), actors.operator())
-        return print(f"Replay {cancel} is cancelled.", file=sys.stderr)
-
-    number = _start(settings, database, selection, bundle) if resume is None else resume
-    _follow(settings, database, number, work_arguments(config, device=device))
-    with database.read() as session:
-        for path, write in ((csv, reports.write_csv), (html, reports.write_html)):
-            if path:
-                write(session, records.find(session, number), path)
-        if json:
-            for row in records.rows(session, number):
-                print_json(row)
-        else:
-            _tell(session, number)
-        verdicts = records.verdicts(session, number)
-    counts = ", ".join(f"{count} {verdict.replace('_', ' ')}" for verdict, count in verdicts.items())
-    print(f"Replay {number}: {counts}.", file=sys.stderr if json else sys.stdout)
-    raise typer.Exit(1 if verdicts["different"] or verdicts["not_replayable"] else 0)
+        _print_replays(service, json)
+    elif cancel is not None:
+        service.cancel(cancel)
+        print(f"Replay {cancel} is cancelled.", file=sys.stderr)
+    else:
+        number = service.start(selection, bundle) if resume is None else resume
+        if not service.get(number).ended_at:
+            _wait_for(service, number, work_arguments(config, device=device))
+        _report(service, number, csv, html, json)
 
 
-def _start(settings: Settings, database: "Database", selection: "Selection", bundle: str | None) -> int:
-    from models.bundle.folders import find_bundle
-    from worker.replay import records
-
-    folder = settings.data_folder.existing()
-    with as_usage_error(ModelError):
-        if selection.model:
-            registry.task(selection.model)
-        candidate = find_bundle(bundle) if bundle else None
-    if candidate:
-        if selection.model not in (None, task := candidate.manifest.task):
-            raise SettingsError(f"{bundle} is a bundle for {task}, not for {selection.model}")
-        selection = replace(selection, model=task)
-        folder.keep_bundle(candidate)
-        folder.keep_backbone(candidate.manifest.backbone)
-    with database.write() as session:
-        return records.start(session, selection, candidate.digest if candidate else None, actors.operator()).id
-
-
-def _follow(settings: Settings, database: "Database", number: int, arguments: list[str]) -> None:
+def _wait_for(service: "ReplayService", number: int, arguments: list[str]) -> None:
+    """Show the progress until the replay ends: as a bar on a terminal, and otherwise as a line for each tenth."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     from worker.processes.replay_watch import follow
-    from worker.replay import records
 
-    with database.read() as session:
-        if records.find(session, number).ended_at:
-            return
-    console, tenths = Console(stderr=True), set()
+    console, tenths_shown = Console(stderr=True), set()
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
     task = bar.add_task(f"Replay {number}")
 
     def show(ended: int, total: int) -> None:
         bar.update(task, completed=ended, total=total)
-        if not console.is_terminal and 10 * ended // total not in tenths:
-            tenths.add(10 * ended // total)
+        tenth = 10 * ended // total
+        if not console.is_terminal and tenth not in tenths_shown:
+            tenths_shown.add(tenth)
             print(f"Replay {number}: {ended} of {total}", file=sys.stderr)
 
-    with bar if console.is_terminal else ExitStack():
-        if not follow(settings, database, number, arguments, stop_on_signal(), show):
+    with bar if console.is_terminal else nullcontext():
+        if not follow(service.settings, service.database, number, arguments, stop_on_signal(), show):
             raise ServiceError(f"replay {number} stays on the queue: give --resume {number} or --cancel {number}")
 
 
-def _tell(session: "Session", number: int) -> None:
-    from worker.replay import records, reports
+def _report(service: "ReplayService", number: int, csv: Path | None, html: Path | None, json: bool) -> None:
+    from worker.replay import reports
 
-    for row in filter(reports.noteworthy, records.rows(session, number)):
+    if csv:
+        reports.write_csv(service, number, csv)
+    if html:
+        reports.write_html(service, number, html)
+    if json:
+        for row in service.all_reruns(number):
+            print_json(row)
+    else:
+        _print_differences(service, number)
+    verdicts = service.verdicts(number)
+    counts = ", ".join(f"{count} {verdict.replace('_', ' ')}" for verdict, count in verdicts.items())
+    print(f"Replay {number}: {counts}.", file=sys.stderr if json else sys.stdout)
+    raise typer.Exit(1 if verdicts["different"] or verdicts["not_replayable"] else 0)
+
+
+def _print_differences(service: "ReplayService", number: int) -> None:
+    from worker.replay import reports
+
+    for row in filter(reports.noteworthy, service.all_reruns(number)):
         print(f"Job {row['job']}, {row['model']}, study {row['study_uid']}: {row['verdict'].replace('_', ' ')}")
         for line in (*reports.flips(row), *reports.notes(row)):
             print(f"  {line}")
-    if by_label := reports.flips_by_label(records.rows(session, number)):
+    if by_label := reports.flips_by_label(service.all_reruns(number)):
         counts = ([*names, count[True], count[False]] for names, count in by_label.items())
         print_table(("model", "finding", "newly flagged", "no longer flagged"), counts)
 
 
-def _list(database: "Database", json: bool) -> None:
-    from worker.replay import records
-
-    with database.read() as session:
-        rows = list(records.summaries(session))
+def _print_replays(service: "ReplayService", json: bool) -> None:
+    rows = [asdict(summary) for summary in every_item(service.replays)]
     if json:
         for row in rows:
             print_json(row)

@@ -1,19 +1,19 @@
-"""Listing jobs, and moving on those that are stuck."""
+"""`wetread jobs` and `wetread resend`."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from worker import actors
-from worker.cli.common import Config, Json, print_json, print_table, start
+from worker.cli.common import Config, Json, open_service, print_json, print_table
+from worker.db.paging import every_item
 from worker.db.states import JobStatus
-from worker.errors import SettingsError
+from worker.errors import InvalidRequestError
 
 if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
-
-    from worker.db.database import Database
+    from worker.admin.jobs import JobService
+    from worker.jobs.queue.listing import JobSummary
 
 app = typer.Typer()
 jobs_app = typer.Typer(invoke_without_command=True)
@@ -32,38 +32,31 @@ def jobs(
     json: Json = False,
 ) -> None:
     """List the jobs, oldest first, or retry or cancel some."""
-    from worker.admin.job_list import list_jobs
-    from worker.db.database import Database
+    from worker.jobs.queue.listing import JobFilter
 
     if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"config": config}} if config else None
+        if config:  # --config may also stand before `retry` or `cancel`.
+            context.default_map = {context.invoked_subcommand: {"config": config}}
         return
-    with Database.existing(start(config)).read() as session:
-        rows = list_jobs(session, status, model, study)
-        if json:
-            for row in rows:
-                print_json(row)
-        else:
-            columns = ("job", "created_at", "study_uid", "model", "status", "undelivered")
-            print_table((*columns, "note"), ([*(row[name] for name in columns), _note(row)] for row in rows))
+    found = every_item(partial(_service(config).jobs, JobFilter(status, model, study)))
+    if json:
+        for job in found:
+            print_json(asdict(job))
+    else:
+        columns = ("job", "created_at", "study_uid", "model", "status", "undelivered")
+        print_table((*columns, "note"), ([*(getattr(job, name) for name in columns), _note(job)] for job in found))
 
 
 @jobs_app.command()
 def retry(numbers: Numbers, config: Config = None) -> None:
     """Queue failed, parked or cancelled jobs again, or end a queued one's wait."""
-    from worker.admin import jobs
-    from worker.db.database import Database
-
-    _each(Database.existing(start(config)), numbers, jobs.retry)
+    print(*_service(config).retry(numbers), sep="\n")
 
 
 @jobs_app.command()
 def cancel(numbers: Numbers, config: Config = None) -> None:
-    """Call off unfinished jobs, or what finished ones have not yet delivered."""
-    from worker.admin import jobs
-    from worker.db.database import Database
-
-    _each(Database.existing(start(config)), numbers, jobs.cancel)
+    """Cancel unfinished jobs, or what finished ones have not yet delivered."""
+    print(*_service(config).cancel(numbers), sep="\n")
 
 
 @app.command()
@@ -74,40 +67,32 @@ def resend(
     config: Config = None,
 ) -> None:
     """Have the daemon send stored results again, unchanged."""
-    from worker.admin import jobs
-    from worker.db.database import Database
-
-    settings, names = start(config), destination or []
     if bool(numbers) == parked:
-        raise SettingsError("give either the jobs' numbers or --parked")
-    if unknown := set(names).difference(settings.wanted):
-        raise SettingsError(f"there is no destination {min(unknown)!r} in the settings")
-    database = Database.existing(settings)
-    with database.read() as session:
-        numbers = numbers or jobs.with_parked_deliveries(session, names)
-    if not numbers:
-        print("Nothing is parked.")
-    where = {name: settings.wanted[name] for name in names}
-    _each(database, numbers, lambda session, job, operator: jobs.resend(session, job, where, operator, parked))
+        raise InvalidRequestError("give either the jobs' numbers or --parked")
+    service = _service(config)
+    done = service.resend(numbers, destination or ()) if numbers else service.resend_parked(destination or ())
+    print("\n".join(done) or "Nothing is parked.")
 
 
-def _each(database: "Database", numbers: Iterable[int], act: "Callable[[Session, int, str], str]") -> None:
-    """All or none."""
-    with database.write() as session:
-        done = [act(session, number, actors.operator()) for number in dict.fromkeys(numbers)]
-    for line in done:
-        print(line)
+def _service(config: Config) -> "JobService":
+    from worker.admin.jobs import JobService
+
+    return open_service(JobService, config)
 
 
-def _note(job: dict[str, Any]) -> str:
-    flagged = [finding["label"] for finding in job["findings"] if finding["flagged"]]
-    notes = [
-        job["trial"] and f"TRIAL of {job['bundle']:.12}",
-        job["withdrawn"] and "WITHDRAWN",
-        *(f"remove {' and '.join(uids)} from {destination}" for destination, uids in job["remove"].items()),
-        flagged and f"flagged {', '.join(flagged)}",
-        job["reason"],
-        job["parked"] and f"{job['parked']} PARKED",
-        job["delivery_error"],
-    ]
-    return "; ".join(str(note) for note in notes if note)
+def _note(job: "JobSummary") -> str:
+    notes = []
+    if job.trial:
+        notes.append(f"TRIAL of {job.bundle:.12}")
+    if job.withdrawn:
+        notes.append("WITHDRAWN")
+    notes += [f"remove {' and '.join(uids)} from {destination}" for destination, uids in job.remove.items()]
+    if flagged := [finding["label"] for finding in job.findings if finding["flagged"]]:
+        notes.append(f"flagged {', '.join(flagged)}")
+    if job.reason:
+        notes.append(job.reason)
+    if job.parked:
+        notes.append(f"{job.parked} PARKED")
+    if job.delivery_error:
+        notes.append(job.delivery_error)
+    return "; ".join(notes)

@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import date, datetime, timedelta
-from typing import Annotated
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from worker import actors
 from worker.cli.common import DAY, Config, Json, print_json, start
-from worker.errors import ServiceError, SettingsError
+from worker.errors import InvalidRequestError, ServiceError
 from worker.loops import stop_on_signal
-from worker.settings import Settings
-from worker.settings.sections import Destination
+
+if TYPE_CHECKING:
+    from worker.intake.backfill import PulledStudy
 
 app = typer.Typer()
 
@@ -32,49 +34,41 @@ def pull(
     json: Json = False,
 ) -> None:
     """Fetch past studies from the PACS, to be read behind live work. Their results are recorded, and not sent."""
-    from dicom_node.net.query_retrieve import Archive
-    from worker.db.database import Database
-    from worker.delivery.transports import peer_of
-    from worker.intake.backfill import Pulled, Puller
+    from worker.intake.backfill import PulledStudy, Puller, Source, accession_keys, day_keys
+    from worker.storage.opening import open_database
 
     if bool(accession) == bool(since) or (until and not since):
-        raise SettingsError("give either --accession, or --since and perhaps --until")
-    keys = _days(since.date(), until.date() if until else None) if since else [one.strip() for one in accession or ()]
-    if not all(keys) or any(set(str(key)) & set("*?\\") for key in keys):
-        raise SettingsError("an accession number is given whole, with no wildcard")
+        raise InvalidRequestError("give either --accession, or --since and perhaps --until")
+    keys = day_keys(since.date(), until.date() if until else None) if since else accession_keys(accession or ())
     settings, stop = start(config), stop_on_signal()
-    node, ours = _node(settings, source), settings.listener.ae_title
-    archive, modalities = Archive(peer_of(node), ours), [one.upper() for one in modality or ()]
-    studies = (study for key in keys if not stop.is_set() for study in archive.find(key, modalities))
+    archive = Source.of(settings, source)
+    studies = archive.find(keys, modality or (), stop)
     if dry_run:
-        outcomes: Iterable[Pulled] = (Pulled(study, None, None) for study in studies)
+        count, failed = _print_each(map(PulledStudy, studies), json)
     else:
-        outcomes = Puller(Database.existing(settings), archive, node.name, to or ours, send).fetch(
-            studies, per_minute, stop
-        )
-    count = failed = 0
-    for one in outcomes:
-        count, failed = count + 1, failed + bool(one.error)
-        said = f"FAILED, {one.error}" if one.error else "found" if dry_run else f"{one.objects} object(s)"
-        print_json(asdict(one)) if json else print(f"{one.study_uid}: {said}", flush=True)
+        puller = Puller(open_database(settings), actors.logged_in(), archive, to or settings.listener.ae_title, send)
+        count, failed = _print_each(puller.fetch(studies, per_minute, stop), json)
     if stop.is_set() or failed or not count:
-        hint = " Is the listener running, and does the PACS know it?" * bool(failed)
-        raise ServiceError(
-            f"{'stopped after' if stop.is_set() else 'found'} {count} study(ies), of which {failed} failed.{hint}"
-        )
+        message = f"{'stopped after' if stop.is_set() else 'found'} {count} study(ies), of which {failed} failed."
+        if failed:
+            message += " Is the listener running, and does the PACS know it?"
+        raise ServiceError(message)
     if not dry_run:
         print(f"Fetched {count} study(ies). `wetread jobs` will show the results.", file=sys.stderr)
 
 
-def _days(first: date, last: date | None) -> list[date | str]:
-    """One search for each, since archives cut long answers short. Today's studies are still live."""
-    if (last := last or date.today() - timedelta(days=1)) < first:
-        raise SettingsError(f"the range ends on {last}, before it begins")
-    return [first + timedelta(days=days) for days in range((last - first).days + 1)]
-
-
-def _node(settings: Settings, name: str | None) -> Destination:
-    nodes = [one for one in settings.destinations if one.ae_title and name in (None, one.name)]
-    if len(nodes) != 1:
-        raise SettingsError("name with --from one of the destinations that has an ae_title, host and port")
-    return nodes[0]
+def _print_each(studies: Iterable["PulledStudy"], json: bool) -> tuple[int, int]:
+    """Print a line for each study as it comes. Returns how many there were, and how many failed."""
+    count = failed = 0
+    for study in studies:
+        count += 1
+        if study.error:
+            failed += 1
+            outcome = f"FAILED, {study.error}"
+        else:
+            outcome = "found" if study.objects is None else f"{study.objects} object(s)"
+        if json:
+            print_json(asdict(study))
+        else:
+            print(f"{study.study_uid}: {outcome}", flush=True)
+    return count, failed

@@ -1,17 +1,12 @@
-"""The commands that remove things."""
+"""`wetread prune` and `wetread erase`."""
 
-from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
 import typer
 
-from worker import actors
-from worker.cli.common import Config, Yes, start
-from worker.errors import ServiceError, SettingsError
-from worker.settings import Settings
-
-if TYPE_CHECKING:
-    from worker.storage.journal import Journal
+from worker.cli.common import Config, Yes, open_service
+from worker.errors import InvalidRequestError
 
 app = typer.Typer()
 
@@ -27,11 +22,10 @@ def prune(
     config: Config = None,
 ) -> None:
     """Remove the inputs of old studies. Their results and records stay, but cannot be replayed."""
-    from worker.admin import retention
-    from worker.db.tables import now
+    from worker.admin.retention import RetentionService
 
-    before = now() - timedelta(days=older_than)
-    removal = retention.prune(_journal(start(config)), before, actors.operator() if yes else None)
+    before = datetime.now(UTC) - timedelta(days=older_than)
+    removal = open_service(RetentionService, config).prune(before, dry_run=not yes)
     print(
         f"{'Removed' if yes else 'This would remove'} {removal.inputs} input(s) of {removal.studies} study(ies), "
         f"{removal.size / 1e6:,.1f} MB, last received before {before:%Y-%m-%d %H:%M} UTC."
@@ -49,50 +43,29 @@ def erase(
     config: Config = None,
 ) -> None:
     """Remove one patient's inputs, results and identifiers."""
-    from worker.admin import retention
-    from worker.storage import scrubbing
+    from worker.admin.retention import RetentionService
 
     if (patient_id is None) == (study is None):
-        raise SettingsError("give either --patient-id or --study")
-    journal = _journal(settings := start(config))
-    with journal.database.write() if yes else journal.database.read() as session:
-        if patient_id is None:
-            studies = retention.studies_with_patient_of(session, study or "")
-        else:
-            studies = retention.studies_of_patient(session, patient_id.strip(), issuer)
-        if not studies and not (yes and scrubbing.unscrubbed(session)):
-            raise ServiceError("there is no such patient")
-        lines = [f"Study {one.study_uid}, accession {one.accession or 'none'}" for one in studies]
-        removal = retention.erase(journal, session, studies, actors.operator() if yes else None)
-    if yes:
-        journal.sweep()
-    if not studies:
-        _scrub(journal)
+        raise InvalidRequestError("give either --patient-id or --study")
+    service = open_service(RetentionService, config)
+    if patient_id is None:
+        removal = service.erase_patient_of(study or "", dry_run=not yes)
+    else:
+        removal = service.erase_patient(patient_id, issuer, dry_run=not yes)
+    if not removal.studies:
+        service.scrub()
         print("There is no such patient. What an earlier erasure had left in the database's files is now gone.")
         return
-    print(*lines, sep="\n")
+    for study_uid, accession in removal.erased:
+        print(f"Study {study_uid}, accession {accession or 'none'}")
     print(
         f"{'Erased' if yes else 'This would erase'} {removal.inputs} input(s), {removal.reports} result object(s), "
         f"and the patient ID and accession number of {removal.studies} study(ies)."
     )
     for destination, uids in removal.elsewhere.items():
-        if destination != "folder" or settings.destinations:
+        if destination != "folder" or service.settings.destinations:  # The default folder is ours, and was erased too.
             print(f"Out of reach, at {destination}: {' '.join(uids)}")
-    if not yes:
-        print(_NOT_YET)
+    if yes:
+        service.scrub()
     else:
-        _scrub(journal)
-
-
-def _scrub(journal: "Journal") -> None:
-    from worker.storage import scrubbing
-
-    if not scrubbing.scrub(journal.database):
-        raise ServiceError("a long read keeps the old rows in the database's files: repeat this command once it ends")
-
-
-def _journal(settings: Settings) -> "Journal":
-    from worker.db.database import Database
-    from worker.storage.journal import Journal
-
-    return Journal(Database.existing(settings), settings.data_folder.existing())
+        print(_NOT_YET)

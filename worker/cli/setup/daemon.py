@@ -1,7 +1,8 @@
-"""The commands that keep running, and their test."""
+"""The commands that run wetread, and those that prepare and check it."""
 
 import threading
 from contextlib import nullcontext
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -9,8 +10,7 @@ import typer
 from models.bundle import registry
 from models.errors import ModelError
 from worker.cli.common import Config, Device, Json, print_json, start, work_arguments
-from worker.errors import SettingsError, as_usage_error
-from worker.logs import describe
+from worker.errors import InvalidRequestError, reraised
 from worker.loops import STOP_SECONDS, stop_on_signal
 from worker.monitoring.http.server import ready_while, serving
 from worker.processes.supervisor import attach, supervise
@@ -24,8 +24,8 @@ def serve(config: Config = None) -> None:
     from worker.processes.daemon import running
 
     settings, stop = start(config), stop_on_signal(STOP_SECONDS)
-    with running(settings) as close_door:
-        status = supervise(work_arguments(config), stop, on_stop=close_door)
+    with running(settings) as stop_receiving:
+        status = supervise(work_arguments(config), stop, on_stop=stop_receiving)
     raise typer.Exit(status)
 
 
@@ -50,7 +50,7 @@ def work(
 ) -> None:
     """Run a worker: on Celery if a broker is set, otherwise straight from the database."""
     settings, models = start(config, device), model or list(registry.TASKS)
-    with as_usage_error(ModelError):
+    with reraised(ModelError, InvalidRequestError):
         for name in models:
             registry.task(name)
     if supervisor is None:
@@ -72,12 +72,14 @@ def work(
 
 @app.command()
 def migrate(config: Config = None) -> None:
-    """Make or upgrade the ledger's tables, as the daemon does when it starts."""
-    from worker.db.database import Database
+    """Make or upgrade the database's tables, as the daemon does when it starts."""
+
+    from worker.storage.local import DataFolder
+    from worker.storage.opening import prepare_database
 
     settings = start(config)
-    settings.data_folder.create()
-    print(f"The ledger at {Database.create(settings)} is up to date.")
+    DataFolder.of(settings).create()
+    print(f"The database at {prepare_database(settings)} is up to date.")
 
 
 @app.command()
@@ -93,19 +95,14 @@ def demo() -> None:
 @app.command()
 def check(config: Config = None, json: Json = False) -> None:
     """Test the settings, data folder, database, broker, models and destinations."""
-    from worker.admin.preflight import checks
+    from worker.admin.preflight import run_checks
+    from worker.processes import broker
 
     all_ok = True
-    for name, run in checks(start(config)):
-        try:
-            ok, detail = True, run()
-        except ModuleNotFoundError:
-            raise
-        except Exception as error:  # One failure must not hide the next.
-            ok, detail = False, str(error) if isinstance(error, SettingsError) else describe(error)
-        all_ok &= ok
+    for result in run_checks(start(config), broker.check):
+        all_ok &= result.ok
         if json:
-            print_json({"check": name, "ok": ok, "detail": detail})
+            print_json(asdict(result))
         else:
-            print(f"{'ok' if ok else 'FAILED':7}{name}: {detail}", flush=True)
+            print(f"{'ok' if result.ok else 'FAILED':7}{result.check}: {result.detail}", flush=True)
     raise typer.Exit(0 if all_ok else 1)

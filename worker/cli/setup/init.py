@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from worker.errors import SettingsError
+from worker.errors import ConflictError
 
 app = typer.Typer()
 
@@ -15,7 +15,7 @@ app = typer.Typer()
 def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("wetread.toml")) -> None:
     """Write a settings file with the defaults, and comments on what to change."""
     if path.exists():
-        raise SettingsError(f"{path} exists already, and is left as it is")
+        raise ConflictError(f"{path} exists already, and is left as it is")
     path.touch(0o600)
     path.write_bytes((files("worker.settings") / "template.toml").read_bytes())
     print(f"Wrote {path}. Edit it, then run: wetread check --config {path}")

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from worker.cli.common import Config, Device, Json, print_json, require, start
-from worker.errors import SettingsError
+from worker.admin.files.scan import require
+from worker.cli.common import Config, Device, Json, print_json, start
+from worker.errors import NotFoundError
 from worker.routing.rules import Route
 
 app = typer.Typer()
@@ -36,10 +37,10 @@ def read(
         if json:
             print_json(outcome.as_json())
             continue
-        print(*filter(None, (outcome.study_uid, outcome.model, outcome.trial and "(trial)", outcome.status)))
+        print(*filter(None, (outcome.study_uid, outcome.model, "(trial)" if outcome.trial else None, outcome.status)))
         lines = wording_of(outcome.report).lines if outcome.report else [str(outcome.reason)]
         for line in [*lines, *(f"Wrote {path}" for path in outcome.files)]:
             print(f"  {line}")
     if not statuses:
-        raise SettingsError("found no DICOM file")
+        raise NotFoundError("found no DICOM file")
     raise typer.Exit(1 if "failed" in statuses else 0)

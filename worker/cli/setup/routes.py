@@ -1,14 +1,14 @@
 """`wetread routes`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from worker.admin.file_scan import headers_in
-from worker.cli.common import Config, Json, print_json, print_table, require, start
-from worker.errors import SettingsError
-from worker.routing.router import Router
+from worker.admin.files.route_check import RoutedFile, check_routes
+from worker.cli.common import Config, Json, print_json, print_table, start
+from worker.errors import NotFoundError
 
 app = typer.Typer()
 routes_app = typer.Typer(help="Try the routes.", no_args_is_help=True)
@@ -24,22 +24,21 @@ def try_routes(
     json: Json = False,
 ) -> None:
     """Show which route takes each file, and why the others do not. No pixels are read."""
-    settings = start(config)
-    router, files, unreadable = Router(settings.routes), 0, 0
-    for path, header in headers_in(require(paths)):
-        files += 1
-        error = header if isinstance(header, str) else None
-        unreadable += error is not None
-        called = called_ae or settings.listener.ae_title
-        verdicts = [] if isinstance(header, str) else list(router.explain(header, calling_ae, called))
+    errors = []
+    for routed in check_routes(start(config), paths, calling_ae, called_ae):
+        errors.append(routed.error)
         if json:
-            rows = [{"route": one.name, "model": one.model, "takes": not why, "reason": why} for one, why in verdicts]
-            print_json({"file": str(path), "error": error, "routes": rows})
-            continue
-        takers = " and ".join(f"{route.name!r} (to {route.model})" for route, why in verdicts if not why)
-        print(f"{path}: {error or 'taken by ' + (takers or 'no route')}")
-        if others := [(f"  {route.name}", why) for route, why in verdicts if why]:
-            print_table(("  not by", "because"), others)
-    if not files:
-        raise SettingsError("found no DICOM file")
-    raise typer.Exit(bool(unreadable))
+            print_json(asdict(routed))
+        else:
+            _print_routes(routed)
+    if not errors:
+        raise NotFoundError("found no DICOM file")
+    raise typer.Exit(1 if any(errors) else 0)
+
+
+def _print_routes(routed: RoutedFile) -> None:
+    takers = " and ".join(f"{answer.route!r} (to {answer.model})" for answer in routed.routes if answer.takes)
+    outcome = routed.error or f"taken by {takers or 'no route'}"
+    print(f"{routed.file}: {outcome}")
+    if others := [(f"  {answer.route}", answer.reason) for answer in routed.routes if not answer.takes]:
+        print_table(("  not by", "because"), others)

@@ -20,7 +20,7 @@ from models.bundle.manifest import Scale, reaches
 from models.inference.classifier import Classifier
 from models.inference.pictures.scale import objection
 from models.inference.tiles import MAX_FIELDS, MIN_READ_SHARE, Grid, TileScan, slide_score
-from worker.audit.chain import digest
+from worker.audit.hashing import digest
 from worker.inference.readers.image_result import ImageReading, check_header, findings, unread
 
 _REGIONS = 5

@@ -1,4 +1,7 @@
-"""Studies that we have asked the PACS for. They come by C-STORE like any other, and only this tells them apart."""
+"""The studies that `wetread pull` has asked for.
+
+They come by C-STORE like any other, and only these rows tell them apart.
+"""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -13,14 +16,18 @@ _UNDER_WAY = select(Pull).where(Pull.study_uid == bindparam("uid"), Pull.until >
 
 
 def expect(session: Session, study_uid: str, send: bool, period: timedelta) -> None:
+    """Treat what arrives of a study as pulled, for this period from now."""
     session.execute(delete(Pull).where((Pull.study_uid == study_uid) | (Pull.until < now())))
     session.add(Pull(study_uid=study_uid, send=send, until=now() + period))
 
 
 def under_way(session: Session, study_uid: str) -> Pull | None:
+    """The study's pull, if one is under way."""
     return session.scalar(_UNDER_WAY, {"uid": study_uid, "now": now()})
 
 
-def order_for(pull: Pull, routed: RouteDecision) -> RouteDecision:
-    """A pulled study waits behind live work, and its result is sent only if the operator asked for that."""
+def decision_for(pull: Pull, routed: RouteDecision) -> RouteDecision:
+    """A route's decision, changed for a pulled study: it waits behind live work, and is sent only if the operator
+    asked.
+    """
     return replace(routed, priority=BACKGROUND_PRIORITY, destinations=routed.destinations if pull.send else {})

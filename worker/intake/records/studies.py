@@ -1,4 +1,8 @@
-"""A study's life: it opens, is revised by each change, and closes into jobs after its quiet time."""
+"""Studies: one opens with its first object, gets a new revision with each change, and closes into jobs once it is
+quiet.
+
+If one Study Instance UID holds several patients, each patient's part is a study row of its own.
+"""
 
 import uuid
 from collections import Counter
@@ -9,7 +13,7 @@ from sqlalchemy import Select, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from dicom_node.dataset.header import INDEX_FILE, Header, may_be_one_patient
-from worker.audit import chain
+from worker.audit import hashing
 from worker.db.states import OUTCOMES, JobStatus
 from worker.db.tables import Delivery, FormerAccession, Instance, Job, Result, Study, now
 from worker.delivery.destinations import current_name
@@ -22,20 +26,22 @@ _UNPARSED = select(Study).where(Study.study_uid.is_(None), Study.patient_key == 
 
 
 def of_unparsed(session: Session, sha256: str, quiet_at: datetime) -> Study:
+    """The study row of an object that could not be parsed. It is found by the file's SHA-256."""
     return session.scalar(_UNPARSED, {"key": sha256}) or _open(session, None, sha256, ("", "", ""), quiet_at)
 
 
 def find_or_open(session: Session, header: Header, holding: Sequence[Study], pulled: bool, quiet_at: datetime) -> Study:
-    """The study of a new object. `holding` are those that have a version of the same image.
+    """The study row of a new object. `holding` are the rows that have a version of the same image.
 
-    An ID with an issuer and the same ID without one are two patients, unless a copy of one image, or the archive that
-    the study is pulled from, shows that they are one.
+    An ID with an issuer and the same ID without one are two patients. They are one only if a copy of one image shows
+    it, or the archive that the study is pulled from.
     """
-    key = chain.digest(header.patient)
+    key = hashing.digest(header.patient)
     parts = [part for part in session.scalars(_PARTS, {"uid": header.study_uid}) if may_hold(part, header)]
     fitting = [part for part in parts if part in holding]
     fitting += [part for part in parts if part.patient_key == key]
     fitting += [part for part in parts if part.patient == header.patient or (pulled and len(parts) == 1)]
+    # A patient with no ID is told apart by name, which is kept out of the database.
     patient_id, issuer, universal_issuer = header.patient if header.patient[0] else ("", "", "")
     if not fitting:
         return _open(session, header.study_uid, key, (patient_id, issuer, universal_issuer), quiet_at)
@@ -45,15 +51,15 @@ def find_or_open(session: Session, header: Header, holding: Sequence[Study], pul
 
 
 def may_hold(study: Study, header: Header) -> bool:
-    """Whether the object is of this study and patient, but perhaps for an issuer that only one of them states."""
-    same_patient = study.patient_key == chain.digest(header.patient) or (
+    """Whether the object is of this study and patient, apart from an issuer that only one of them states."""
+    same_patient = study.patient_key == hashing.digest(header.patient) or (
         bool(study.patient_id) and may_be_one_patient(study.patient, header.patient)
     )
     return study.study_uid == header.study_uid and same_patient
 
 
 def note_accession(session: Session, study: Study, accession: str) -> None:
-    """The study takes the accession number of its newest object, and can still be found by those that it had."""
+    """Give the study the accession number of its newest object. It can still be found by those that it had."""
     if not accession or accession == study.accession:
         return
     if study.accession:
@@ -64,12 +70,12 @@ def note_accession(session: Session, study: Study, accession: str) -> None:
 
 
 def revise(session: Session, study: Study, quiet_at: datetime) -> None:
-    """The study has changed. Jobs for what it was lose their leases, so they can commit nothing."""
+    """Open the study again, because it has changed. Its unfinished jobs are superseded, so they can commit nothing."""
     if study.quiet_at is None:
         study.revision += 1
         study.opened_at = now()
         for job in transitions.unfinished(session, study):
-            transitions.call_off(session, job, JobStatus.SUPERSEDED, "the study changed")
+            transitions.end(session, job, JobStatus.SUPERSEDED, "the study changed")
     study.quiet_at = quiet_at
 
 
@@ -82,38 +88,44 @@ def forget(session: Session, study: Study) -> None:
     study.erased, study.quiet_at = True, None
 
 
-def stands_failed(session: Session, study: Study) -> bool:
-    """Whether a deployment's last word on the study is a failure. Sending the image again then asks for another try."""
-    said = session.scalars(select(Job).where(Job.study == study).order_by(Job.id))
-    last = {job.deployment: job.status for job in said if job.status in (*OUTCOMES, JobStatus.CANCELLED)}
+def last_job_failed(session: Session, study: Study) -> bool:
+    """Whether a deployment's last job for the study failed or was cancelled. Sending an image again then retries it."""
+    jobs = session.scalars(select(Job).where(Job.study == study).order_by(Job.id))
+    last = {job.deployment: job.status for job in jobs if job.status in (*OUTCOMES, JobStatus.CANCELLED)}
     return not {JobStatus.FAILED, JobStatus.CANCELLED}.isdisjoint(last.values())
 
 
 def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
-    """Other patients' parts of the same studies wait too: a correction may be emptying them, image by image."""
+    """Keep studies open while objects of them may still be arriving.
+
+    Other patients' parts of the same studies wait too, since a correction may be moving their images one by one.
+    """
     uids = session.scalars(select(Study.study_uid).where(Study.id.in_(study_ids))).all()
     session.execute(update(Study).where(Study.study_uid.in_(uids), Study.quiet_at < until).values(quiet_at=until))
 
 
 def quiet(limit: int) -> Select[Study]:
+    """The query for open studies whose quiet time has ended."""
     return select(Study).where(Study.quiet_at <= now()).order_by(Study.quiet_at).limit(limit)
 
 
-def close(session: Session, study: Study, settings_sha256: str, outlets: Mapping[str, list[str]]) -> None:
-    """Queue a job for each deployment that has images to read, or record why there is none.
+def close(session: Session, study: Study, settings_sha256: str, wanted_objects: Mapping[str, list[str]]) -> None:
+    """Close the study: queue a job for each deployment that has images to read, or record why there is none.
 
-    `outlets` gives the kinds of object that each destination takes. One that was to have an earlier result gets the
-    next as well, whichever route asks for that: otherwise it would go on showing the old one as current.
+    `wanted_objects` gives the kinds of object that each destination takes. A destination that was to get an earlier
+    result gets the next one too, whichever route asks for it. Otherwise it would go on showing the old one as current.
     """
     study.quiet_at = None
     instances = session.scalars(
         select(Instance).where(Instance.study == study, Instance.current, ~Instance.pruned).order_by(Instance.id)
     ).all()
     planned = []
-    for deployment, (order, inputs) in plan({one.sha256: _orders_of(one) for one in instances}).items():
+    for deployment, (decision, inputs) in plan({one.sha256: _decisions_of(one) for one in instances}).items():
         earlier = _earlier_destinations(session, study, deployment)
-        job = _reading_job(deployment, order, inputs)
-        job.destinations = order.destinations | {name: kinds for name, kinds in outlets.items() if name in earlier}
+        job = _reading_job(deployment, decision, inputs)
+        job.destinations = decision.destinations | {
+            name: kinds for name, kinds in wanted_objects.items() if name in earlier
+        }
         planned.append(job)
     for job in planned or [_idle_job(study, instances)]:
         job.settings_sha256 = settings_sha256
@@ -128,8 +140,8 @@ def _open(session: Session, study_uid: str | None, key: str, patient: tuple[str,
     return study
 
 
-def _orders_of(instance: Instance) -> dict[Deployment, RouteDecision]:
-    return {Deployment.from_key(key): RouteDecision(**order) for key, order in instance.orders.items()}
+def _decisions_of(instance: Instance) -> dict[Deployment, RouteDecision]:
+    return {Deployment.from_key(key): RouteDecision(**decision) for key, decision in instance.decisions.items()}
 
 
 def _earlier_destinations(session: Session, study: Study, deployment: Deployment) -> set[str | None]:
@@ -141,28 +153,25 @@ def _earlier_destinations(session: Session, study: Study, deployment: Deployment
     return {current_name(session, name) for name in names}
 
 
-def _reading_job(deployment: Deployment, order: RouteDecision, inputs: list[str]) -> Job:
+def _reading_job(deployment: Deployment, decision: RouteDecision, inputs: list[str]) -> Job:
     return Job(
         status=JobStatus.QUEUED,
         model=deployment.model,
         trial=deployment.trial,
-        bundle=order.bundle,
-        classifier=order.classifier,
-        route=order.route,
-        priority=order.priority,
+        bundle=decision.bundle,
+        classifier=decision.classifier,
+        route=decision.route,
+        priority=decision.priority,
         inputs=inputs,
         due_at=now(),
     )
 
 
 def _idle_job(study: Study, instances: Collection[Instance]) -> Job:
+    """The job row that records why a study has nothing to read."""
     if not instances:
         return Job(status=JobStatus.SUPERSEDED, reason="its images now belong to another patient or study")
     reasons = Counter(instance.reason for instance in instances)
     unparsable = study.study_uid is None and INDEX_FILE not in reasons
-    return Job(
-        status=JobStatus.FAILED if unparsable else JobStatus.UNROUTED,
-        reason="; ".join(
-            f"{reason} ({count} objects)" if count > 1 else f"{reason}" for reason, count in reasons.items()
-        ),
-    )
+    counted = [f"{reason} ({count} objects)" if count > 1 else f"{reason}" for reason, count in reasons.items()]
+    return Job(status=JobStatus.FAILED if unparsable else JobStatus.UNROUTED, reason="; ".join(counted))

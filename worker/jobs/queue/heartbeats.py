@@ -1,4 +1,4 @@
-"""Which workers are alive."""
+"""Heartbeats: the rows by which workers show that they are alive."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -10,15 +10,17 @@ from worker.db.tables import Heartbeat, now
 
 
 def beat(session: Session, worker: str, models: Sequence[str], seconds: float) -> None:
+    """Record that a worker is alive for so many more seconds, and which models it takes."""
     leave(session, worker)
     session.add(Heartbeat(worker=worker, models=list(models), good_until=now() + timedelta(seconds=seconds)))
 
 
 def leave(session: Session, worker: str) -> None:
+    """Remove a worker's heartbeat, and any that has run out."""
     session.execute(delete(Heartbeat).where((Heartbeat.worker == worker) | (Heartbeat.good_until < now())))
 
 
 def attended(session: Session) -> list[str]:
-    """Each model, once for each live worker that takes it."""
+    """The name of each model, once for each live worker that takes it."""
     alive = session.scalars(select(Heartbeat.models).where(Heartbeat.good_until >= now()))
     return [model for models in alive for model in models]

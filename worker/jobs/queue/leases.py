@@ -1,4 +1,8 @@
-"""Claiming work under a lease. Jobs and reruns take the same way."""
+"""Claiming work from the queue under a lease. Live jobs and the reruns of a replay are claimed in the same way.
+
+A lease is a worker's right to commit a job. The worker renews it while it runs. If the worker dies, the lease runs out
+and the job is queued again.
+"""
 
 import uuid
 from collections.abc import Sequence
@@ -6,7 +10,7 @@ from datetime import timedelta
 from itertools import takewhile
 from typing import TypeVar, cast
 
-from sqlalchemy import Select, exists, func, select, text, update
+from sqlalchemy import Exists, Select, exists, func, select, text, update
 from sqlalchemy.orm import Session, aliased
 
 from models.bundle import registry
@@ -18,21 +22,25 @@ from worker.routing.deployments import LIVE
 W = TypeVar("W", bound=Work)
 
 _LOOK_AHEAD = 256
-"""So many drafts are searched for one that need not wait, however long the backlog."""
+"""How many queued drafts are searched for one that need not wait. The limit keeps a long backlog cheap."""
 _FEW_IMAGES = 4
 LAPSED = "its worker died or passed the time limit"
 
 
 def is_long(work: Work) -> bool:
-    """A slide, a recording or a study of many images is long. It is claimed singly, and others run beside it."""
+    """Whether the work is a slide, a recording or a study of many images.
+
+    It is claimed singly, and other jobs run beside it.
+    """
     job = work.job if isinstance(work, Rerun) else cast(Job, work)
     return registry.task(str(work.model)).slow or len(job.inputs) > _FEW_IMAGES
 
 
 def ready(table: type[W], model: str, limit: int, beside: Work | None = None) -> Select[W]:
-    """What can be claimed, the most urgent first. A draft waits for its study's live classifier.
+    """The query for work that can be claimed now, the most urgent first.
 
-    Beside other work, only a job that need not be alone. Beside a study of many images, it is short or more urgent.
+    A draft waits for its study's live classifier. `beside` is long work that this worker is running. A job that must
+    run alone cannot join it. Beside a study of many images, only a short job or a more urgent one can.
     """
     due = [table.status == JobStatus.QUEUED, table.model == model, table.due_at <= now()]
     if beside:
@@ -41,43 +49,53 @@ def ready(table: type[W], model: str, limit: int, beside: Work | None = None) ->
         due.append((func.json_array_length(Job.inputs) <= _FEW_IMAGES) | (Job.priority < beside.priority))
     queued = select(table).where(*due).order_by(table.priority, table.id)
     if table is Job and (classifier := registry.task(model).classifier):
-        other = aliased(Job)
-        live = (other.model == classifier, other.trial == LIVE)
-        same = (other.study_id == Job.study_id, other.revision == Job.revision, *live)
         front = Job.id.in_(queued.with_only_columns(Job.id).limit(_LOOK_AHEAD).correlate(None))
-        queued = select(table).where(front, ~exists().where(*same, other.due_at.is_not(None)))
-        queued = queued.order_by(table.priority, table.id)
+        queued = select(table).where(front, ~_waits_for(classifier)).order_by(table.priority, table.id)
     return queued.limit(limit)
 
 
+def _waits_for(classifier: str) -> Exists:
+    """The condition that a draft's live classifier has an unfinished job for the same revision of the study."""
+    other = aliased(Job)
+    same_revision = (other.study_id == Job.study_id) & (other.revision == Job.revision)
+    return exists().where(same_revision, other.model == classifier, other.trial == LIVE, other.due_at.is_not(None))
+
+
 def any_queued(session: Session, table: type[Work]) -> bool:
-    """Asked many times a second while there is nothing to do, so it is kept cheap."""
+    """Whether any work is queued. Idle workers ask this many times a second, so it is plain SQL."""
     return session.scalar(text(f"SELECT 1 FROM {table.__tablename__} WHERE status = 'queued' LIMIT 1")) is not None
 
 
 def most_urgent(session: Session, table: type[Work], models: Sequence[str], beside: Work | None = None) -> str | None:
+    """Of these models, the one whose ready work is the most urgent."""
     if not any_queued(session, table):
         return None
-    firsts = filter(None, (session.scalar(ready(table, model, 1, beside)) for model in models))
-    return min(((first.priority, first.id, first.model) for first in firsts), default=(0, 0, None))[2]
+    firsts = [first for model in models if (first := session.scalar(ready(table, model, 1, beside)))]
+    if not firsts:
+        return None
+    return min(firsts, key=lambda first: (first.priority, first.id)).model
 
 
 def overdue(table: type[W]) -> Select[W]:
+    """The query for running work whose lease has run out."""
     return select(table).where(table.status == JobStatus.RUNNING, table.due_at <= now())
 
 
 def claim(
     session: Session, table: type[W], model: str, batch_size: int, lease_seconds: float, beside: Work | None = None
 ) -> list[W]:
-    """The most urgent, under one lease. Work that has seen its worker die comes alone, never `beside` other work."""
+    """Take a batch of one model's most urgent work, under one lease.
+
+    Work whose worker died in an earlier attempt is claimed alone, and never `beside` other work.
+    """
     candidates = session.scalars(ready(table, model, batch_size, beside)).all()
-    if candidates and beside and (host := still_held(session, beside)):
-        host.alone = False
+    if candidates and beside and (long_work := still_held(session, beside)):
+        long_work.alone = False
     if candidates and (is_long(candidates[0]) or candidates[0].alone):
         batch = [candidates[0]]
     else:
         batch = [one for one in takewhile(lambda one: not is_long(one), candidates) if not one.alone]
-    lease = f"{actors.process()} {uuid.uuid4().hex}"
+    lease = f"{actors.process_name()} {uuid.uuid4().hex}"
     for work in batch:
         work.move(JobStatus.RUNNING, work.reason, now() + timedelta(seconds=lease_seconds))
         work.lease, work.alone = lease, len(batch) == 1 and not beside
@@ -86,11 +104,15 @@ def claim(
 
 
 def renew(session: Session, batch: Sequence[Work], lease_seconds: float) -> None:
+    """Extend the lease of a batch."""
     table, due_at = type(batch[0]), now() + timedelta(seconds=lease_seconds)
     session.execute(update(table).where(table.lease == batch[0].lease).values(due_at=due_at))
 
 
 def still_held(session: Session, claimed: W) -> W | None:
-    """The work as it is now, if this claim's lease is still on it. A new revision of its study ends a job's lease."""
+    """The work's row as it is now, if this claim's lease is still on it.
+
+    A new revision of a study ends the leases of its jobs.
+    """
     table = type(claimed)
     return session.scalar(select(table).where(table.id == claimed.id, table.lease == claimed.lease))

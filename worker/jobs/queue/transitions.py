@@ -1,47 +1,61 @@
-"""A job's moves that make no result: it is queued, put off, taken back from a dead worker, or called off."""
+"""The changes of a job's status that make no result. Each is recorded in the audit chain."""
 
 import logging
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from worker.audit import chain
-from worker.db.states import MOVES, JobStatus
-from worker.db.tables import Job, Study
+from worker.audit import chain, events
+from worker.db.states import UNFINISHED, JobStatus
+from worker.db.tables import Job, Result, Study
 
 log = logging.getLogger(__name__)
 
-TERMS = ("model", "trial", "bundle", "classifier", "route", "priority", "inputs", "destinations", "settings_sha256")
+SPECIFICATION = (
+    *("model", "trial", "bundle", "classifier", "route"),
+    *("priority", "inputs", "destinations", "settings_sha256"),
+)
+"""The columns that say what a job is to do."""
 
 
 def add(session: Session, study: Study, job: Job) -> None:
+    """Create a job for the study's present revision."""
     job.study, job.revision = study, study.revision
     session.add(job)
     session.flush()
-    terms = {name: getattr(job, name) for name in (*TERMS, "revision", "reason")}
-    chain.record(session, job.status, study, job=job.id, **terms)
+    fields = {name: getattr(job, name) for name in (*SPECIFICATION, "revision", "reason")}
+    chain.append(session, study, events.JobCreated.model_validate({"kind": job.status, "job": job.id, **fields}))
     log.info("job %d %s: study %s, %s", job.id, job.status, study.study_uid, job.reason or job.model)
 
 
 def postpone(session: Session, job: Job, reason: str) -> None:
-    """The machine was at fault and not the study, so the job waits and is tried for as long as it takes."""
+    """Put a job back because the machine was at fault. It waits, and is tried again for as long as it takes."""
     if job.reason != reason:
-        chain.record(session, "postponed", job.study, job=job.id, reason=reason)
+        chain.append(session, job.study, events.JobPostponed(job=job.id, reason=reason))
     job.postpone(reason)
     log.warning("job %d postponed: %s", job.id, reason)
 
 
-def take_back(session: Session, job: Job, reason: str) -> None:
+def interrupt(session: Session, job: Job, reason: str) -> None:
+    """Put a job back after an attempt that did not finish. The study may be the cause, so this is counted."""
     job.requeue(reason)
-    chain.record(session, "interrupted", job.study, job=job.id, reason=reason, deaths=job.deaths, status=job.status)
+    event = events.JobInterrupted(job=job.id, reason=reason, deaths=job.deaths, status=job.status)
+    chain.append(session, job.study, event)
     log.warning("job %d interrupted: %s", job.id, reason)
 
 
-def call_off(session: Session, job: Job, status: JobStatus, reason: str) -> None:
-    """That ends its lease, so a worker that has it can commit nothing."""
+def end(session: Session, job: Job, status: JobStatus, reason: str, current: Result | None = None) -> None:
+    """End a job with no new result, naming the result that stays `current`, if any.
+
+    That also ends its lease, so a worker that is running it can commit nothing.
+    """
     job.move(status, reason)
-    chain.record(session, status, job.study, job=job.id, reason=reason)
+    fields = {"kind": status, "job": job.id, "reason": reason}
+    if current:
+        fields["result"] = current.id
+    chain.append(session, job.study, events.JobEnded.model_validate(fields))
 
 
 def unfinished(session: Session, study: Study) -> list[Job]:
-    return [job for job in session.scalars(select(Job).where(Job.study == study)) if job.status in MOVES]
+    """The study's jobs that are queued or running."""
+    return [job for job in session.scalars(select(Job).where(Job.study == study)) if job.status in UNFINISHED]

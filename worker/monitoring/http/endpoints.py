@@ -17,15 +17,16 @@ from worker.monitoring.http.metrics import Metrics
 from worker.monitoring.http.server import ready_while, serving
 from worker.monitoring.snapshot import take_snapshot
 from worker.settings import Settings
+from worker.storage.local import DataFolder
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
 def watching(settings: Settings, database: Database, routed: set[str]) -> Iterator[threading.Event]:
-    """Gives the event that is set while the listener takes associations.
+    """Serve the listener's pages for a `with` block. Gives an event, to be cleared once no more associations are taken.
 
-    /intakez says that an object would be kept, and /readyz that nothing has stalled either. They are apart so that a
+    /intakez says that an object would be kept, and /readyz that nothing has stalled either. They are separate so that a
     load balancer need not turn studies away while results wait for a PACS.
     """
     listening, metrics, monitor = threading.Event(), Metrics(settings, database, routed), settings.monitor
@@ -36,7 +37,7 @@ def watching(settings: Settings, database: Database, routed: set[str]) -> Iterat
             session.execute(update(DatabaseState).values(unscrubbed=DatabaseState.unscrubbed))
         if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_bytes:
             raise ServiceError("too little free disk space")
-        settings.data_folder.try_writing()
+        DataFolder.of(settings).try_writing()
         return ready_while(listening)
 
     def ready() -> str:

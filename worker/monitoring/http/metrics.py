@@ -1,4 +1,4 @@
-"""The figures as Prometheus takes them."""
+"""The metrics, in the form that Prometheus takes."""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,13 +12,13 @@ from worker.audit import chain
 from worker.db.database import Database
 from worker.db.states import OUTCOMES
 from worker.monitoring.activity import DELIVERY_OUTCOMES, Activity
-from worker.monitoring.health import Problem, Trouble, problems
+from worker.monitoring.health import Problem, ProblemKind, problems
 from worker.monitoring.snapshot import Snapshot, take_snapshot
 from worker.settings import Settings
 
 
 class Metrics(Collector):
-    """Its counters start at 0 when it is made, and are there from then on, so that a first failure is an increase."""
+    """The collector of all metrics. Its counters exist from the start, at 0, so that a first failure is an increase."""
 
     def __init__(self, settings: Settings, database: Database, routed: set[str]) -> None:
         self._settings, self._database, self._routed = settings, database, routed
@@ -27,9 +27,10 @@ class Metrics(Collector):
             self._activity = Activity(chain.head(session).record)
         self._activity.records.update(dict.fromkeys(("received", "interrupted", "failed", "withdrawn"), 0))
         self._activity.results.update(dict.fromkeys(product(self._routed, OUTCOMES), 0))
-        self._activity.deliveries.update(dict.fromkeys(product(settings.wanted, DELIVERY_OUTCOMES), 0))
+        self._activity.deliveries.update(dict.fromkeys(product(settings.wanted_objects, DELIVERY_OUTCOMES), 0))
 
     def collect(self) -> list[Metric]:
+        """The metrics as they are now."""
         with self._turn, self._database.read() as session:
             self._activity.catch_up(session)
             present = take_snapshot(session, self._settings, self._routed)
@@ -37,26 +38,28 @@ class Metrics(Collector):
 
 
 def _problems(found: Sequence[Problem]) -> Metric:
-    """Each kind is always there, so that a rule on it can be told from a misspelt one."""
-    values = {(kind.value, ""): 0 for kind in Trouble} | {(one.kind.value, one.subject): 1 for one in found}
+    """The gauge of problems. Each kind is always there, so that a rule on it can be told from a misspelt one."""
+    values = {(kind.value, ""): 0 for kind in ProblemKind} | {(one.kind.value, one.subject): 1 for one in found}
     return _family(GaugeMetricFamily, "problems", "What needs attention.", ["kind", "subject"], values)
 
 
-def _gauges(now: Snapshot) -> Iterator[Metric]:
+def _gauges(present: Snapshot) -> Iterator[Metric]:
     for name, field, about in (
         ("jobs_queued", "queued", "Jobs that wait for a worker."),
         ("jobs_running", "running", "Jobs under a lease."),
         ("oldest_job_age_seconds", "oldest_seconds", "How long the oldest live job has been queued."),
         ("workers", "workers", "Workers with a recent heartbeat."),
     ):
-        values = {(model,): getattr(backlog, field) for model, backlog in now.models.items()}
+        values = {(model,): getattr(backlog, field) for model, backlog in present.models.items()}
         yield _family(GaugeMetricFamily, name, about, ["model"], values)
     waiting = {
-        (name, state): getattr(one, state) for name, one in now.destinations.items() for state in ("pending", "parked")
+        (name, state): getattr(one, state)
+        for name, one in present.destinations.items()
+        for state in ("pending", "parked")
     }
     yield _family(GaugeMetricFamily, "undelivered_objects", "Objects in the outbox.", ["destination", "state"], waiting)
-    yield GaugeMetricFamily("wetread_disk_free_bytes", "Free space in the data folder.", now.free_bytes)
-    yield GaugeMetricFamily("wetread_disk_reserve_bytes", "With less, objects are refused.", now.reserve_bytes)
+    yield GaugeMetricFamily("wetread_disk_free_bytes", "Free space in the data folder.", present.free_bytes)
+    yield GaugeMetricFamily("wetread_disk_reserve_bytes", "With less, objects are refused.", present.reserve_bytes)
 
 
 def _counters(past: Activity) -> Iterator[Metric]:
@@ -70,8 +73,8 @@ def _counters(past: Activity) -> Iterator[Metric]:
     ):
         yield _family(CounterMetricFamily, name, about, labels, counts)
     stages = SummaryMetricFamily("wetread_stage_seconds", "The time of each stage of a job.", labels=["model", "stage"])
-    for labels_, count in past.timed.items():
-        stages.add_metric(labels_, count, past.seconds[labels_])
+    for key, count in past.timed.items():
+        stages.add_metric(key, count, past.seconds[key])
     yield stages
 
 

@@ -9,23 +9,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from worker.errors import ServiceError
 from worker.logs import describe
 
-Page = Callable[[], str]
-"""It raises to answer 503."""
+Endpoint = Callable[[], str]
+"""A function that gives the text of a page. If it raises, the answer is 503."""
 
 
 @contextmanager
-def serving(host: str, port: int, pages: Mapping[str, Page]) -> Iterator[None]:
-    everything: dict[str, Page] = {"/healthz": lambda: "ok\n", **pages}
+def serving(host: str, port: int, pages: Mapping[str, Endpoint]) -> Iterator[None]:
+    """Serve these pages and /healthz, for the length of a `with` block."""
+    everything: dict[str, Endpoint] = {"/healthz": lambda: "ok\n", **pages}
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            try:
-                page = everything.get(self.path.partition("?")[0])
-                status, text = (HTTPStatus.OK, page()) if page else (HTTPStatus.NOT_FOUND, " ".join(everything) + "\n")
-            except Exception as error:
-                status, text = HTTPStatus.SERVICE_UNAVAILABLE, f"{describe(error)}\n"
+            status, text = _answer(everything, self.path.partition("?")[0])
             self.send_response(status)
             self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
             self.end_headers()
@@ -50,7 +47,17 @@ def serving(host: str, port: int, pages: Mapping[str, Page]) -> Iterator[None]:
             server.shutdown()
 
 
+def _answer(pages: Mapping[str, Endpoint], path: str) -> tuple[HTTPStatus, str]:
+    if path not in pages:
+        return HTTPStatus.NOT_FOUND, " ".join(pages) + "\n"
+    try:
+        return HTTPStatus.OK, pages[path]()
+    except Exception as error:
+        return HTTPStatus.SERVICE_UNAVAILABLE, f"{describe(error)}\n"
+
+
 def ready_while(event: threading.Event) -> str:
+    """The text of a readiness page. It raises unless the event is set."""
     if not event.is_set():
         raise ServiceError("starting or stopping")
     return "ready\n"

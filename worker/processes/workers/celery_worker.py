@@ -1,4 +1,4 @@
-"""The Celery worker. Its children are spawned, since neither torch's threads nor CUDA survive a fork."""
+"""The Celery worker. Its child processes are spawned, since neither torch's threads nor CUDA survive a fork."""
 
 import logging
 import os
@@ -22,14 +22,19 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LOADED = signal.SIGUSR2
-"""By this a child tells the worker that its models are loaded. Celery is ready before that, and even without it."""
+"""The signal by which a child says that its models are loaded. Celery's own "ready" does not wait for that."""
 
 
 def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_ready: Callable[[], None]) -> None:
+    """Run a Celery worker for these models until SIGTERM.
+
+    `on_ready` is called once it is connected and has loaded them.
+    """
     broker.check(settings)
     if settings.worker.device.startswith("cuda"):
-        from models.inference.runtime.networks import choose_device  # A child could only log this, again and again.
+        from models.inference.runtime.networks import choose_device
 
+        # A missing GPU is reported here, once. A child could only log it, again and again.
         choose_device(settings.worker.device)
     app = broker.celery_app(settings)
     app.conf.update(
@@ -40,11 +45,12 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
         worker_proc_alive_timeout=300,
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
-        worker_cancel_long_running_tasks_on_connection_loss=True,  # Ours are never such. Unset, it warns.
+        # This concerns only tasks that are acknowledged late, which ours are not. Celery warns if it is not set.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
     )
     _announce_when_loaded(on_ready)
     app.Worker(
-        hostname=f"wetread-{actors.process()}",
+        hostname=f"wetread-{actors.process_name()}",
         queues=[broker.queue_name(model) for model in models],
         concurrency=1,
         pool_cls="prefork",
@@ -70,23 +76,24 @@ def _announce_when_loaded(on_ready: Callable[[], None]) -> None:
 
 
 def _tell_worker(number: signal.Signals) -> None:
-    """From a child. After SIGTERM the worker ends, stops counting as alive, and is replaced by its supervisor."""
+    """Send a signal from a child to its worker. After SIGTERM the worker ends, and its supervisor starts another."""
     if (parent := os.getppid()) == current_app.conf.wetread_pid:
         os.kill(parent, number)
 
 
 @cache
 def _runner() -> "Runner":
-    from worker.jobs.runner import Runner  # Only the children load models.
+    from worker.processes.workers.assembly import make_runner  # Only the children load models.
 
     settings, models, _ = current_app.conf.wetread
-    return Runner(settings, models, limit=time_limit)
+    return make_runner(settings, models, time_limit=time_limit)
 
 
 def _read() -> None:
     try:
         _runner().run_next()
-    except Exception as error:  # Celery would log the text. The leases bring the jobs back.
+    except Exception as error:
+        # Celery would log the error's text, which may quote a header. The leases bring the jobs back.
         log.error("worker: %s", logs.describe(error))
         if isinstance(error, DeviceError):
             _tell_worker(signal.SIGTERM)
@@ -96,7 +103,9 @@ def _start_child(**_signal: object) -> None:
     settings, _, bundles = current_app.conf.wetread
     logs.configure(settings.log_level, settings.log_format)
     try:
-        _runner().load(bundles)
+        from worker.processes.workers.assembly import preload
+
+        preload(_runner(), bundles)
     except Exception as error:
         log.error("worker: %s", logs.describe(error))
         _tell_worker(signal.SIGTERM)
@@ -105,7 +114,7 @@ def _start_child(**_signal: object) -> None:
 
 
 def _leave_logging_alone(**_: object) -> None:
-    """Celery configures logging unless this signal has a receiver."""
+    """Do nothing. Celery configures logging itself unless its signal has a receiver."""
 
 
 shared_task(name=broker.TASK)(_read)

@@ -11,13 +11,16 @@ from worker.jobs.queue import heartbeats
 from worker.loops import repeating
 from worker.routing.router import Router
 from worker.settings import Settings
+from worker.storage.local import DataFolder
+from worker.storage.opening import prepare_database
 
 
 def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[], None]) -> None:
-    folder = settings.data_folder
+    """Keep the bundles and backbones that these models need, and then run a worker until SIGTERM."""
+    folder = DataFolder.of(settings)
     bundles = Router(settings.routes, find=folder.routed_bundle).needed_for(models)
     folder.create()
-    database = Database.create(settings)
+    database = prepare_database(settings)
     with ExitStack() as stack:
 
         def begin() -> None:
@@ -41,9 +44,11 @@ def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[],
 
 @contextmanager
 def _beating(database: Database, models: Sequence[str], seconds: float) -> Iterator[None]:
+    """Keep this worker's heartbeat going for the length of a `with` block."""
+
     def beat() -> None:
         with database.write() as session:
-            heartbeats.beat(session, actors.process(), models, seconds)
+            heartbeats.beat(session, actors.process_name(), models, seconds)
 
     with suppress(OperationalError):  # So that it counts from the moment that it is ready. The loop tries again.
         beat()
@@ -52,4 +57,4 @@ def _beating(database: Database, models: Sequence[str], seconds: float) -> Itera
             yield
     finally:
         with suppress(OperationalError), database.write() as session:
-            heartbeats.leave(session, actors.process())
+            heartbeats.leave(session, actors.process_name())

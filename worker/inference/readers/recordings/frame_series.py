@@ -14,7 +14,7 @@ from models.bundle.manifest import Manifest
 from models.inference import threads
 from models.inference.classifier import Classifier
 from models.inference.frames import sustained_scores
-from worker.audit.chain import digest
+from worker.audit.hashing import digest
 from worker.inference.readers.image_result import ImageReading, findings
 from worker.inference.readers.single_frame import read_still
 

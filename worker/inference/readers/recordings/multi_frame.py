@@ -15,7 +15,7 @@ from models.inference.classifier import Classifier
 from models.inference.frames import DAMAGED, UNLIKE, FrameScan, sustained_scores
 from models.inference.pictures.preprocessing import from_pixels
 from models.inference.suitability import misshapen
-from worker.audit.chain import digest
+from worker.audit.hashing import digest
 from worker.inference.readers.image_result import ImageReading, check_header, findings, unread
 
 _EVENTS, _MAPPED_EVENTS = 20, 6

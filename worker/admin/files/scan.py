@@ -1,49 +1,63 @@
-"""Files and exported folders, sorted into studies."""
+"""Scanning files and exported folders, and sorting their objects into studies."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicom_node.dataset.header import Header
 from dicom_node.dataset.rejections import read_note
 from dicom_node.errors import IndexFileError, NotDicomError, UnreadableError
+from worker.errors import NotFoundError
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class FileScan:
+    """The DICOM files under some paths, by study and patient."""
+
     studies: dict[object, dict[object, Path]] = field(default_factory=lambda: defaultdict(dict))
-    """For each study and patient, the file of each series and SOP Instance UID."""
+    """For each study and patient, the file of each pair of series and SOP Instance UID."""
     problems: list[str] = field(default_factory=list)
+    """A line for each file that is too damaged to place."""
     _rejected: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
     def of(cls, paths: Iterable[Path]) -> "FileScan":
-        export = cls()
+        """Scan files and folders. Only headers and rejection notes are read."""
+        scan = cls()
         for path, header in headers_in(paths):
             if isinstance(header, str):
-                export.problems.append(f"{path}: {header}")
+                scan.problems.append(f"{path}: {header}")
                 continue
-            study = export.studies[header.study_uid, header.patient]
+            study = scan.studies[header.study_uid, header.patient]
             image = header.text("SeriesInstanceUID"), header.sop_instance_uid
-            if (other := study.get(image, path)) != path:
-                log.warning("%s is read in place of %s, which has the same SOP Instance UID", path, other)
+            if study.get(image, path) != path:
+                log.warning("%s is read in place of %s, which has the same SOP Instance UID", path, study[image])
             study[image] = path
             if note := read_note(header, path):
-                export._rejected |= {(header.study_uid, uid) for uid in note.instances}
-        return export
+                scan._rejected |= {(header.study_uid, uid) for uid in note.instances}
+        return scan
 
     def withdraws(self, header: Header) -> bool:
+        """Whether a rejection note among the files names this object."""
         return (header.study_uid, header.sop_instance_uid) in self._rejected
 
 
-def headers_in(paths: Iterable[Path], named: bool = True) -> Iterator[tuple[Path, Header | str]]:
-    """Each file's header, or why it has none. A folder may hold other things, such as a viewer, which are passed over.
+def require(paths: Sequence[Path]) -> Sequence[Path]:
+    """The paths, if all of them exist."""
+    for path in paths:
+        if not path.exists():
+            raise NotFoundError(f"there is no file or folder {path}")
+    return paths
 
-    A DICOMDIR stands for its folder.
+
+def headers_in(paths: Iterable[Path], named: bool = True) -> Iterator[tuple[Path, Header | str]]:
+    """Each file with its header, or with the reason why it has none. A DICOMDIR stands for its folder.
+
+    A file that is not DICOM is a problem only if the user `named` it. A folder may hold other things, such as a viewer.
     """
     for path in paths:
         if path.is_dir():

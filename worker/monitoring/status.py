@@ -1,0 +1,53 @@
+"""The service behind `wetread status`."""
+
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Any
+
+from worker.db.tables import now
+from worker.monitoring.activity import Activity, Pair
+from worker.monitoring.health import Problem, problems
+from worker.monitoring.snapshot import Snapshot, take_snapshot
+from worker.routing.router import routed_models
+from worker.service import Service
+from worker.storage.local import DataFolder
+
+
+@dataclass(frozen=True)
+class StatusReport:
+    """What needs attention, what is waiting now, and what has happened lately."""
+
+    problems: list[Problem]
+    present: Snapshot
+    past: Activity
+
+    def as_json(self) -> dict[str, Any]:
+        """The report as `wetread status --json` prints it."""
+        return {
+            "problems": [problem.text for problem in self.problems],
+            **asdict(self.present),
+            "results": _nested(self.past.results),
+            "deliveries": _nested(self.past.deliveries),
+            "assessed": _nested(self.past.assessed),
+            "flagged": _nested(self.past.flagged),
+            "mean_seconds": _nested(self.past.mean_seconds()),
+        }
+
+
+class StatusService(Service):
+    """The state of the installation."""
+
+    def report(self, period: timedelta) -> StatusReport:
+        """The present state, with the activity of this period up to now."""
+        routed = routed_models(self.settings.routes, DataFolder.of(self.settings).routed_bundle)
+        with self.database.read() as session:
+            present = take_snapshot(session, self.settings, routed)
+            past = Activity.since(session, now() - period)
+        return StatusReport(problems(present, self.settings), present, past)
+
+
+def _nested(values: dict[Pair, Any]) -> dict[str, dict[str, Any]]:
+    nested: dict[str, dict[str, Any]] = {}
+    for (outer, inner), value in sorted(values.items()):
+        nested.setdefault(outer, {})[inner] = value
+    return nested
