@@ -23,7 +23,7 @@ def download(name: str) -> Path:
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
         raise ModelError(
             f"cannot download the backbone {repository} from huggingface.co ({type(error).__name__}): "
-            "check the network, or copy ~/.cache/huggingface from a machine that has it"
+            "check the network, or run `wetread models pull` on another machine and set backbones_dir"
         ) from error
 
 

@@ -73,10 +73,11 @@ def _data_folder(settings: Settings) -> str:
 
 def _database(settings: Settings) -> str:
     """Check the database. A new one is created. An older one is reported, and left for the daemon to upgrade."""
-    database = open_database(settings) if Database(settings).revision() else prepare_database(settings)
+    new = Database(settings).revision() is None
+    database = prepare_database(settings) if new else open_database(settings)
     with database.write() as session:
         pairing.require_match(session, DataFolder.of(settings), str(database))
-    return str(database)
+    return f"{database}, which was created just now" if new else str(database)
 
 
 def _fail(cause: str) -> str:

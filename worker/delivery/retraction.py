@@ -37,7 +37,10 @@ def retract_next(journal: Journal, settings: Settings) -> bool:
         held = {name: objects for name, objects in held.items() if _takes_notes(session, settings, name)}
     try:
         source = journal.folder.filed_under(result)
-        notes = {name: rejection_note(source, str(result.retraction), cause, objects) for name, objects in held.items()}
+        notes = {
+            name: rejection_note(source, str(result.retraction), cause, objects, replaced=cause == _REPLACED)
+            for name, objects in held.items()
+        }
     except (FileNotFoundError, UnreadableError):
         log.error("job %d cannot be recalled, as its stored report is missing or damaged", result.job_id)
         notes = {}

@@ -101,7 +101,9 @@ def _of_the_rest(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
             ProblemKind.ERASURE, "", "the database's files still hold an erased patient: repeat `wetread erase`"
         )
     if snapshot.free_bytes <= snapshot.reserve_bytes:
-        yield Problem(ProblemKind.DISK, "", "the disk is full, so objects are refused")
+        reserve_mb = snapshot.reserve_bytes >> 20
+        text = f"the disk is full, so objects are refused: listener.reserve_mb keeps {reserve_mb} MB free"
+        yield Problem(ProblemKind.DISK, "", text)
 
 
 def _minutes(seconds: float) -> str:

@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS, _RESTART_SECONDS, _MAX_RESTART_SECONDS = 0.25, 1, 30
 _LAST_BATCH_SECONDS = 30
 """How long a worker has once it is told to stop. Then it is killed, and its leases bring its jobs back."""
+_CAUSES: dict[int, str] = {
+    signal.SIGKILL: " (it was killed, perhaps for lack of memory)",
+    signal.SIGALRM: " (it passed its time limit)",
+}
 
 
 def supervise(
@@ -60,7 +64,7 @@ def supervise(
         if not stop.is_set():
             if not ever_ready and status > 0:
                 return status
-            log.error("the worker ended with status %d: starting another", status)
+            log.error("the worker ended with status %d%s: starting another", status, _CAUSES.get(-status, ""))
             stop.wait(pause)
             pause = min(2 * pause, _MAX_RESTART_SECONDS)
     return 0

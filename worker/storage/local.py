@@ -73,6 +73,8 @@ class DataFolder:
     def open_input(self, sha256: str) -> tuple[Header, Path]:
         """The header and the path of a stored input. Raises OSError if the file is no longer what was received."""
         path = self.instance(sha256)
+        if not path.exists():
+            raise FileNotFoundError(f"the input {path} is missing")
         if file_sha256(path) != sha256:
             # Not even its header can be trusted to name the patient. Sending the image again mends the file.
             raise OSError(f"{path} has changed since it was received")

@@ -35,15 +35,19 @@ def key_images(report: Report) -> ResultObject | None:
     return finish(document, ObjectKind.KEY_IMAGES, description, report.source, report.stamp)
 
 
-def rejection_note(source: Header, code: str, cause: str, results: Sequence[Reference]) -> ResultObject:
+def rejection_note(
+    source: Header, code: str, cause: str, results: Sequence[Reference], replaced: bool = False
+) -> ResultObject:
     """A note that asks a PACS to stop showing some of our objects. Each call makes a new one, with new UIDs.
 
     `source` gives the patient and study that the objects were filed under, and `code` is a key of `TITLES`.
+    If they were only `replaced`, the note's name says so, since the study still has a valid result.
     """
     document = _document(dcm(code, TITLES[code]))
     about = f"wetread withdraws these results: {cause}."
     _select(document, source, about, [(reference, None) for reference in results])
-    return finish(document, ObjectKind.REJECTION, "AI results WITHDRAWN", source, Stamp())
+    description = "AI: older results REPLACED" if replaced else "AI results WITHDRAWN"
+    return finish(document, ObjectKind.REJECTION, description, source, Stamp())
 
 
 def _select(document: Dataset, source: Header, about: str, keys: Sequence[_Key]) -> None:

@@ -105,6 +105,7 @@ def test_check_tries_everything_and_names_what_fails(tmp_path):
     assert {"database", "model chest.nih", "listener", "destination up"} < set(results)
     assert run.returncode == 1
     assert "secret" not in run.stdout + run.stderr
+    assert "which was created just now" in run.stdout
 
 
 def test_port_in_use(tmp_path):

@@ -104,9 +104,12 @@ def test_a_note_names_the_pictures_of_a_replaced_result(make_site, database_url,
     assert [(job["withdrawn"], job["recalled"]) for job in site.jobs()] == [(False, False)] * 2
     site.process(again(first, PatientID="RIGHT"))
     assert recalled_by(site.delivered("KO")[1]) == uids([*pictures, *reports])
+    named = [one.SeriesDescription for one in site.delivered("KO")[:2]]
+    assert named == ["AI: older results REPLACED", "AI results WITHDRAWN"]
     assert site.problems() == []
     site.command("erase", "--patient-id", first.PatientID, "--yes")
-    assert not [path for path in site.folder.root.rglob("*.dcm") if first.PatientID.encode() in path.read_bytes()]
+    left = [*site.folder.root.rglob("*.dcm"), *site.folder.root.glob("documents/*/*")]
+    assert not [path for path in left if first.PatientID.encode() in path.read_bytes()]
 
 
 def test_a_note_names_the_scores_that_a_result_with_none_replaces(make_site):
