@@ -84,7 +84,7 @@ def test_a_film_goes_in_and_its_reports_come_back(deployment, tmp_path):
     records = json_lines(installation.run("audit", "show", lateral.StudyInstanceUID, "--json"))
     (record,) = (one for one in records if one["kind"] == "result" and one["model"] == "chest-report")
     assert (record["documents"][0]["sop_instance_uid"], len(record["images"])) == (draft.SOPInstanceUID, 2)
-    assert record["draft"] in text_of(draft)
+    assert record["draft"] in text_of(draft).replace("\n", " ")
 
     # Each model has a queue of its own.
     (glass,) = level(np.full((300, 300, 3), 240, np.uint8), 1.0)

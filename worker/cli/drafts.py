@@ -1,12 +1,10 @@
 """The figures of a model that writes text, as tables for the terminal."""
 
-from typing import Any
-
-from models.bundle.draft_manifest import DraftFigures, TextFigures
+from models.bundle.draft_manifest import DraftEvaluation, DraftFigures, TextFigures
 from worker.cli.common import print_table
 
 
-def print_draft_evaluation(name: str, evaluation: Any) -> None:
+def print_draft_evaluation(name: str, evaluation: DraftEvaluation) -> None:
     """Print a drafter's figures, both alone and as it is served behind its classifier."""
     print_draft_figures(name, evaluation, {f"as served, behind {evaluation.classifier}": evaluation.served})
     print(

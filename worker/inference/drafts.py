@@ -1,4 +1,4 @@
-"""A study's draft, from the classifier's report on the same images."""
+"""Writes a study's draft report, from its images and from the classifier's report on them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,25 +13,31 @@ from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.imaging.films.restoring import picture_of
 from dicom_node.results.report import Algorithm, CodedTerm, ImageResult, Report
 from models.inference.pictures.preprocessing import Picture, prepare
-from models.inference.runtime.drafter import Drafter, NoDraftError
+from models.inference.runtime.drafter import Drafter, NoDraftError, draft_flag
 from worker import VERSION
 
 _LATERAL = ("LL", "RL", "LAT", "LATERAL")
+"""The values of View Position (0018,5101) that mean a lateral. LL and RL are the standard's; devices send all four."""
 
 
 def drafted(
     drafter: Drafter, classified: Report, images: Sequence[tuple[Header, Path]], restored: bool
 ) -> tuple[Report, dict[str, object]]:
-    """With what it takes to check the draft later. It sees the frontal with the most flags, and is held to all."""
+    """The classifier's report with a draft added, and what the audit record needs to check that draft later.
+
+    The drafter sees one frontal, the one with the most flags. Its text must agree with the flags of all frontals.
+    """
     report = replace(classified, algorithm=_algorithm(drafter), classifier=classified.algorithm)
     if report.status != "done":
         return report, {}
     read = (index for index, result in enumerate(report.images) if result.status == "done")
-    frontal = max(read, key=lambda index: _weight(report.images[index]))
+    frontal = max(read, key=lambda index: _rank(report.images[index]))
     grid, lateral_sha256 = _see(drafter, images, frontal, restored)
     seen: dict[str, object] = {"frontal": frontal, "lateral_sha256": lateral_sha256}
+    flags = {finding.label: draft_flag(finding.flagged, finding.borderline) for finding in report.findings}
+    sides = {finding.label: finding.side for finding in report.findings if finding.side}
     try:
-        draft = drafter.draft(grid, {one.label: None if one.borderline else one.flagged for one in report.findings})
+        draft = drafter.draft(grid, flags, sides)
     except NoDraftError as error:
         return replace(report, no_draft=str(error)), seen
     return replace(report, draft=draft), seen | {"draft_score": drafter.score(grid, draft)}
@@ -40,12 +46,17 @@ def drafted(
 def score_again(
     drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, draft: str, restored: bool
 ) -> float:
+    """The drafter's score for a stored draft, which a replay compares with the recorded one.
+
+    `frontal` is the index of the image that the drafter saw.
+    """
     return drafter.score(_see(drafter, images, frontal, restored)[0], draft)
 
 
 def _see(
     drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, restored: bool
 ) -> tuple[Tensor, str | None]:
+    """The study's visual features, and the digest of the lateral if one was used."""
     lateral = _lateral(images, restored) if drafter.manifest.views > 1 else None
     grid = drafter.see(_picture(images[frontal][1], restored), lateral)
     if lateral is None:
@@ -53,13 +64,13 @@ def _see(
     return grid, hashlib.sha256(prepare(lateral, drafter.manifest.preprocessing).tobytes()).hexdigest()
 
 
-def _weight(image: ImageResult) -> tuple[int, list[float]]:
-    """The scores settle a tie, so that the order of arrival does not."""
+def _rank(image: ImageResult) -> tuple[int, list[float]]:
+    """The sort key for choosing a frontal: its flags, and then its scores, so that arrival order settles no tie."""
     return sum(bool(finding.flagged) for finding in image.findings), [finding.score for finding in image.findings]
 
 
 def _lateral(images: Sequence[tuple[Header, Path]], restored: bool) -> Picture | None:
-    """Only a header can vouch for one: the suitability check knows frontals alone."""
+    """The first readable image whose header says that it is a lateral. The suitability check knows only frontals."""
     for header, path in sorted(images, key=lambda image: image[0].sop_instance_uid):
         if header.text("ViewPosition").upper() in _LATERAL and not header.for_processing:
             with suppress(UnreadableError, UnsupportedError):
@@ -73,16 +84,21 @@ def _picture(path: Path, restored: bool) -> Picture:
 
 
 def _algorithm(drafter: Drafter) -> Algorithm:
-    manifest, figures = drafter.manifest, drafter.manifest.figures[0]
-    about = [
-        "It learned from text that was composed from labels, not from radiologists' reports." * manifest.composed,
-        "It reads the frontal view only." * (manifest.views == 1),
-        manifest.training.caveat,
-    ]
-    performance = (
-        f"Its findings are the classifier's. By itself, on {figures.studies} {figures.split} studies of "
-        f"{figures.data}, it had BLEU-4 {figures.model.bleu[3]:.3f}, "
-        f"and one constant report {figures.constant_for_bleu.bleu[3]:.3f}."
+    """How a result describes the drafter. Text scores such as BLEU are left out: they tell a radiologist nothing."""
+    manifest = drafter.manifest
+    caveats = []
+    if manifest.composed:
+        caveats.append("It learned from text that was composed from labels, not from radiologists' reports.")
+    if manifest.views == 1:
+        caveats.append("It reads the frontal view only.")
+    if manifest.training.caveat:
+        caveats.append(manifest.training.caveat)
+    return Algorithm(
+        name=manifest.name,
+        title=manifest.title,
+        digest=drafter.bundle.digest,
+        software_version=VERSION,
+        site=CodedTerm(manifest.site.code, manifest.site.meaning),
+        performance="Its findings are the classifier's.",
+        caveat=" ".join(caveats) or None,
     )
-    site, caveat = CodedTerm(manifest.site.code, manifest.site.meaning), " ".join(filter(None, about)) or None
-    return Algorithm(manifest.name, manifest.title, drafter.bundle.digest, VERSION, site, performance, caveat)

@@ -1,63 +1,75 @@
-"""`wetread evaluate chest-report`: the model alone, and as it is served, behind a classifier and the rule."""
+"""`wetread evaluate chest-report`: measures the model alone, and as served behind a classifier and the safety rule."""
 
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
-from models.bundle.draft_manifest import DraftFigures, TextFigures
-from models.bundle.manifest import Label
+from torch import Tensor
+
+from models.bundle.draft_manifest import DraftEvaluation
 from models.data.examples import Loader, source_names
-from models.evaluation.chest_report.figures import Marking
+from models.evaluation.chest_report.figures import References
 from models.inference.classifier import Classifier
-from models.inference.runtime.drafter import NoDraftError
+from models.inference.pictures.preprocessing import Picture
+from models.inference.runtime.drafter import Flags, NoDraftError, draft_flag
 from models.tasks.chest_report.drafter import ReportDrafter
 from models.tasks.chest_report.language.constraints import objection
 from models.tasks.chest_report.language.labeler import meaning
 from models.tasks.chest_report.language.text import tokens
-from models.tasks.chest_report.studies import Study
+from models.tasks.chest_report.studies import ReportedStudy
 
 log = logging.getLogger(__name__)
 
 _BATCH = 32
 
 
-class DraftEvaluation(DraftFigures):
-    classifier: str
-    served: TextFigures
-    """A study with no draft counts as an empty one."""
-    drafted: int
-    at_odds_alone: int
-    at_odds_served: int
-
-
-def _flag(label: Label, score: float) -> bool | None:
-    undecided = label.threshold is None or (label.lists(score) and not label.flags(score))
-    return None if undecided else label.flags(score)
-
-
 def evaluate_drafter(
-    drafter: ReportDrafter, reader: Classifier, studies: Sequence[Study], load: Loader, meteor: bool
+    drafter: ReportDrafter, classifier: Classifier, studies: Sequence[ReportedStudy], load: Loader, meteor: bool
 ) -> DraftEvaluation:
+    """Draft each study twice, freely and under the safety rule, and score both against its report."""
     log.info("drafting %d studies of %s", len(studies), source_names(studies))
     alone: list[list[str]] = []
-    served, flags = [""] * len(studies), {}
+    served: list[str] = []
+    flags: list[Flags | None] = []
     for start in range(0, len(studies), _BATCH):
         grids = []
-        for index, study in enumerate(studies[start : start + _BATCH], start):
+        for study in studies[start : start + _BATCH]:
             frontal = load(study.file)
-            grids.append(drafter.see(frontal, None if study.lateral is None else load(study.lateral)))
-            if not (verdict := reader.read(frontal)).refusal:
-                scored = zip(reader.manifest.labels, verdict.scores, strict=True)
-                flags[index] = {label.name: _flag(label, score) for label, score in scored}
-                with suppress(NoDraftError):
-                    served[index] = drafter.draft(grids[-1], flags[index])
+            lateral = None if study.lateral is None else load(study.lateral)
+            grids.append(drafter.see(frontal, lateral))
+            flags.append(_flags(classifier, frontal))
+            served.append(_served_text(drafter, grids[-1], flags[-1]))
         alone += drafter.unchecked(grids)
-    marking = Marking(studies, drafter.words, meteor)
+    references = References(studies, drafter.words, meteor)
     return DraftEvaluation(
-        **dict(marking.figures(alone)),
-        classifier=reader.manifest.name,
-        served=marking.text_figures(list(map(tokens, served))),
+        **dict(references.figures(alone)),
+        classifier=classifier.manifest.name,
+        served=references.text_figures([tokens(text) for text in served]),
         drafted=sum(map(bool, served)),
-        at_odds_alone=sum(bool(objection(meaning(" ".join(alone[index])), flags[index])) for index in flags),
-        at_odds_served=sum(bool(served[index] and objection(meaning(served[index]), flags[index])) for index in flags),
+        at_odds_alone=sum(map(_at_odds, map(" ".join, alone), flags)),
+        at_odds_served=sum(_at_odds(text, own) for text, own in zip(served, flags, strict=True) if text),
     )
+
+
+def _flags(classifier: Classifier, frontal: Picture) -> Flags | None:
+    """The classifier's flags for a film, or None if it declines the film."""
+    prediction = classifier.read(frontal)
+    if prediction.refusal:
+        return None
+    flags = {}
+    for label, score in zip(classifier.manifest.labels, prediction.scores, strict=True):
+        flagged = None if label.threshold is None else label.flags(score)
+        flags[label.name] = draft_flag(flagged, label.lists(score))
+    return flags
+
+
+def _served_text(drafter: ReportDrafter, grid: Tensor, flags: Flags | None) -> str:
+    """The text that the drafter would serve, which is empty if there is no draft."""
+    if flags is not None:
+        with suppress(NoDraftError):
+            return drafter.draft(grid, flags)
+    return ""
+
+
+def _at_odds(text: str, flags: Flags | None) -> bool:
+    return flags is not None and objection(meaning(text), flags) is not None

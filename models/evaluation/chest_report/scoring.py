@@ -10,10 +10,11 @@ from models.errors import ModelError
 
 Texts = Sequence[Sequence[str]]
 _BETA = 1.2
+"""How much more ROUGE-L weighs recall than precision."""
 
 
 def bleu(drafts: Texts, references: Texts) -> list[float]:
-    """BLEU-1 to 4 of the whole corpus."""
+    """BLEU-1 to BLEU-4 of the whole corpus (Papineni et al., ACL 2002)."""
     precisions = []
     for order in range(1, 5):
         pairs = [
@@ -27,6 +28,7 @@ def bleu(drafts: Texts, references: Texts) -> list[float]:
 
 
 def rouge_l(drafts: Texts, references: Texts) -> float:
+    """The mean ROUGE-L (Lin, 2004): an F-measure of the longest subsequence that a draft shares with its reference."""
     return sum(
         (1 + _BETA**2) * _longest_common(draft, reference) / max(len(draft) + _BETA**2 * len(reference), 1)
         for draft, reference in zip(drafts, references, strict=True)
@@ -34,20 +36,24 @@ def rouge_l(drafts: Texts, references: Texts) -> float:
 
 
 def meteor(drafts: Texts, references: Texts) -> float:
+    """METEOR 1.5 of the whole corpus, by the COCO caption tools' Java program."""
     from pycocoevalcap.meteor.meteor import Meteor
 
     if not which("java"):
         raise ModelError("METEOR needs Java: install the Debian package default-jre-headless")
-    wanted, written = ({n: [" ".join(text)] for n, text in enumerate(texts)} for texts in (references, drafts))
+    wanted = {index: [" ".join(text)] for index, text in enumerate(references)}
+    written = {index: [" ".join(text)] for index, text in enumerate(drafts)}
     return float(Meteor().compute_score(wanted, written)[0])
 
 
 @lru_cache(8192)
 def _grams(text: tuple[str, ...], order: int) -> Counter[tuple[str, ...]]:
+    """How often each n-gram of this order occurs in a text."""
     return Counter(text[start : start + order] for start in range(len(text) - order + 1))
 
 
 def _longest_common(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of the longest common subsequence."""
     row = [0] * (len(second) + 1)
     for token in first:
         above, row = row, [0]

@@ -12,6 +12,19 @@ from models.bundle.folders import Bundle
 from models.inference.pictures.preprocessing import Picture
 from models.inference.runtime.networks import Runnable
 
+Flags = Mapping[str, bool | None]
+"""What a draft is to say of each finding. True: it must assert it. False: it may deny it. None: it may do neither."""
+
+
+def draft_flag(flagged: bool | None, over_borderline: bool) -> bool | None:
+    """One finding's entry in `Flags`. A finding that is borderline or not assessed is neither asserted nor denied.
+
+    `flagged` is None if the finding is not assessed. `over_borderline` says that the score reaches the lower threshold.
+    """
+    if over_borderline and not flagged:
+        return None
+    return flagged
+
 
 class NoDraftError(Exception):
     """No draft agrees with the classifier."""
@@ -30,8 +43,11 @@ class Drafter(Runnable, ABC):
         """The grid of visual features of one study."""
 
     @abstractmethod
-    def draft(self, grid: Tensor, flags: Mapping[str, bool | None]) -> str:
-        """A text that agrees with the classifier's flags. Raises NoDraftError if there is none."""
+    def draft(self, grid: Tensor, flags: Flags, sides: Mapping[str, str] | None = None) -> str:
+        """A text that agrees with the classifier's flags. Raises NoDraftError if there is none.
+
+        `sides` has "left" or "right" for each finding whose side the classifier names.
+        """
 
     @abstractmethod
     def score(self, grid: Tensor, text: str) -> float:

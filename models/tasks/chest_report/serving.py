@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import cast
 
 import torch
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,36 +14,60 @@ from models.nn.resnet import ResidualSizes, Stages
 from models.nn.vit import Sizes, Transformer
 from models.tasks.chest_report.writer.network import Writer
 
-_GRID = 4
+_SCORE_COPIES = 16
+"""Each finding's score is repeated so often, so that the few scores weigh about as much as a cell's many features."""
 
 
 class BorrowedSizes(Record):
+    """The shape of a borrowed visual network. The defaults are those of release 0.1.0, whose manifests omit them."""
+
     detail: Sizes
-    branch_width: int
+    branch_width: PositiveInt
+    grid: PositiveInt = 4
+    """The patches are pooled to so many cells each way."""
+    scores: NonNegativeInt = 0
+    """The number of finding scores that come with each cell. With none, the branch's own output comes instead."""
 
 
-class Borrowed(nn.Module):
-    """A copy of a chest classifier's detail branch. Each cell of a coarse grid comes with the branch's own output."""
+class BorrowedVisual(nn.Module):
+    """A frozen copy of a chest classifier's detail branch, which has learned what disease looks like.
+
+    It gives a coarse grid of cells. Each has the mean features of its patches, and a summary of the whole film.
+    """
 
     def __init__(self, design: DraftDesign, backbone: Path) -> None:
         super().__init__()
-        sizes, side = BorrowedSizes.model_validate(design.architecture), design.preprocessing.side
+        sizes = BorrowedSizes.model_validate(design.architecture)
+        side = design.preprocessing.side
         self.detail = Transformer(design.backbone.name, backbone, 1, side, sizes.detail, sizes.branch_width)
-        self.width = self.detail.width + sizes.branch_width
+        # One row for each finding, which turns the branch's output into its share of the classifier's logit.
+        self.readout = nn.Parameter(torch.zeros(sizes.scores, sizes.branch_width)) if sizes.scores else None
+        self.width = self.detail.width + (sizes.scores * _SCORE_COPIES or sizes.branch_width)
+        self._grid = sizes.grid
 
     def forward(self, films: Tensor) -> Tensor:
-        tokens = self.detail.vit.forward_features(films)
-        patches = tokens[:, self.detail.vit.num_prefix_tokens :].transpose(1, 2)
-        cells = functional.adaptive_avg_pool2d(patches.unflatten(2, self.detail.vit.patch_embed.grid_size), _GRID)
+        """The visual features, as films x cells x features."""
+        return self.pool(self.detail.vit.forward_features(films))
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        """The visual features, from the output tokens of the vision transformer."""
+        vit = self.detail.vit
+        patches = tokens[:, vit.num_prefix_tokens :].transpose(1, 2).unflatten(2, vit.patch_embed.grid_size)
+        cells = functional.adaptive_avg_pool2d(patches, self._grid).flatten(2)
+        summary = self._summary(tokens)[:, :, None].expand(-1, -1, cells.shape[2])
+        return torch.cat([cells, summary], dim=1).transpose(1, 2)
+
+    def _summary(self, tokens: Tensor) -> Tensor:
         outputs, attention = self.detail.summarise(tokens)
-        if attention is not None:
-            outputs = outputs.mean(dim=1)
-        whole = outputs[:, :, None].expand(-1, -1, _GRID**2)
-        return torch.cat([cells.flatten(2), whole], dim=1).transpose(1, 2)
+        if attention is None:
+            outputs = outputs[:, None]  # A branch that pools by attention has an output for each finding.
+        if self.readout is None:
+            return outputs.mean(dim=1)
+        return (outputs * self.readout).sum(dim=2).repeat(1, _SCORE_COPIES)
 
 
-class Trained(nn.Module):
-    """The paper's: the last feature map of a residual network, which trains with the writer."""
+class ResidualVisual(nn.Module):
+    """The paper's visual network: the last feature map of a residual network, which trains with the writer."""
 
     def __init__(self, design: DraftDesign, backbone: Path) -> None:
         super().__init__()
@@ -50,25 +75,31 @@ class Trained(nn.Module):
         self.width = self.stages.widths[-1]
 
     def forward(self, films: Tensor) -> Tensor:
+        """The visual features, as films x cells x features."""
         return cast(Tensor, self.stages(films)[-1]).flatten(2).transpose(1, 2)
 
 
-class Served(nn.Module):
+class ServedReport(nn.Module):
+    """The network of a report bundle."""
+
     def __init__(self, design: DraftDesign, backbone: Path) -> None:
         super().__init__()
-        self.visual = (Borrowed if "detail" in design.architecture else Trained)(design, backbone)
+        visual = BorrowedVisual if "detail" in design.architecture else ResidualVisual
+        self.visual = visual(design, backbone)
         self.writer = Writer(design.writer, self.visual.width, len(design.words))
         self._views = design.views
 
     def grids(self, films: Tensor) -> Tensor:
-        """Studies x cells x features, from each study's views one after the other."""
+        """The visual features as studies x cells x features. `films` has each study's views one after the other."""
         cells: Tensor = self.visual(films)
         return cells.reshape(len(films) // self._views, -1, cells.shape[2])
 
     def forward(self, films: Tensor) -> tuple[Tensor, None]:
-        """For the known answer: a few logits after a few words."""
+        """A few logits after a few fixed words. They are the bundle's known answer, and nothing else uses them."""
         words = torch.arange(8, device=films.device).expand(len(films), -1)
         return self.writer(words, self.writer.encode(self.visual(films)))[:, -1, :8], None
 
 
-build = Served
+def build(design: DraftDesign, backbone: Path) -> ServedReport:
+    """The untrained network of a bundle, into which its weights are loaded."""
+    return ServedReport(design, backbone)

@@ -3,83 +3,120 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-from models.bundle.draft_manifest import DraftManifest
+from models.bundle.draft_manifest import Decoding, DraftFigures, DraftManifest
 from models.bundle.folders import Bundle, drafting, open_bundle, write_manifest
 from models.data.examples import Loader, by_source
 from models.errors import ModelError
-from models.evaluation.chest_report.figures import Marking
+from models.evaluation.chest_report.figures import References
 from models.inference.runtime.networks import choose_device, save_weights
-from models.tasks.chest_report.language.text import END, SPECIAL, Words
-from models.tasks.chest_report.options import Options
-from models.tasks.chest_report.studies import Study
-from models.tasks.chest_report.writer.beam import search
+from models.tasks.chest_report.language.text import Words
+from models.tasks.chest_report.options import ReportOptions
+from models.tasks.chest_report.studies import ReportedStudy
+from models.tasks.chest_report.writer.beam import search_with_bonuses
 from models.tasks.chest_report.writer.network import Writer
-from models.training.chest_report.design import design_of, lender, untrained
+from models.training.chest_report.design import design_of, source_classifier, untrained
 from models.training.chest_report.feature_cache import FeatureCache
+from models.training.chest_report.loss import ReportLoss
 from models.training.loop import Decaying, Fitter, Schedule
 from models.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-_PADDING = -100
+_BATCH = 32
+"""Studies that are validated or drafted at once."""
+_WORD_BONUSES = tuple(step / 20 for step in range(25))
+_NO_REPEATS = (None, 4)
+"""With the bonuses, the ways of decoding among which validation chooses."""
 
 
-def losses(writer: Writer, grids: Tensor, targets: Sequence[Sequence[int]]) -> Tensor:
-    """Each study's share of the mean cross-entropy of a word."""
-    end = SPECIAL.index(END)
-    rows = [torch.tensor([end, *target, end], device=grids.device) for target in targets]
-    words = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=_PADDING)
-    logits = writer(words[:, :-1].clamp(min=0), writer.encode(grids))
-    each = functional.cross_entropy(logits.transpose(1, 2).float(), words[:, 1:], reduction="none")
-    return each.sum(dim=1) / (words[:, 1:] != _PADDING).sum()
+def train(recipe: Recipe[ReportOptions], studies: Sequence[ReportedStudy], load: Loader) -> Bundle:
+    """Train the writer, choose its decoding on the validation split, measure it, and write the bundle."""
+    options = recipe.options
+    chest = source_classifier(options)
+    training = [study for study in studies if study.split == "train"]
+    validation = [study for study in studies if study.split == "val"]
+    if len(training) < 2 or not validation:
+        raise ModelError(f"the {'train' if validation else 'val'} split has too few studies")
 
-
-def train(recipe: Recipe[Options], studies: Sequence[Study], load: Loader) -> Bundle:
-    options, chest = recipe.options, lender(recipe.options)
-    taught, val = ([study for study in studies if study.split == split] for split in ("train", "val"))
-    if len(taught) < 2 or not val:
-        raise ModelError(f"the {'train' if val else 'val'} split has too few studies")
-    design = design_of(recipe, taught, Counter(study.source for study in taught))
+    design = design_of(recipe, chest, training, Counter(study.source for study in training))
     torch.manual_seed(recipe.seed)
-    served, words = untrained(design, chest).to(choose_device(recipe.device)), Words(design.words)
+    served = untrained(design, chest).to(choose_device(recipe.device))
+    words = Words(design.words)
     origin = chest.manifest.weights_sha256 if chest else design.backbone.sha256
-    sight = FeatureCache(served, design, load, recipe.checkpoint_dir / origin[:16])
-    counts = Counter(label for study in taught for label in study.labels)
-
-    def weight(study: Study) -> float:
-        return float(min(counts[label] for label in study.labels) ** (-0.5 * options.balanced))
+    features = FeatureCache(served, design, load, recipe.checkpoint_dir / f"{origin[:16]}-grid{options.grid}")
+    report_loss = ReportLoss(words, options, training)
+    held_out = _HeldOut(served.writer, features, words)
 
     def loss(batch: Sequence[Any], rng: np.random.Generator) -> Tensor:
-        shares = losses(served.writer, sight.grids(batch, rng), [words.target(study.report) for study in batch])
-        weights = torch.tensor(list(map(weight, batch))).to(shares)
-        return shares @ weights / weights.mean()
+        return report_loss(served.writer, features.grids(batch, rng), batch)
 
-    @torch.no_grad()
-    def drafts(part: Sequence[Study]) -> list[list[str]]:
-        batches = (sight.grids(part[start : start + options.batch]) for start in range(0, len(part), options.batch))
-        return [words.decode(draft) for grids in batches for draft in search(served.writer, grids)]
+    def validation_loss() -> float:
+        losses = [report_loss(served.writer, features.grids(batch), batch) for batch in _batches(validation)]
+        return float(torch.stack(losses).mean())
 
-    marking = Marking(val, words)
-    texts = hashlib.sha256(repr([(study.report, str(study.lateral)) for study in taught]).encode()).hexdigest()
+    texts = hashlib.sha256(repr([(study.report, str(study.lateral)) for study in training]).encode()).hexdigest()
     history = f"{origin} {options.model_dump(exclude={'classifier'})} {texts}"
-    fitter = Fitter(
-        served.writer if chest else served, recipe.seed, recipe.checkpoint_dir, history, "finding F1", "visual."
-    )
-    schedule = (Schedule if options.annealed else Decaying)(
-        options.epochs, options.learning_rate, options.batch, options.annealed
-    )
-    fitter.fit("chest-report", schedule, taught, loss, lambda: marking.agreement(drafts(val)))
+    trained = served.writer if chest else served
+    fitter = Fitter(trained, recipe.seed, recipe.checkpoint_dir, history, measure="loss", doubled="visual.")
+    fitter.fit("chest-report", _schedule(options), training, loss, validation_loss)
 
-    with drafting(recipe.out) as folder:
+    with drafting(recipe.out) as folder, torch.no_grad():
         saved = save_weights(served.eval(), design.preprocessing, folder)
-        figures = tuple(Marking(part, words).figures(drafts(part)) for part in [*by_source(studies, "test"), val])
-        write_manifest(folder, DraftManifest(**dict(design), **saved, figures=figures))
+        decoding = held_out.best_decoding(validation)
+        figures = tuple(held_out.figures(part, decoding) for part in [*by_source(studies, "test"), validation])
+        write_manifest(folder, DraftManifest(**dict(design), **saved, decoding=decoding, figures=figures))
     return open_bundle(recipe.out)
+
+
+def _schedule(options: ReportOptions) -> Schedule:
+    kind = Schedule if options.annealed else Decaying
+    return kind(options.epochs, options.learning_rate, options.batch, options.annealed)
+
+
+def _batches(studies: Sequence[ReportedStudy]) -> Iterator[Sequence[ReportedStudy]]:
+    for start in range(0, len(studies), _BATCH):
+        yield studies[start : start + _BATCH]
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """Drafts and scores studies that the writer did not train on."""
+
+    writer: Writer
+    features: FeatureCache
+    words: Words
+
+    def best_decoding(self, validation: Sequence[ReportedStudy]) -> Decoding:
+        """The way of decoding that has the highest BLEU-4 on these studies. Of equals, the plainest."""
+        references = References(validation, self.words)
+        bleu = {}
+        for no_repeats in _NO_REPEATS:
+            for bonus, drafts in zip(_WORD_BONUSES, self._drafts(validation, _WORD_BONUSES, no_repeats), strict=True):
+                bleu[Decoding(word_bonus=bonus, no_repeats=no_repeats)] = references.bleu_4(drafts)
+        best = max(bleu, key=bleu.__getitem__)
+        log.info("validation BLEU-4 is %.3f with %s, and %.3f with plain search", bleu[best], best, bleu[Decoding()])
+        return best
+
+    def figures(self, studies: Sequence[ReportedStudy], decoding: Decoding) -> DraftFigures:
+        """The figures of the model alone on these studies."""
+        (drafts,) = self._drafts(studies, [decoding.word_bonus], decoding.no_repeats)
+        return References(studies, self.words).figures(drafts)
+
+    def _drafts(
+        self, studies: Sequence[ReportedStudy], bonuses: Sequence[float], no_repeats: int | None
+    ) -> list[list[list[str]]]:
+        """For each bonus, the tokens of each study's draft."""
+        drafts: list[list[list[str]]] = [[] for _ in bonuses]
+        for batch in _batches(studies):
+            found = search_with_bonuses(self.writer, self.features.grids(batch), bonuses, no_repeats)
+            for so_far, new in zip(drafts, found, strict=True):
+                so_far.extend(map(self.words.decode, new))
+        return drafts

@@ -13,7 +13,7 @@ from models.errors import ModelError
 from models.tasks.chest_report.drafter import ReportDrafter
 from models.tasks.chest_report.language.text import Words
 from models.tasks.chest_report.options import PRESETS
-from models.tasks.chest_report.studies import Study, read_studies
+from models.tasks.chest_report.studies import ReportedStudy, read_studies
 from models.training.chest_report.design import common_sentences
 from models.training.chest_report.train import train
 from models.training.recipe import Recipe, choose_options
@@ -40,7 +40,7 @@ def test_it_memorises_three_studies_and_gives_each_its_own_report(iu, tmp_path, 
         (name, "1001", True) for name in ("7", "54", "1900")
     ]
     copies = [
-        Study(**vars(study) | {"split": split, "group": f"{study.group} {number}"})
+        ReportedStudy(**vars(study) | {"split": split, "group": f"{study.group} {number}"})
         for number, split in enumerate(["train"] * 16 + ["val"])
         for study in three
     ]
@@ -60,7 +60,7 @@ def test_it_memorises_three_studies_and_gives_each_its_own_report(iu, tmp_path, 
     site.process(beside(frontal, chest()[:, :300], ViewPosition="LL"))
     assert site.statuses() == ["done", "done"]
     for said in map(text_of, site.delivered()):
-        assert "could be a mass" in said
+        assert "Possible mass." in said
         assert not any(phrase in said.lower() for phrase in ("lungs are clear", "composed", "frontal view only"))
 
 
@@ -90,6 +90,17 @@ def test_r2gens_layout(tmp_path):
     assert found == [("train", {"hernia"}, True), ("test", {"no_finding"}, False)]
 
 
+def test_r2gens_split_over_open_is_images_takes_the_views_from_open_is_table(tmp_path):
+    zipfile.ZipFile(shared_data("iu-xray.zip")).extract("annotation.json", tmp_path)
+    table = ["uid,filename,projection", "3030,3030_IM-1.dcm.png,Lateral", "3030,3030_IM-2.dcm.png,Frontal"]
+    (tmp_path / "indiana_projections.csv").write_text("\n".join(table))
+    (tmp_path / "images").mkdir()
+    for name in ("CXR3030_IM-1.png", "3030_IM-2.dcm.jpg"):
+        (tmp_path / "images" / name).touch()
+    (study,) = read([tmp_path])
+    assert (study.split, study.file.name, study.lateral.name) == ("test", "3030_IM-2.dcm.jpg", "CXR3030_IM-1.png")
+
+
 def test_two_patients_never_make_one_study(tmp_path):
     first, second = (saved(film(PatientID=name), tmp_path).name for name in "AB")
     (tmp_path / "reports.csv").write_text(f"frontal,lateral,report\n{first},{second},Clear.")
@@ -99,7 +110,7 @@ def test_two_patients_never_make_one_study(tmp_path):
 
 def test_a_bundle_keeps_no_sentence_that_is_about_one_patient():
     def study(group, report):
-        return Study("", "", None, (), frozenset(), group, "train", None, report)
+        return ReportedStudy("", "", None, (), frozenset(), group, "train", None, report)
 
     usual = "The bones are intact. Left effusion. Compared with 3 May."
     studies = [*(study(group, usual) for group in "abc"), *[study("d", "Discussed with Ms Zzyzx.")] * 5]

@@ -38,7 +38,7 @@ def test_read_routes_a_folder_and_writes_valid_reports(tmp_path):
     assert (leg["status"], leg["files"], broken["status"], len(broken["files"])) == ("unrouted", [], "failed", 1)
     assert len(chest["findings"]) == 14
     assert (draft["model"], draft["findings"], chest["text"]) == ("chest-report", chest["findings"], None)
-    assert "could be a mass" in draft["text"]
+    assert "Possible mass." in draft["text"]
     assert (no_draft["status"], no_draft["text"]) == ("failed", None)
     assert scores_of(dcmread(tmp_path / chest["files"][-1])) == {
         item["label"]: item["score"] for item in chest["findings"]

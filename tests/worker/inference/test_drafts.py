@@ -1,10 +1,16 @@
 """Draft reports, from a study's arrival to the SR."""
 
+import json
+import re
+import shutil
+
 from pydicom import dcmread, uid
 
+from models.bundle.folders import MANIFEST
 from models.inference.classifier import Classifier
 from models.tasks.chest_report import drafter as drafter_module
 from models.tasks.chest_report.language.labeler import meaning
+from models.tasks.chest_report.language.text import sentences
 from tests.support.films import LEG, RG1, again, beside, chest, film, saved
 from tests.support.reports import assert_valid, groups_of, items, text_of
 from worker.routing.defaults import DEFAULT_ROUTES
@@ -29,8 +35,10 @@ def test_a_draft_names_what_any_frontal_flags_and_says_what_it_is(make_site, rea
     site.process(first, beside(first, chest(0.6)), beside(first, chest()[:, :300], ViewPosition="LL"))
     ((draft,), (coded,)) = numbered(site, 9003), numbered(site, 9002)
     flagged = {label for _, label, _, outcome in groups_of(coded) if outcome == "FLAGGED"}
-    (mark, findings), (impression, *_) = sections(draft)["Findings"], sections(draft)["Impressions"]
-    assert meaning(findings).asserted == meaning(impression).asserted == flagged != set()
+    (mark, *findings), (impression, *_) = sections(draft)["Findings"], sections(draft)["Impressions"]
+    assert [len(sentences(item)) for item in findings] == [1] * len(findings)
+    assert findings[-1].startswith("Not flagged: ")
+    assert meaning(" ".join(findings)).asserted == meaning(impression).asserted == flagged != set()
     assert mark.startswith("UNVERIFIED MACHINE DRAFT")
     assert (draft.SOPClassUID, draft.CompletionFlag) == (uid.BasicTextSRStorage, "PARTIAL")
     said = text_of(draft)
@@ -39,7 +47,8 @@ def test_a_draft_names_what_any_frontal_flags_and_says_what_it_is(make_site, rea
     record = next(event for event in site.events("result") if event["model"] == "chest-report")
     digests = [readers(model).bundle.digest for model in ("chest-report", "chest")]
     assert [record["bundle"]["sha256"], record["classifier"]["bundle"]["sha256"]] == digests
-    assert all(digest in said for digest in digests)
+    assert [equipment.SoftwareVersions[-1] for equipment in draft.ContributingEquipmentSequence] == digests
+    assert not any(word in said for word in (*digests, "BLEU"))
     assert_valid(saved(draft, tmp_path))
     assert site.problems() == []
 
@@ -60,9 +69,26 @@ def test_a_draft_follows_the_classifier_that_the_study_was_routed_to(make_site, 
 def test_with_nothing_flagged_the_draft_rules_nothing_out(make_site, altered):
     site = make_site(routes=[{"name": "blind", "model": altered(mass=1.0)}, *DRAFT_ONLY])
     site.process(film())
-    assert sections(*numbered(site, 9003))["Findings"][1] == (
-        "A frontal view of the chest was read by machine. The model flags nothing, and that does not rule out disease."
-    )
+    assert sections(*numbered(site, 9003))["Findings"][1] == "Nothing is flagged, which does not rule out disease."
+
+
+def test_a_draft_names_the_side_that_the_classifier_measured(make_site, altered):
+    site = make_site(routes=[{"name": "keen", "model": altered(pneumonia=0.0)}, *DRAFT_ONLY])
+    site.process(film())
+    side = re.search(r"Pneumonia \((left|right)\)", text_of(*numbered(site, 9001)))[1]
+    assert sections(*numbered(site, 9003))["Findings"][1] == f"Possible {side} pneumonia."
+
+
+def test_a_sites_older_bundle_says_only_what_the_classifier_confirms(make_site, readers, tmp_path):
+    """Release 0.1.0 kept any common sentence in a bundle. The writer is made to say as much as the rule lets it."""
+    folder = shutil.copytree(readers("chest-report").bundle.folder, tmp_path / "older")
+    manifest = json.loads((folder / MANIFEST).read_text())
+    unsafe = ["Displaced right rib fracture", "No pneumothorax, small left effusion", "No mass"]
+    manifest |= {"sentences": [*unsafe, "No cardiomegaly"], "decoding": {"word_bonus": 100}}
+    (folder / MANIFEST).write_text(json.dumps(manifest))
+    site = make_site(routes=[{"name": "older", "model": str(folder)}])
+    site.process(film())
+    assert re.fullmatch(r"No cardiomegaly\.( Possible \w+\.)+", site.events("result")[0]["draft"])
 
 
 def test_if_the_classifier_declines_so_does_the_draft(make_site):

@@ -162,7 +162,7 @@ def test_a_new_destination_never_gets_the_result_of_a_bundle_that_its_route_does
     site.process(first := film())
     site.restart(routes=routes_to(newer))
     site.process(first)
-    assert [readers(newer).bundle.digest in text_of(document) for document in site.delivered()] == [False, *[True] * 3]
+    assert [readers(newer).bundle.digest in document.to_json() for document in site.delivered()] == [False, *[True] * 3]
 
 
 def test_a_first_draft_is_held_to_the_result_that_stands(make_site, altered, reader):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.films import beside, chest, film, saved
 from tests.support.needs import ROOT
-from tests.support.reports import groups_of, predecessors, text_of
+from tests.support.reports import groups_of, predecessors
 from worker.errors import ConflictError
 from worker.monitoring.activity import Activity
 
@@ -37,7 +37,7 @@ def results_of(site):
 
 def assert_only_live_results_left(site, reader, count):
     documents = site.delivered()
-    assert [reader.bundle.digest in text_of(document) for document in documents] == [True] * count
+    assert [reader.bundle.digest in document.to_json() for document in documents] == [True] * count
     assert [predecessors(document) for document in documents] == [set()] * count
 
 

@@ -111,7 +111,7 @@ def test_a_stored_draft_is_checked_by_scoring_its_text(make_site):
     site.process(first := film(), beside(first, chest(0.6)))
     (row,) = site.replay()
     assert (row["verdict"], row["text"]) == ("identical", site.events("result")[0]["draft"])
-    rewrite(site, lambda body: body.update(draft=body["draft"].replace("a mass", "a hernia")))
+    rewrite(site, lambda body: body.update(draft=body["draft"].replace("mass", "hernia")))
     assert verdicts(site.replay()) == ["different"]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from models.bundle import registry
+from models.bundle.draft_manifest import DraftEvaluation
 from models.bundle.manifest import Figures, Manifest
 from models.data.examples import SPLITS, Example, by_source
 from models.evaluation.classifiers import Evaluation
@@ -39,7 +40,7 @@ def evaluate_classifier(
 
 def evaluate_drafter(
     drafter: Drafter, classifier: Classifier, data: list[Path], split: str, meteor: bool
-) -> Iterator[Any]:
+) -> Iterator[DraftEvaluation]:
     """The task's figures on one split of each data set: for the drafter alone, and as served behind the classifier."""
     task = registry.task(drafter.manifest.task)
     if classifier.manifest.task != task.classifier:

@@ -1,31 +1,42 @@
-"""Reports composed from labels. The sentences are model-written, and say no more than a label does."""
+"""The fixed sentences in which a draft states the classifier's flags, and training reports composed from them.
+
+The sentences are model-written. They say no more than a flag does: no size, no device and no comparison.
+"""
 
 from collections.abc import Collection
 
-OPENING = "A frontal view of the chest was read by machine"
-NOTHING = "The model flags nothing, and that does not rule out disease"
-HEDGED = {
-    "cardiomegaly": "The model flags the cardiac silhouette for possible cardiomegaly",
-    "edema": "The model flags a pattern that may reflect pulmonary edema",
-    "consolidation": "The model flags an opacity that may represent consolidation",
-    "infiltration": "The model flags a possible pulmonary infiltrate",
-    "pneumonia": "The model flags an appearance that could reflect pneumonia",
-    "atelectasis": "The model flags possible atelectasis",
-    "mass": "The model flags a density that could be a mass",
-    "nodule": "The model flags a possible nodule",
-    "emphysema": "The model flags changes that may reflect emphysema",
-    "fibrosis": "The model flags markings that may represent fibrosis",
-    "effusion": "The model flags a possible pleural effusion",
-    "pleural_thickening": "The model flags possible pleural thickening",
-    "pneumothorax": "The model flags a possible pneumothorax",
-    "hernia": "The model flags a possible diaphragmatic hernia",
+NOTHING = "Nothing is flagged, which does not rule out disease"
+TERMS = {
+    "cardiomegaly": "cardiomegaly",
+    "edema": "pulmonary edema",
+    "consolidation": "consolidation",
+    "infiltration": "pulmonary infiltrate",
+    "pneumonia": "pneumonia",
+    "atelectasis": "atelectasis",
+    "mass": "mass",
+    "nodule": "nodule",
+    "emphysema": "emphysema",
+    "fibrosis": "pulmonary fibrosis",
+    "effusion": "pleural effusion",
+    "pleural_thickening": "pleural thickening",
+    "pneumothorax": "pneumothorax",
+    "hernia": "diaphragmatic hernia",
 }
-"""In a report's order: heart, lungs, pleura, diaphragm."""
+"""What a radiologist calls each finding, in the order of a report: heart, lungs, pleura, diaphragm."""
+
+
+def statement(finding: str, side: str | None = None) -> str:
+    """The hedged sentence for one flagged finding, such as "Possible right pleural effusion"."""
+    term = TERMS[finding]
+    return f"Possible {side} {term}" if side else f"Possible {term}"
 
 
 def statements(findings: Collection[str]) -> list[str]:
-    return [sentence for finding, sentence in HEDGED.items() if finding in findings] or [NOTHING]
+    """The sentences for these flagged findings, in the order of a report, or the sentence that nothing is flagged."""
+    hedged = [statement(finding) for finding in TERMS if finding in findings]
+    return hedged or [NOTHING]
 
 
 def compose(findings: Collection[str]) -> str:
-    return " ".join(f"{sentence}." for sentence in (OPENING, *statements(findings)))
+    """A training report for a film that has labels and no report."""
+    return " ".join(f"{sentence}." for sentence in statements(findings))

@@ -1,4 +1,8 @@
-"""MFPT's three additions to a transformer. The paper's formulas are lost, so this is our reading of its prose."""
+"""The three modules that the multi-scale feature parsing transformer (MFPT) adds to a plain transformer.
+
+The paper is doi:10.13209/j.0479-8023.2023.076. Its formulas are lost from our copy, so this is our reading of its
+prose.
+"""
 
 from collections.abc import Sequence
 
@@ -7,19 +11,21 @@ from torch import Tensor, nn
 
 
 class StageAware(nn.Module):
-    """SA: what all the encoder's layers saw, mixed into the last one's output."""
+    """The stage-aware module (SA). It mixes the outputs of all encoder layers into that of the last one."""
 
     def __init__(self, width: int, layers: int, mu: float) -> None:
         super().__init__()
-        self.project, self.mu = nn.Sequential(nn.Linear(layers * width, width), nn.ReLU(), nn.Linear(width, width)), mu
+        self.project = nn.Sequential(nn.Linear(layers * width, width), nn.ReLU(), nn.Linear(width, width))
+        self.mu = mu
 
     def forward(self, stages: Sequence[Tensor]) -> Tensor:
+        """The encoder's output, from the output of each of its layers."""
         mixed: Tensor = stages[-1] + self.mu * self.project(torch.cat(list(stages), dim=2))
         return mixed
 
 
 class Fusion(nn.Module):
-    """MFF: the words meet the mean visual feature through a gate before they ask anything of the image."""
+    """Multi-modal feature fusion (MFF). It gates the words with the mean visual feature, before cross-attention."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -27,13 +33,17 @@ class Fusion(nn.Module):
         self.out = nn.Linear(width, width)
 
     def forward(self, words: Tensor, visual: Tensor) -> Tensor:
+        """What is added to each word's features. `visual` has one row for each study."""
         both = torch.cat([words, visual.expand_as(words)], dim=2)
         fused: Tensor = self.out(self.value(both) * self.gate(both).sigmoid())
         return fused
 
 
 class KeyFeatures(nn.Module):
-    """KFEA: the mean and the maximum of the context so far re-weight it. Later words must not count, or they leak."""
+    """Key feature enhanced attention (KFEA). It re-weights the output of cross-attention by its mean and maximum.
+
+    Both are taken over the words so far. Over all words, they would show the decoder the words that it has to predict.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -41,7 +51,7 @@ class KeyFeatures(nn.Module):
         self.project = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def forward(self, context: Tensor, new: int) -> Tensor:
-        """`context` is of every word so far, and the last `new` of them are returned."""
+        """The re-weighted context of the last `new` words. `context` has every word so far."""
         means = context.cumsum(dim=1) / torch.arange(1, context.shape[1] + 1).to(context)[:, None]
         summaries = torch.stack([means[:, -new:], context.cummax(dim=1).values[:, -new:]], dim=2)
         weights: Tensor = self.project(self.convolution(summaries.flatten(0, 1)).view(len(context), new, -1))

@@ -63,6 +63,9 @@ def test_a_composed_report_asserts_its_labels_and_denies_nothing(labels):
     [
         ("No pneumothorax or pleural effusion. Mild cardiomegaly.", "cardiomegaly", "pneumothorax effusion"),
         ("No pneumothorax, but there is a small effusion.", "effusion", "pneumothorax"),
+        ("No pneumothorax, small left effusion.", "effusion", "pneumothorax"),
+        ("No pneumothorax, small effusion or edema.", "", "pneumothorax effusion edema"),
+        ("No focal airspace disease.", "", "infiltration"),
         ("The heart is not enlarged.", "", "cardiomegaly"),
         ("The heart is mildly enlarged.", "cardiomegaly", ""),
         ("Heart size is normal.", "", "cardiomegaly"),

@@ -1,6 +1,7 @@
 """The network, beam search and the safety rule, at a toy size."""
 
 import random
+import re
 from functools import cache
 from itertools import product
 
@@ -9,17 +10,17 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from models.bundle.draft_manifest import WriterSizes
+from models.bundle.draft_manifest import Decoding, WriterSizes
 from models.tasks.chest.labels import FINDINGS
-from models.tasks.chest_report.language.composed import HEDGED, NOTHING, OPENING
+from models.tasks.chest_report.language.composed import NOTHING, TERMS, statement, statements
 from models.tasks.chest_report.language.constraints import Rule, objection
 from models.tasks.chest_report.language.labeler import meaning
 from models.tasks.chest_report.language.text import END, Words, choose_words
-from models.tasks.chest_report.writer.beam import search
+from models.tasks.chest_report.writer.beam import search, search_with_bonuses
 from models.tasks.chest_report.writer.network import Writer
 
-LEARNED = (OPENING, "The lungs are clear", "No pneumothorax", "No pulmonary edema", "The bones are intact")
-VOCABULARY = choose_words([], (*LEARNED, NOTHING, *HEDGED.values()))
+LEARNED = ("The lungs are clear", "No pneumothorax", "No pulmonary edema", "The bones are intact")
+VOCABULARY = choose_words([], (*LEARNED, NOTHING, *statements(TERMS)))
 SWITCHES = list(product([False, True], repeat=3))
 
 
@@ -32,7 +33,7 @@ def writer(sa=True, mff=True, kfea=True):
 
 def inputs(studies=3):
     generator = torch.Generator().manual_seed(1)
-    return torch.randn(studies, 5, 6, generator=generator), torch.randint(40, (studies, 9), generator=generator)
+    return torch.randn(studies, 5, 6, generator=generator), torch.randint(30, (studies, 9), generator=generator)
 
 
 @pytest.mark.parametrize("switches", SWITCHES)
@@ -71,6 +72,30 @@ def test_a_draft_does_not_depend_on_its_batch():
     assert len(set(map(tuple, together))) == 4
 
 
+def test_a_word_bonus_lengthens_drafts_and_one_search_serves_all_bonuses():
+    grids, bonuses = inputs()[0], [0, 2.5, 6]
+    together = search_with_bonuses(writer(), grids, bonuses, None)
+    assert together == [search(writer(), grids, decoding=Decoding(word_bonus=bonus)) for bonus in bonuses]
+    assert all(len(short) < len(long) for short, long in zip(together[0], together[-1], strict=True))
+
+
+def test_a_draft_can_be_kept_from_repeating_itself():
+    def repeats(no_repeats):
+        (draft,) = search(writer(), inputs(1)[0], decoding=Decoding(word_bonus=6, no_repeats=no_repeats))
+        grams = [tuple(draft[start : start + 3]) for start in range(len(draft) - 2)]
+        return len(grams) - len(set(grams))
+
+    assert repeats(3) == 0 < repeats(None)
+
+
+def test_a_draft_has_a_reports_order_and_the_sides_that_it_is_given():
+    flags = dict.fromkeys(["pneumothorax", "effusion", "mass", "cardiomegaly"], True)
+    rule = Rule(Words(VOCABULARY), LEARNED, flags, {"effusion": "right"})
+    assert rule.text(search(writer(), inputs(1)[0], [rule])[0]) == (
+        "Possible cardiomegaly. Possible mass. Possible right pleural effusion. Possible pneumothorax."
+    )
+
+
 FLAGS = st.fixed_dictionaries(dict.fromkeys(FINDINGS, st.sampled_from([True, False, False, None])))
 
 
@@ -89,11 +114,12 @@ def test_no_path_through_the_rule_is_at_odds_however_much_it_says(flags, rng):
         written.append(rng.choice(choices))
     assert len(written) <= rule.max_tokens
     assert_agrees(rule.text(written), flags)
-    assert any(flags.values()) or "The bones are intact." in rule.text(written)
+    assert flags["pneumothorax"] is not False or re.search("No pneumothorax|lungs are clear", rule.text(written))
+    assert "bones" not in rule.text(written)
 
 
 def assert_agrees(text, flags):
-    assert [name for name in FINDINGS if text.count(f"{HEDGED[name]}.") != bool(flags[name])] == []
+    assert [name for name in FINDINGS if text.count(f"{statement(name)}.") != bool(flags[name])] == []
     assert (NOTHING in text) == (not any(flags.values()))
     assert "No pulmonary edema" not in text or flags["edema"] is False
     assert "lungs are clear" not in text or flags["edema"] is flags["mass"] is False
