@@ -1,78 +1,78 @@
 """How well a capsule bundle learns from 1 and 5 examples, beside the nearest mean of the same embedding.
 
-python -m benchmarks.few_shot capsule.bleedgen ../shared/data
+python -m benchmarks.few_shot capsule capsule kather2016
 
-Each figure is a mean over draws of the examples, with the range that holds 95% of the draws.
+The images are of the test splits. Each figure is a mean over draws of the examples. In brackets is the 95% interval
+of the mean difference between the two methods, or the range that holds 95% of the draws.
 """
 
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
 
-from models.bundle import backbones, registry
+from benchmarks.shipped import examples_of
+from models.bundle import backbones
 from models.bundle.folders import find_bundle
 from models.data.images import load_image
-from models.data.sources import read_examples
 from models.inference.runtime.networks import as_batch, load_network
+from models.training.capsule.few_shot import accuracies
 from worker.cli.common import print_table
 
-DRAWS, QUERIES = 400, 10
+DRAWS = 100
 
 
-def embedded(network, how, task, source):
-    """The feature maps of each test class that has enough images."""
+def embedded(network, how, examples):
+    """The feature maps of each class."""
     classes = defaultdict(list)
-    for one in read_examples([source], registry.task(task).module("labels").VOCABULARY):
-        if one.split == "test":
-            classes[one.classes[0]].append(network.embedding(as_batch([load_image(one.file, True)], how))[-1])
-    return {name: torch.cat(maps) for name, maps in classes.items() if len(maps) >= 5 + QUERIES}
+    for example in examples:
+        classes[example.classes[0]].append(network.maps(as_batch([load_image(example.file, True)], how)))
+    return {name: torch.cat(maps) for name, maps in classes.items()}
 
 
-def episode(network, classes, ways, shots, rng):
-    chosen = [classes[name] for name in rng.choice(list(classes), ways, replace=False)]
-    drawn = torch.stack([maps[rng.permutation(len(maps))[: shots + QUERIES]] for maps in chosen])
-    means, queries = drawn[:, :shots].mean(dim=1), drawn[:, shots:].flatten(0, 1)
-    relations = network.relation(queries, network.relation.support(means))
-    cosines = functional.normalize(queries.mean((2, 3))) @ functional.normalize(means.mean((2, 3))).T
-    truth = torch.arange(ways).repeat_interleave(QUERIES)
-    return [(scores.argmax(dim=1) == truth).float().mean().item() for scores in (relations, cosines)]
+def compared(network, classes, shots):
+    """The accuracy of the relation module and of the nearest mean, and their difference."""
+    relation, mean = accuracies(network, list(classes.values()), shots).T
+    gain = relation - mean
+    error = 1.96 * gain.std() / np.sqrt(len(gain))
+    interval = f"{gain.mean() - error:+.3f} to {gain.mean() + error:+.3f}"
+    return f"{relation.mean():.3f}", f"{mean.mean():.3f}", f"{gain.mean():+.3f} ({interval})"
 
 
-def enrolled(network, classes, nearest, shots, rng):
-    """As `wetread models enroll` would flag them: the share of the other polyp frames, and of all else."""
-    order = rng.permutation(len(classes["polyp"]))
-    support = network.relation.support(classes["polyp"][order[:shots]]).mean(dim=0, keepdim=True)
-    flagged = {name: network.relation(maps, support)[:, 0] >= nearest[name] for name, maps in classes.items()}
-    polyps = flagged.pop("polyp")[order[shots:]]
-    return [polyps.float().mean().item(), torch.cat(list(flagged.values())).float().mean().item()]
+def enrolled(network, frames, shots, rng):
+    """As `wetread models enroll` would flag them: the share of the other polyp frames, and of all other frames."""
+    polyps = frames["polyp"][rng.permutation(len(frames["polyp"]))]
+    support = network.single_supports(polyps[:shots]).mean(dim=0, keepdim=True)
+    others = torch.cat([maps for name, maps in frames.items() if name != "polyp"])
+    logits = (
+        network.against_trained(maps, support, network.relate(maps, network.supports))
+        for maps in (polyps[shots:], others)
+    )
+    return [(one >= 0).float().mean().item() for one in logits]
 
 
 def summary(draws):
-    return [
-        "{:.2f} ({:.2f} to {:.2f})".format(np.mean(one), *np.percentile(one, [2.5, 97.5]))
-        for one in zip(*draws, strict=True)
-    ]
+    ranges = ((np.mean(column), *np.percentile(column, [2.5, 97.5])) for column in np.transpose(draws))
+    return [f"{mean:.2f} ({low:.2f} to {high:.2f})" for mean, low, high in ranges]
 
 
 @torch.no_grad()
-def main(model, data):
+def main(model, capsule, tiles):
     bundle, rng = find_bundle(model), np.random.default_rng(0)
-    network = load_network(bundle, backbones.verified(bundle.manifest.backbone)).network
-    frames = embedded(network, bundle.manifest.preprocessing, "capsule", Path(data) / "capsule.zip")
-    tissues = embedded(network, bundle.manifest.preprocessing, "colon", Path(data) / "kather-samples.zip")
-    tissues = {name: maps for name, maps in tissues.items() if name[0].isdigit()}  # Of 2016: 2018 repeats its classes.
+    manifest = bundle.manifest
+    network = load_network(bundle, backbones.verified(manifest.backbone)).network
+    held_out = manifest.training.recipe["held_out"].split(",")
+    unseen = [example for example in examples_of("colon", tiles, "test") if example.classes[0] in held_out]
+    tissues = embedded(network, manifest.preprocessing, unseen)
+    frames = embedded(network, manifest.preprocessing, examples_of("capsule", capsule, "test"))
     rows = [
-        (name, ways, shots, *summary(episode(network, classes, ways, shots, rng) for _ in range(DRAWS)))
-        for name, classes, ways in ((", ".join(frames), frames, 3), (", ".join(tissues), tissues, 4))
+        (", ".join(classes), shots, *compared(network, classes, shots))
+        for classes in (tissues, frames)
         for shots in (1, 5)
     ]
-    print_table(("classes", "ways", "shots", "relation module", "nearest mean"), rows)
-    nearest = {name: network.relation(maps, network.supports).amax(dim=1) for name, maps in frames.items()}
-    rows = [(n, *summary(enrolled(network, frames, nearest, n, rng) for _ in range(DRAWS // 8))) for n in (1, 5)]
+    print_table(("classes", "examples", "relation module", "nearest mean", "difference"), rows)
+    rows = [(shots, *summary([enrolled(network, frames, shots, rng) for _ in range(DRAWS)])) for shots in (1, 5)]
     print_table(("polyp examples enrolled", "polyp frames flagged", "other frames flagged"), rows)
 
 

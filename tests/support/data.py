@@ -1,5 +1,6 @@
 """The public data sets, as examples."""
 
+import shutil
 from functools import cache
 from io import BytesIO
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from dicom_node.imaging.pixels import decode
 from models.bundle import registry
+from models.bundle.folders import MANIFEST, find_bundle
 from models.data.images import load_image
 from models.data.sources import read_examples
 from tests.support.films import encoded, film
@@ -29,6 +31,14 @@ def pixels(example, colour=True):
 def through_dicom(example, colour):
     sent = encoded(film(pixels(example, colour), 8, "RGB" if colour else "MONOCHROME2"))
     return decode(BytesIO(sent), colour).picture
+
+
+def as_first_released(model, folder):
+    """A copy of a shipped bundle whose manifest lacks what release 0.1.0 did not write about how it reads."""
+    bundle = find_bundle(model)
+    shutil.copytree(bundle.folder, folder)
+    (folder / MANIFEST).write_text(bundle.manifest.model_dump_json(exclude={"reads", "logit_error", "study_rule"}))
+    return folder
 
 
 @cache

@@ -12,13 +12,12 @@ from dicom_node.imaging.pixels import decode
 from models.bundle import backbones
 from models.bundle.digests import file_sha256
 from models.bundle.folders import MANIFEST, SHIPPED, WEIGHTS, find_bundle, open_bundle, shipped_bundles
-from models.bundle.manifest import Manifest
 from models.errors import ModelError
 from models.evaluation.classifiers import Evaluation
 from models.inference.classifier import Classifier
 from models.inference.pictures.preprocessing import resize
 from models.inference.runtime.networks import choose_device
-from tests.support.data import SOURCES, examples, through_dicom
+from tests.support.data import SOURCES, as_first_released, examples, through_dicom
 from tests.support.films import LEG, RG1, chest
 from tests.support.needs import shared_data
 
@@ -67,9 +66,8 @@ def test_unknown_names(model, message):
     ("task", "reads", "logit_error"),
     [("chest", "images", 0), ("colon", "tiles", 0.12), ("capsule", "frames", 0.18), ("skin", "images", 0.15)],
 )
-def test_a_manifest_of_the_first_release_reads_as_it_did_then(task, reads, logit_error):
-    stated = find_bundle(task).manifest.model_dump(exclude={"reads", "logit_error", "study_rule"})
-    manifest = Manifest.model_validate_json(json.dumps(stated))
+def test_a_manifest_of_the_first_release_reads_as_it_did_then(tmp_path, task, reads, logit_error):
+    manifest = open_bundle(as_first_released(task, tmp_path / "old")).manifest
     assert (manifest.reads, manifest.logit_error, manifest.study_rule) == (reads, logit_error, None)
 
 

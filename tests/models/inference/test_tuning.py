@@ -86,7 +86,8 @@ def test_tiles_come_back_in_their_turn(readers):
     colon, tiles = readers("colon"), fields("normal")[:2] * 9
     keys, _, verdicts = zip(*colon.read_each(enumerate(tiles)), strict=True)
     assert keys == tuple(range(18))
-    assert_alike(verdicts, [colon.read(from_pixels(tile, 140)) for tile in tiles[:2]] * 9, 2e-4)
+    side = colon.manifest.preprocessing.side
+    assert_alike(verdicts, [colon.read(from_pixels(tile, side)) for tile in tiles[:2]] * 9, 2e-4)
 
 
 @needs_cuda

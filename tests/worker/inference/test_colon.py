@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from tests.support.data import fields
+from tests.support.data import as_first_released, fields
 from tests.support.films import chest, film, saved
 from tests.support.reports import assert_valid, items, scores_of, text_of
 from tests.support.slides import ORIGIN, converted, level, micrograph, same_slide
@@ -64,7 +64,7 @@ def test_a_micrograph_gets_the_score_of_its_picture(site, colon, tissue, tmp_pat
     text, coded = valid_reports(site, tmp_path)
     assert scores_of(coded) == {FINDING: colon.at("auto").read(tissue["C"] / np.float32(255)).scores[0]}
     assert "Flagged: Adenocarcinoma or high-grade intraepithelial neoplasia." in text_of(text)
-    for phrase in ("an assumed scale", "flags most stroma"):
+    for phrase in ("an assumed scale", "saw no tiles of muscle"):
         assert phrase in text_of(text)
         assert phrase in text_of(coded)
 
@@ -92,6 +92,25 @@ def test_a_slide_is_read_at_one_level_and_its_regions_are_placed(site, tissue, m
     in_fields = [(ORIGIN - polygon) / (microns * 0.224) for polygon in polygons]
     boxes = [[*polygon.min(axis=0), *polygon.max(axis=0)] for polygon in in_fields]
     np.testing.assert_allclose(boxes, [[0, 0, 2, 2], [2, 4, 3, 5]], atol=0.01)
+
+
+def test_only_a_connected_area_flags_a_slide(make_site, tissue, microns):
+    site = make_site(worker={})
+    for layout in (["CnnnC", "nCnnn", "nnnCn", "nnnnn"], ["nnnnn", "nCCnn", "nCCnn", "nnnnn"]):
+        site.process(*level(mosaic(tissue, layout), microns))
+    scattered, focus = (job["findings"][0] for job in site.jobs())
+    assert [(one["flagged"], one["borderline"]) for one in (scattered, focus)] == [(False, False), (True, False)]
+    said = text_of(site.delivered()[0])
+    assert "4 of the 20 fields that were read are flagged (20.0%)." in said
+    assert ("no connected area" in said, "Region 1" in said, len(site.delivered("OT"))) == (True, False, 1)
+    assert {row["verdict"] for row in site.replay()} == {"identical"}
+
+
+def test_a_bundle_with_no_rule_still_flags_a_slide_by_its_highest_field(make_site, tissue, microns, tmp_path):
+    site = make_site(routes=[{"name": "old", "model": str(as_first_released("colon", tmp_path / "old"))}])
+    site.process(*level(mosaic(tissue, ["nnn", "nCn", "nnn"]), microns))
+    assert site.jobs()[0]["findings"][0]["flagged"]
+    assert "the score of its highest field" in text_of(site.delivered()[0])
 
 
 def test_a_slide_with_no_origin_has_its_regions_in_words_only(site, tissue, microns, tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.occlusion import trial
+from benchmarks.occlusion import score_drops
 from tests.support.data import SOURCES, examples, fields
 from tests.support.films import beside, film
 from tests.support.recordings import frame, frames, recording
@@ -77,7 +77,7 @@ def test_a_slide_gets_a_map_of_its_fields(make_site, readers):
 def test_hiding_the_hottest_region_lowers_a_score_more_than_hiding_another(readers, model, source):
     ill = [one for one in examples(model, f"{source}.zip", "val") if one.labels - {"no_finding"}]
     drops = np.concatenate(
-        list(trial(readers(model).at("auto"), ill[:: len(ill) // (30 if model == "chest" else 10)]).values())
+        list(score_drops(readers(model).at("auto"), ill[:: len(ill) // (30 if model == "chest" else 10)]).values())
     )
     assert len(drops) >= 8
     assert drops[:, 0].mean() > max(drops[:, 1].mean(), 0)
