@@ -8,7 +8,6 @@ does not wait for its answers cannot pile objects up.
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from io import BytesIO
 from typing import Any
 
 from pydicom import Dataset
@@ -81,7 +80,7 @@ class _BlockingSocket(AssociationSocket):
         super().__init__(association, client_socket=link)
         self._association = association
         self._pdus = pdus
-        self._pdu = BytesIO()
+        self._unread = memoryview(b"")
 
     @property
     def ready(self) -> bool:
@@ -89,15 +88,16 @@ class _BlockingSocket(AssociationSocket):
         if not self._is_senders_turn():
             return False
         try:
-            self._pdu = BytesIO(next(self._pdus))
+            self._unread = memoryview(next(self._pdus))
         except (PeerError, OSError) as error:
             self._association.fail(error)
             return False
         return True
 
-    def recv(self, nr_bytes: int) -> bytearray:
-        """The next bytes of the PDU that is ready."""
-        return bytearray(self._pdu.read(nr_bytes))
+    def recv(self, nr_bytes: int) -> memoryview:  # type: ignore[override]
+        """The next bytes of the PDU that is ready. A view is enough, since pynetdicom copies them at once."""
+        content, self._unread = self._unread[:nr_bytes], self._unread[nr_bytes:]
+        return content
 
     def _is_senders_turn(self) -> bool:
         if not self.event_queue.empty():

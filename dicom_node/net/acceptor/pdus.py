@@ -117,7 +117,8 @@ def _pdu(kind: int, body: bytes) -> bytes:
 
 
 def _data_pdu(context_id: int, control: int, fragment: bytes) -> bytes:
-    return _pdu(_P_DATA_TF, _FRAGMENT_HEADER.pack(len(fragment) + 2, context_id, control) + fragment)
+    pdu_header = _PDU_HEADER.pack(_P_DATA_TF, _FRAGMENT_HEADER.size + len(fragment))
+    return pdu_header + _FRAGMENT_HEADER.pack(len(fragment) + 2, context_id, control) + fragment
 
 
 def _read(stream: BufferedIOBase, size: int) -> bytes:
