@@ -10,11 +10,11 @@ class WetreadError(Exception):
     exit_status = 1
 
 
-class ServiceError(WetreadError):
+class UnavailableError(WetreadError):
     """Something that wetread needs cannot be used, such as a port, the database or the broker."""
 
 
-class DeviceError(ServiceError):
+class DeviceError(UnavailableError):
     """This process can no longer run models. CUDA does not recover from most errors, so only a new process can."""
 
 

@@ -12,7 +12,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from dicom_node.errors import PeerError, RefusedError
 from dicom_node.privacy import silence_libraries
 from models.errors import ModelError
-from worker.errors import ServiceError, SettingsError
+from worker.errors import SettingsError, UnavailableError
 
 
 def configure(level: str = "info", form: str = "text") -> None:
@@ -60,7 +60,7 @@ def describe(error: BaseException) -> str:
         return "the database cannot be used: every connection is busy"
     if isinstance(error, DBAPIError):
         return f"the database refused a statement ({type(error.orig).__name__})"
-    if isinstance(error, OSError | ModelError | ServiceError | SettingsError | PeerError | RefusedError):
+    if isinstance(error, OSError | ModelError | UnavailableError | SettingsError | PeerError | RefusedError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""

@@ -113,7 +113,7 @@ class Header:
         """The Study Instance UID."""
         return self.text("StudyInstanceUID")
 
-    @property
+    @cached_property
     def patient(self) -> tuple[str, ...]:
         """The key that tells patients apart: the ID and its issuer or, if there is no ID, the name and birth date."""
         if patient_id := self.exact("PatientID"):
@@ -158,7 +158,7 @@ class Header:
         intent = f"{self.text('PresentationIntentType')} {uid.UID(self.text('SOPClassUID')).name}"
         return "FOR PROCESSING" in intent.upper()
 
-    @property
+    @cached_property
     def ours(self) -> bool:
         """Whether wetread made this object."""
         return self.text("Manufacturer").lower() == MANUFACTURER

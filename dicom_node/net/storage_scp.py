@@ -20,7 +20,7 @@ from pydicom import Dataset
 from pynetdicom import evt
 
 from dicom_node.net.acceptor.association import StreamingAssociation
-from dicom_node.net.acceptor.negotiation import TRANSFER_SYNTAXES, narrow_contexts  # noqa: F401
+from dicom_node.net.acceptor.negotiation import narrow_contexts
 from dicom_node.net.acceptor.server import AcceptorServer
 from dicom_node.net.acceptor.uploads import Upload
 from dicom_node.net.peers import application_entity

@@ -14,7 +14,7 @@ from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.films import again, beside, chest, film, saved
 from tests.support.servers import HOST, Orthanc, free_port, storescu
 from tests.support.site import TESTER
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.intake.backfill import Puller, Source
 from worker.intake.records import pulls
 
@@ -35,7 +35,7 @@ def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_s
             status, said = site.command("pull", *arguments, "--per-minute", 6000, "--json")
             return status, [(line["study_uid"], line["objects"]) for line in map(json.loads, said.splitlines())]
 
-        with pytest.raises(ServiceError, match=r"1 failed\. Is the listener running"):
+        with pytest.raises(UnavailableError, match=r"1 failed\. Is the listener running"):
             pull("--accession", "A1")
         with site.folder.incoming() as incoming:
             listener = Listener(
@@ -55,9 +55,9 @@ def test_past_studies_are_fetched_behind_live_work_and_sent_only_if_asked(make_s
             pull("--accession", "A2", "--accession", "A3", "--send")
             site.process()
             assert [len(orthanc.reports(one.StudyInstanceUID)) for one in old] == [0, 2, 2]
-            with pytest.raises(ServiceError, match="found 0"):
+            with pytest.raises(UnavailableError, match="found 0"):
                 pull("--accession", "A")
-            with pytest.raises(ServiceError, match="does the PACS know it"):
+            with pytest.raises(UnavailableError, match="does the PACS know it"):
                 pull("--accession", "A1", "--to", "NOBODY")
             listener.drain(1)
     assert "asked of pacs, by" in site.command("audit", "show", "A3")[1]

@@ -46,7 +46,7 @@ class Faults:
         """It wakes once its job has been taken away: if it can be arranged, while another worker is at that job."""
         for _ in range(5):
             with self._caught() as (_, (job, *_)):
-                # A worker that froze with the ledger's lock stops all the others, and has to be woken early.
+                # A worker that froze with the database's lock stops all the others, and has to be woken early.
                 if not self._within(self._site.lease + 5, lambda job=job: self._lease_of(job) != job.lease):
                     continue
                 self._within(5 * bool(self._site.redis), lambda job=job: self._lease_of(job) is not None)

@@ -18,7 +18,7 @@ from tests.support.data import examples, fields, pixels
 from tests.support.films import again, beside, chest, film, saved
 from tests.support.needs import ROOT, lacking, program
 from tests.support.recordings import frames, recording
-from tests.support.reports import named_by, predecessors, text_of
+from tests.support.reports import named_by, predecessors
 from tests.support.slides import level
 from worker.audit import chain
 from worker.db.tables import Base, Instance, Study
@@ -99,7 +99,7 @@ def check_that_waiting_work_ends_and_trials_stay_silent(site):
     count = len(site.events("delivered"))
     site.process(first_film(site, "TRIED").read_bytes())
     reports = [one for one in sent_since(site, count) if one.Modality == "SR"]
-    assert [tried["bundle"] in text_of(report) for report in reports] == [False] * 3
+    assert [tried["bundle"] in report.to_json() for report in reports] == [False] * 3
 
 
 def check_that_old_results_stand_until_their_study_changes(site):

@@ -14,7 +14,7 @@ from dicom_node.net.storage_scu import echo
 from models.bundle.folders import Bundle
 from worker.db.database import Database
 from worker.delivery.transports import peer_of, web_peer_of
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.logs import describe
 from worker.routing.router import Router, missing_bundles
 from worker.settings import Settings
@@ -65,7 +65,9 @@ def _data_folder(settings: Settings) -> str:
     folder.create()
     free_mb = shutil.disk_usage(settings.data_dir).free >> 20
     if free_mb <= settings.listener.reserve_mb:
-        raise ServiceError(f"{free_mb} MB are free, no more than listener.reserve_mb: every object would be refused")
+        raise UnavailableError(
+            f"{free_mb} MB are free, no more than listener.reserve_mb: every object would be refused"
+        )
     with folder.incoming():  # That also shows whether the volume can lock files.
         folder.try_writing()
     return f"{_writable(settings.data_dir)}, {free_mb >> 10} GB free"
@@ -81,7 +83,7 @@ def _database(settings: Settings) -> str:
 
 
 def _fail(cause: str) -> str:
-    raise ServiceError(cause)
+    raise UnavailableError(cause)
 
 
 def _writable(folder: Path) -> str:
@@ -110,7 +112,7 @@ def _listener(listener: ListenerSettings) -> str:
         try:
             echo(Peer(listener.ae_title, listener.host, listener.port), next(iter(listener.allowed_callers), "CHECK"))
         except PeerError:
-            raise ServiceError(f"cannot listen on {address}: {error.strerror}") from error
+            raise UnavailableError(f"cannot listen on {address}: {error.strerror}") from error
         return f"{listener.ae_title} is running on {address}"
     return f"{address} is free"
 

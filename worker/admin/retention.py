@@ -14,7 +14,7 @@ from worker.db import result_queries
 from worker.db.states import UNFINISHED, JobStatus
 from worker.db.tables import Instance, Job, Study
 from worker.delivery import outbox
-from worker.errors import InvalidRequestError, NoMatchError, ServiceError
+from worker.errors import InvalidRequestError, NoMatchError, UnavailableError
 from worker.intake.records.studies import forget
 from worker.jobs.queue import transitions
 from worker.service import Service
@@ -80,7 +80,7 @@ class RetentionService(Service):
     def scrub(self) -> None:
         """Remove the erased rows from the database's own files. If this raises, it can be repeated."""
         if not scrubbing.scrub(self.database):
-            raise ServiceError(
+            raise UnavailableError(
                 "a long read keeps the old rows in the database's files: repeat this command once it ends"
             )
 

@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, 
 from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session
 
-from worker.errors import ServiceError, SettingsError
+from worker.errors import SettingsError, UnavailableError
 from worker.settings import Settings
 
 WAIT_SECONDS = 10.0
@@ -53,7 +53,7 @@ class Database:
         with self.engine.connect() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
         if revision and revision not in {script.revision for script in _scripts().walk_revisions()}:
-            raise ServiceError(f"the database at {self} is from a newer wetread, with revision {revision}")
+            raise UnavailableError(f"the database at {self} is from a newer wetread, with revision {revision}")
         return revision
 
     def read(self) -> Session:

@@ -10,7 +10,7 @@ from redis import RedisError
 from models.bundle.registry import TASKS
 from worker.db.database import Database
 from worker.db.tables import Job, Rerun
-from worker.errors import ServiceError, SettingsError
+from worker.errors import SettingsError, UnavailableError
 from worker.jobs.queue import leases
 from worker.settings import Settings
 
@@ -61,7 +61,7 @@ def check(settings: Settings) -> str:
             connection.ensure_connection(max_retries=0)
             return str(connection.as_uri())
     except (OperationalError, RedisError) as error:
-        raise ServiceError(f"the broker cannot be used: {error}") from error
+        raise UnavailableError(f"the broker cannot be used: {error}") from error
     except ValueError:
         raise SettingsError("setting broker_url: not a valid URL") from None
 
@@ -97,4 +97,4 @@ class Waker:
                 for _ in range(wanted - waiting):
                     self.app.send_task(TASK, queue=queue, connection=connection, retry=False)
         except (OperationalError, RedisError) as error:
-            raise ServiceError(f"the broker cannot be used: {error}") from error
+            raise UnavailableError(f"the broker cannot be used: {error}") from error

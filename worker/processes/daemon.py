@@ -15,7 +15,7 @@ from worker.db.database import Database
 from worker.delivery import destinations
 from worker.delivery.retraction import retract_next
 from worker.delivery.sender import Sender
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.intake.ingest import Intake
 from worker.intake.scheduler import Scheduler
 from worker.logs import describe
@@ -63,7 +63,7 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         try:
             listener = Listener(config, incoming, intake.keep)
         except OSError as error:
-            raise ServiceError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from error
+            raise UnavailableError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
         listening = loops.enter_context(watching(settings, database, router.models))
         receiving.callback(listening.clear)

@@ -20,7 +20,7 @@ from dicom_node.errors import PeerError
 from dicom_node.net.peers import Peer
 from dicom_node.net.storage_scp import SUCCESS
 from dicom_node.net.storage_scu import echo, storing
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.settings import PREFIX
 
 _HOST = "127.0.0.1"
@@ -68,7 +68,7 @@ def run_demo() -> None:
         for arguments in (["show", text.StudyInstanceUID], ["verify"]):
             with _wetread(config, "audit", *arguments) as command:
                 if command.wait():
-                    raise ServiceError("the audit record did not verify")
+                    raise UnavailableError("the audit record did not verify")
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def _while_alive(daemon: "subprocess.Popen[bytes]") -> Iterator[None]:
     while daemon.poll() is None and time.monotonic() < deadline:
         yield
         time.sleep(0.2)
-    raise ServiceError("the demo's daemon gave no result")
+    raise UnavailableError("the demo's daemon gave no result")
 
 
 def _lines(container: Dataset) -> Iterator[str]:

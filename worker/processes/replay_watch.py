@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 from worker.db.database import Database
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.jobs.queue import heartbeats
 from worker.loops import repeating
 from worker.processes.supervisor import supervise
@@ -52,7 +52,7 @@ def follow(
             if ended == total:
                 return True
             if own_worker.done():
-                raise ServiceError(f"no worker could be started: mend that, and go on with --resume {replay_id}")
+                raise UnavailableError(f"no worker could be started: mend that, and go on with --resume {replay_id}")
             if unattended and not own_worker.running():
                 own_worker = pool.submit(supervise, [*work_arguments, "--replays-only"], finished)
             if stop.wait(_POLL_SECONDS):

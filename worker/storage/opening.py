@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from worker.db.database import Database, newest_revision
-from worker.errors import ServiceError, SettingsError
+from worker.errors import SettingsError, UnavailableError
 from worker.settings import Settings
 from worker.storage import pairing
 from worker.storage.local import DataFolder
@@ -37,7 +37,7 @@ def open_database(settings: Settings) -> Database:
     if revision is None:
         raise SettingsError(f"there is no database at {database}: give the --config that the daemon uses")
     if revision != newest_revision():
-        raise ServiceError(
+        raise UnavailableError(
             f"the database at {database} is from an older wetread: "
             "stop that one, then start this one's daemon or run `wetread migrate`"
         )

@@ -14,7 +14,7 @@ from tests.support.films import NAME, PATIENT_ID, again, beside, chest, film
 from tests.support.reports import text_of
 from worker.audit import hashing
 from worker.db.tables import Base, Instance, Study, now
-from worker.errors import InvalidRequestError, NoMatchError, ServiceError
+from worker.errors import InvalidRequestError, NoMatchError, UnavailableError
 from worker.storage import scrubbing
 from worker.storage.journal import Journal
 
@@ -143,7 +143,7 @@ def test_beside_a_long_reader_intake_goes_on_and_a_second_erase_removes_the_byte
         )
         reader.execute(select(Instance.id)).all()
         patched.setattr(scrubbing, "PATIENCE_SECONDS", 0)
-        with pytest.raises(ServiceError, match="repeat this command"):
+        with pytest.raises(UnavailableError, match="repeat this command"):
             site.command(*erase)
         site.receive(film(PatientID="LATER"))
     assert all(secret.encode() in database_bytes(site) for secret in secrets)

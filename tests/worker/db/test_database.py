@@ -24,7 +24,7 @@ from worker.admin.preflight import checks
 from worker.db import database
 from worker.db.database import Database
 from worker.db.tables import Base
-from worker.errors import ServiceError, SettingsError
+from worker.errors import SettingsError, UnavailableError
 from worker.intake.ingest import Intake
 from worker.jobs import results
 from worker.processes import broker
@@ -41,7 +41,7 @@ def test_the_migrations_build_the_tables_that_the_code_expects(site):
 
 def test_a_database_from_a_newer_release_is_refused(site):
     site.tamper("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(ServiceError, match="newer wetread"):
+    with pytest.raises(UnavailableError, match="newer wetread"):
         prepare_database(site.settings)
 
 
@@ -151,7 +151,7 @@ def test_only_the_daemon_or_migrate_upgrades_a_database(database_url, tmp_path, 
         command.upgrade(config, "0002")
     for name, value in (("WETREAD_DATA_DIR", tmp_path), ("WETREAD_DATABASE_URL", database_url or "")):
         monkeypatch.setenv(name, str(value))
-    with pytest.raises(ServiceError, match="wetread migrate"):
+    with pytest.raises(UnavailableError, match="wetread migrate"):
         dict(checks(settings, broker.check))["database"]()
     assert "wetread migrate" in wetread("jobs").stderr
     assert Database(settings).revision() == "0002"

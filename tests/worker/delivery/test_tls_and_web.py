@@ -16,7 +16,7 @@ from tests.support.needs import program
 from tests.support.servers import HOST, Orthanc, Server, free_port, storescp
 from worker.db.tables import Delivery
 from worker.delivery.transports import web_peer_of
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.processes import broker
 from worker.settings import Settings
 from worker.settings.sections import Destination
@@ -148,7 +148,7 @@ def test_the_certificate_and_name_of_redis_are_checked(certificates):
     with Server(command, lambda: socket.create_connection((HOST, port)).close() is None, cwd=certificates):
         assert str(port) in broker.check(Settings(broker_url=f"rediss://{HOST}:{port}/0{trusting}"))
         for host, query in ((HOST, ""), (HOST, "?ssl_cert_reqs=none"), ("localhost", trusting)):
-            with pytest.raises(ServiceError, match="certificate verify failed"):
+            with pytest.raises(UnavailableError, match="certificate verify failed"):
                 broker.check(Settings(broker_url=f"rediss://{host}:{port}/0{query}"))
 
 

@@ -12,8 +12,9 @@ from pynetdicom import AE, _config, evt
 from pynetdicom.dsutils import encode, split_dataset
 
 from dicom_node.dataset.encoding import file_start
+from dicom_node.net.acceptor.negotiation import TRANSFER_SYNTAXES
 from dicom_node.net.peers import _send_without_delay
-from dicom_node.net.storage_scp import TRANSFER_SYNTAXES, Listener, ListenerConfig
+from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.data import fields
 from tests.support.films import SAMPLES, chest, film
 from tests.support.needs import shared_file

@@ -9,7 +9,7 @@ import pytest
 from tests.support.films import NAME, corrupt, film
 from tests.support.servers import HOST, free_port
 from worker.db.tables import Job, now
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.jobs.queue import heartbeats
 from worker.monitoring.activity import Activity
 from worker.monitoring.http.endpoints import watching
@@ -49,7 +49,7 @@ def test_a_taken_port_stops_the_daemon_only_if_the_settings_name_it(make_site, c
         with watching(site.settings.model_copy(update={"monitor": default}), site.database, set()):
             assert "cannot serve health and metrics" in caplog.text
         with (
-            pytest.raises(ServiceError),
+            pytest.raises(UnavailableError),
             watching(site.settings.model_copy(update={"monitor": named}), site.database, set()),
         ):
             pass

@@ -11,7 +11,7 @@ import typer
 
 from worker.cli.common import DAY, Config, Device, Json, open_service, print_json, print_table, work_arguments
 from worker.db.paging import every_item
-from worker.errors import InvalidRequestError, NotFoundError, ServiceError
+from worker.errors import InvalidRequestError, NotFoundError, UnavailableError
 from worker.loops import stop_on_signal
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _wait_for(service: "ReplayService", number: int, arguments: list[str]) -> No
 
     with bar if console.is_terminal else nullcontext():
         if not follow(service.settings, service.database, number, arguments, stop_on_signal(), show):
-            raise ServiceError(f"replay {number} stays on the queue: give --resume {number} or --cancel {number}")
+            raise UnavailableError(f"replay {number} stays on the queue: give --resume {number} or --cancel {number}")
 
 
 def _report(service: "ReplayService", number: int, csv: Path | None, html: Path | None, json: bool) -> None:

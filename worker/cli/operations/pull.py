@@ -10,7 +10,7 @@ import typer
 
 from worker import actors
 from worker.cli.common import DAY, Config, Json, print_json, start
-from worker.errors import InvalidRequestError, ServiceError
+from worker.errors import InvalidRequestError, UnavailableError
 from worker.loops import stop_on_signal
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def pull(
         message = f"{'stopped after' if stop.is_set() else 'found'} {count} study(ies), of which {failed} failed."
         if failed:
             message += " Is the listener running, and does the PACS know it?"
-        raise ServiceError(message)
+        raise UnavailableError(message)
     if not dry_run:
         print(f"Fetched {count} study(ies). `wetread jobs` will show the results.", file=sys.stderr)
 

@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from worker.db.database import Database
 from worker.db.tables import DatabaseState
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.monitoring.health import STALLS, problems
 from worker.monitoring.http.metrics import Metrics
 from worker.monitoring.http.server import ready_while, serving
@@ -36,7 +36,7 @@ def watching(settings: Settings, database: Database, routed: set[str]) -> Iterat
         with database.write() as session:  # A database that answers may still be locked, or a read-only standby.
             session.execute(update(DatabaseState).values(unscrubbed=DatabaseState.unscrubbed))
         if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_bytes:
-            raise ServiceError("too little free disk space")
+            raise UnavailableError("too little free disk space")
         DataFolder.of(settings).try_writing()
         return ready_while(listening)
 
@@ -46,14 +46,14 @@ def watching(settings: Settings, database: Database, routed: set[str]) -> Iterat
             found = problems(take_snapshot(session, settings, routed), settings)
         lines = "".join(f"{problem.text}\n" for problem in found)
         if any(problem.kind in STALLS for problem in found):
-            raise ServiceError(lines.rstrip())
+            raise UnavailableError(lines.rstrip())
         return answer + lines
 
     with ExitStack() as stack:
         try:
             pages = {"/intakez": accepting, "/readyz": ready, "/metrics": lambda: generate_latest(metrics).decode()}
             stack.enter_context(serving(monitor.host, monitor.port, pages))
-        except ServiceError as error:
+        except UnavailableError as error:
             if "port" in monitor.model_fields_set:
                 raise
             log.warning("%s", error)  # A port that nobody asked for must not keep studies out.

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from worker.errors import ServiceError
+from worker.errors import UnavailableError
 from worker.logs import describe
 
 Endpoint = Callable[[], str]
@@ -38,7 +38,7 @@ def serving(host: str, port: int, pages: Mapping[str, Endpoint]) -> Iterator[Non
     try:
         server = ThreadingHTTPServer((host, port), Handler)
     except OSError as error:
-        raise ServiceError(f"cannot serve health and metrics on {host}:{port}: {error.strerror}") from error
+        raise UnavailableError(f"cannot serve health and metrics on {host}:{port}: {error.strerror}") from error
     threading.Thread(target=server.serve_forever, name="monitor", daemon=True).start()
     with server:
         try:
@@ -59,5 +59,5 @@ def _answer(pages: Mapping[str, Endpoint], path: str) -> tuple[HTTPStatus, str]:
 def ready_while(event: threading.Event) -> str:
     """The text of a readiness page. It raises unless the event is set."""
     if not event.is_set():
-        raise ServiceError("starting or stopping")
+        raise UnavailableError("starting or stopping")
     return "ready\n"

@@ -1,6 +1,6 @@
-"""Claiming a job, showing a study and verifying the chain, in a ledger and in one of ten times its size.
+"""Claiming a job, showing a study and verifying the chain, in a database and in one of ten times its size.
 
-python -m benchmarks.large_ledger [sqlite|postgresql] [STUDIES]
+python -m benchmarks.large_database [sqlite|postgresql] [STUDIES]
 
 Each study has a job and ten records. All name one small file, so this measures the database and not the disk.
 """
@@ -98,11 +98,12 @@ def build(folder, url, studies):
     (config := folder / "wetread.toml").write_text(f'database_url = "{url}"' if url else "")
     settings = load_settings(config)
     (data := DataFolder(settings.data_dir)).create()
+    database = prepare_database(settings)
     data.keep_bundle(BUNDLE)
     data.keep_backbone(BUNDLE.manifest.backbone)
     for path in (data.instance(FILE), data.report(FILE)):
         atomic.write(path, CONTENT)
-    fill(database := prepare_database(settings), studies)
+    fill(database, studies)
     return SimpleNamespace(config=config, database=database, studies=studies, times={claim: [], show: []})
 
 
