@@ -42,7 +42,7 @@ class CapsuleOptions(BinaryOptions):
         return self
 
 
-_SHIPPED = CapsuleOptions(side=128, epochs=8, learning_rate=2e-3, batch=36, sensitivity=0.9, listed_sensitivity=0.97)
+_SHIPPED = CapsuleOptions(side=128, epochs=8, learning_rate=2e-3, batch=36, sensitivity=0.95, listed_sensitivity=0.98)
 _PAPER = {
     "side": 224,
     "epochs": 50,

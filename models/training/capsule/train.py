@@ -172,7 +172,7 @@ def _design(
         architecture=architecture.model_dump(mode="json"),
         preprocessing=how,
         reads="frames",
-        study_rule=SustainedEvent(extent=4),
+        study_rule=SustainedEvent(extent=5),
         logit_error=0.18,
         labels=(FINDING,),
         suitability=Suitability(subject="a frame of capsule endoscopy", minimum_side=96, maximum_aspect=1.5),

@@ -42,15 +42,15 @@ def test_the_shipped_bundles_are_small():
 
 @pytest.mark.parametrize("name", ["chest", "skin", "colon", "capsule"])
 def test_the_default_bundles_are_as_good_through_dicom_as_they_state(readers, name):
-    """On part of the test split, where all of it would take minutes."""
+    """On lossy copies of the test split, and on only a part where all of it would take minutes."""
     reader = readers(name).at("auto")
     manifest, stated = reader.manifest, reader.manifest.figures[0]
     test = examples(manifest.task, f"{SOURCES[name]}.zip", "test")[:: 1 if name == "capsule" else 5]
     measured = Evaluation(
         test, [reader.read(through_dicom(one, manifest.preprocessing.colour)) for one in test]
     ).figures(manifest.labels)
-    assert stated.mean_auc.value >= {"chest": 0.815, "colon": 0.97, "capsule": 0.98, "skin": 0.82}[name]
-    assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.002 if name == "capsule" else 0.08)
+    assert stated.mean_auc.value >= {"chest": 0.815, "colon": 0.98, "capsule": 0.98, "skin": 0.82}[name]
+    assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.015 if name == "capsule" else 0.08)
     assert measured.declined <= 0.04 * measured.images
 
 

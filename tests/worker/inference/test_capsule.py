@@ -106,6 +106,35 @@ def test_single_frames_are_read_one_by_one(make_site, clear_cut):
     assert "performance on whole studies is unmeasured" in text_of(text)
 
 
+def test_scattered_frames_do_not_flag_a_recording(make_site, clear_cut):
+    site, (blood, clear) = make_site(worker={}), clear_cut
+    site.process(recording(([clear] * 9 + [blood]) * 3))
+    (finding,) = site.jobs()[0]["findings"]
+    assert (finding["flagged"], site.delivered("KO"), site.delivered("OT")) == (False, [], [])
+    said = text_of(site.delivered()[0])
+    assert "3 frames reached the threshold, but in no sustained event." in said
+    assert "NOT LISTED" not in said
+
+
+def test_single_frames_of_one_series_are_flagged_only_in_a_sustained_event(make_site, clear_cut):
+    """They arrive out of order, so that the bleed is sustained only by their Instance Numbers."""
+    site, (blood, clear) = make_site(worker={}), clear_cut
+    series = {"StudyInstanceUID": uid.generate_uid(), "SeriesInstanceUID": uid.generate_uid()}
+    pictures = [blood] + [clear] * 19 + [blood] * 6
+    images = [frame(picture, InstanceNumber=number, **series) for number, picture in enumerate(pictures, start=1)]
+    site.process(*(image for start in range(6) for image in images[start::6]))
+    assert site.jobs()[0]["findings"][0]["flagged"]
+    bleed = {image.SOPInstanceUID for image in images[20:]}
+    (keys,) = site.delivered("KO")
+    shown = [item.ReferencedSOPSequence[0] for item in items(keys) if item.ValueType == "IMAGE"]
+    assert {image.ReferencedSOPInstanceUID for image in shown} == bleed
+    assert {sheet.SourceImageSequence[0].ReferencedSOPInstanceUID for sheet in site.delivered("OT")} == bleed
+    result = site.events("result")[-1]
+    (alone,) = (image for image in result["images"] if image["sop_instance_uid"] == images[0].SOPInstanceUID)
+    assert alone["scores"]["bleeding"] < result["thresholds"]["bleeding"] <= alone["frame_scores"]["bleeding"]
+    assert {row["verdict"] for row in site.replay()} == {"identical"}
+
+
 def test_an_enrolled_class_is_unvalidated_until_it_is_measured(make_site, readers, tmp_path):
     polyps, shipped = frames("polyp"), readers("capsule")
     shown = [saved(frame(picture), tmp_path) for picture in polyps[:25:5]]
