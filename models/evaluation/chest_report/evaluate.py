@@ -9,6 +9,7 @@ from torch import Tensor
 from models.bundle.draft_manifest import DraftEvaluation
 from models.data.examples import Loader, source_names
 from models.evaluation.chest_report.figures import References
+from models.evaluation.chest_report.scoring import require_meteor
 from models.inference.classifier import Classifier
 from models.inference.pictures.preprocessing import Picture
 from models.inference.runtime.drafter import Flags, NoDraftError, draft_flag
@@ -27,6 +28,8 @@ def evaluate_drafter(
     drafter: ReportDrafter, classifier: Classifier, studies: Sequence[ReportedStudy], load: Loader, meteor: bool
 ) -> DraftEvaluation:
     """Draft each study twice, freely and under the safety rule, and score both against its report."""
+    if meteor:
+        require_meteor()
     log.info("drafting %d studies of %s", len(studies), source_names(studies))
     alone: list[list[str]] = []
     served: list[str] = []

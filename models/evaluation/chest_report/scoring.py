@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib import import_module
 from shutil import which
 
 from models.errors import ModelError
@@ -35,12 +36,17 @@ def rouge_l(drafts: Texts, references: Texts) -> float:
     ) / len(drafts)
 
 
+def require_meteor() -> None:
+    """Raise if Java or the `meteor` extra is missing. A caller asks first, so that no long run ends in that error."""
+    if not which("java"):
+        raise ModelError("METEOR needs Java: install the Debian package default-jre-headless")
+    import_module("pycocoevalcap")
+
+
 def meteor(drafts: Texts, references: Texts) -> float:
     """METEOR 1.5 of the whole corpus, by the COCO caption tools' Java program."""
     from pycocoevalcap.meteor.meteor import Meteor
 
-    if not which("java"):
-        raise ModelError("METEOR needs Java: install the Debian package default-jre-headless")
     wanted = {index: [" ".join(text)] for index, text in enumerate(references)}
     written = {index: [" ".join(text)] for index, text in enumerate(drafts)}
     return float(Meteor().compute_score(wanted, written)[0])

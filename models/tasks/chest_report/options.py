@@ -42,7 +42,7 @@ _SHIPPED = ReportOptions(
 )
 PRESETS = {
     "shipped": _SHIPPED,
-    "reports": _SHIPPED.model_copy(update={"epochs": 10, "learning_rate": 2e-3, "batch": 16, "finding_weight": 5.0}),
+    "reports": _SHIPPED.model_copy(update={"epochs": 12, "batch": 16, "finding_weight": 5.0}),
     "paper": ReportOptions(
         visual="resnet101", width=512, heads=8, layers=3, epochs=30, learning_rate=5e-5, annealed=False, balanced=False
     ),

@@ -10,6 +10,7 @@ import torch
 from models.bundle import backbones
 from models.data.images import load_image
 from models.errors import ModelError
+from models.evaluation.chest_report.evaluate import evaluate_drafter
 from models.tasks.chest_report.drafter import ReportDrafter
 from models.tasks.chest_report.language.text import Words
 from models.tasks.chest_report.options import PRESETS
@@ -79,6 +80,12 @@ def test_the_papers_preset_trains_on_a_sites_table_and_is_evaluated(tmp_path):
     stated = json.loads((tmp_path / "mine" / "manifest.json").read_text())["figures"][0]
     assert {key: trial[key] for key in stated} == stated
     assert (trial["drafted"], trial["at_odds_served"], trial["constant_for_bleu"]["bleu"]) == (2, 0, [1, 1, 1, 1])
+
+
+def test_a_missing_meteor_is_reported_before_any_study_is_drafted(iu, readers, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(ModelError, match="METEOR needs Java"):
+        evaluate_drafter(readers("chest-report"), readers("chest"), read([iu]), pytest.fail, meteor=True)
 
 
 def test_r2gens_layout(tmp_path):
