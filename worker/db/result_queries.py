@@ -32,6 +32,12 @@ def of_pruned(session: Session, job: Job) -> list[Result | None]:
     return found
 
 
+def pruned_flags(session: Session, job: Job) -> list[str]:
+    """The findings that were flagged when the job's pruned images were read."""
+    found = (finding for result in of_pruned(session, job) if result for finding in result.findings)
+    return sorted({finding["label"] for finding in found if finding["flagged"]})
+
+
 def of_job(session: Session, job_id: int) -> Result | None:
     """The result that a job made, if any."""
     return session.scalar(select(Result).where(Result.job_id == job_id))

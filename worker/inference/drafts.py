@@ -35,6 +35,9 @@ def drafted(
     grid, lateral_sha256 = _see(drafter, images, frontal, restored)
     seen: dict[str, object] = {"frontal": frontal, "lateral_sha256": lateral_sha256}
     flags = {finding.label: draft_flag(finding.flagged, finding.borderline) for finding in report.findings}
+    for label in report.pruned_flags:  # An image that is no longer stored had this flag, so it must not be denied.
+        if flags.get(label) is False:
+            flags[label] = None
     sides = {finding.label: finding.side for finding in report.findings if finding.side}
     try:
         draft = drafter.draft(grid, flags, sides)

@@ -1,7 +1,7 @@
 """The pipeline from a study's images to its report. The daemon, `wetread read` and replay all run this one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dicom_node.dataset.header import Header
@@ -55,16 +55,22 @@ class Pipeline:
         return cls(first, drafter.at(precision))
 
     def run(
-        self, images: Images, readings: Sequence[ImageReading] | None = None, recorded: Provenance | None = None
+        self,
+        images: Images,
+        readings: Sequence[ImageReading] | None = None,
+        recorded: Provenance | None = None,
+        pruned_flags: Sequence[str] = (),
     ) -> StudyReading:
         """Classify the images, sum them up in a report and, with a drafter, write the draft.
 
         Given `readings`, the classifier's step is skipped. Given what a job `recorded`, its draft is scored and not
         written again, since the search for a text can turn on the last digit of a score.
+        `pruned_flags` are the findings that were flagged on images of the study that are no longer stored.
         """
         if readings is None:
             readings = read_images(self.classifier, images)
-        report, fingerprint = reports.report_of(self.classifier, readings), reports.fingerprint(readings)
+        report = replace(reports.report_of(self.classifier, readings), pruned_flags=pruned_flags)
+        fingerprint = reports.fingerprint(readings)
         if self.drafter is None:
             return StudyReading(report, readings, fingerprint)
         if recorded:

@@ -79,12 +79,11 @@ def _keep_current(database: Database, claimed: Job, unchanged: Unchanged) -> Non
 
 
 def _with_history(session: Session, job: Job, report: Report) -> Report:
-    """The report, with the SRs that it replaces and with what is known of the images that were pruned."""
+    """The report, with the SRs that it replaces and with the number of images that were pruned."""
     pruned = result_queries.of_pruned(session, job)
-    flags = {finding["label"] for result in pruned if result for finding in result.findings if finding["flagged"]}
     earlier = result_queries.history(session, job.study_id, job.deployment)
     replaces = {kind: named for kind in REPORTS if (named := list(_predecessors(session, earlier, kind)))}
-    return replace(report, replaces=replaces, pruned=len(pruned), pruned_flags=sorted(flags))
+    return replace(report, replaces=replaces, pruned=len(pruned))
 
 
 def _predecessors(session: Session, earlier: Sequence[Result], kind: ObjectKind) -> Iterator[Reference]:

@@ -9,6 +9,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from dicom_node.errors import UnreadableError
 from models.errors import ModelError
 from worker.audit.events import Provenance
+from worker.db import result_queries
 from worker.db.states import MAX_DEATHS
 from worker.db.tables import Job, now
 from worker.errors import DeviceError
@@ -51,11 +52,14 @@ class Executor:
     def _execute(self, claimed: Job) -> None:
         assert claimed.bundle is not None
         classified = self._classified(claimed)
+        with self.journal.database.read() as session:
+            pruned_flags = result_queries.pruned_flags(session, claimed)
         precision = classified.precision if classified else self.settings.precision
         with self.cache.running(claimed.bundle, claimed.classifier, precision, self.settings.heat_maps) as pipeline:
             with timing.timed("open"):
                 images = [self.journal.folder.open_input(sha256) for sha256 in claimed.inputs]
-            reading = pipeline.run(images, _known_readings(pipeline, images, claimed, classified))
+            known = _known_readings(pipeline, images, claimed, classified)
+            reading = pipeline.run(images, known, pruned_flags=pruned_flags)
         provenance = provenance_of(pipeline, reading, claimed.inputs)
         if classified:
             provenance = provenance.model_copy(update={"precision": precision})

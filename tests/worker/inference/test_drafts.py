@@ -138,3 +138,15 @@ def test_a_draft_waits_for_the_classifier_and_takes_its_recorded_scores(make_sit
     classified, drafted = site.events("result")
     assert (drafted["model"], drafted["images"]) == ("chest-report", classified["images"])
     assert [row["verdict"] for row in site.replay()] == ["identical"] * 2
+
+
+def test_a_draft_may_not_deny_what_a_pruned_image_had_flagged(make_site, altered, monkeypatch):
+    site, asked, draft = make_site(routes=DRAFT_ONLY), [], drafter_module.ReportDrafter.draft
+    site.process(first := film())
+    site.prune()
+    site.restart(routes=[{"name": "blind", "model": altered(mass=1.0), "tags": {"Modality": "none"}}, *DRAFT_ONLY])
+    monkeypatch.setattr(drafter_module.ReportDrafter, "draft", lambda *given: asked.append(given[2]) or draft(*given))
+    monkeypatch.setattr("models.bundle.manifest.Label.lists", lambda *_: False)  # No finding is borderline.
+    site.process(beside(first, chest(1.1)))
+    (flags,) = asked
+    assert (flags["mass"], flags["effusion"]) == (None, False)
