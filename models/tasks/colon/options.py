@@ -30,7 +30,7 @@ class ColonOptions(BinaryOptions):
 _SHIPPED = ColonOptions(
     network="vit", side=196, epochs=3, learning_rate=5e-4, sensitivity=0.97, listed_sensitivity=0.99
 )
-_CNN = _SHIPPED.model_copy(update={"network": "cnn", "side": 64, "epochs": 10, "learning_rate": 2e-3, "batch": 32})
+_CNN = _SHIPPED.model_copy(update={"network": "cnn", "side": 64, "epochs": 6, "learning_rate": 2e-3, "batch": 32})
 PRESETS = {
     "shipped": _SHIPPED,
     "cnn": _CNN,

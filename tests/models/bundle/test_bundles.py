@@ -49,7 +49,7 @@ def test_the_default_bundles_are_as_good_through_dicom_as_they_state(readers, na
     measured = Evaluation(
         test, [reader.read(through_dicom(one, manifest.preprocessing.colour)) for one in test]
     ).figures(manifest.labels)
-    assert stated.mean_auc.value >= {"chest": 0.815, "colon": 0.98, "capsule": 0.98, "skin": 0.82}[name]
+    assert stated.mean_auc.value >= {"chest": 0.815, "colon": 0.98, "capsule": 0.98, "skin": 0.85}[name]
     assert measured.mean_auc.value == pytest.approx(stated.mean_auc.value, abs=0.015 if name == "capsule" else 0.08)
     assert measured.declined <= 0.04 * measured.images
 

@@ -3,8 +3,9 @@
 import numpy as np
 from pydicom import uid
 
-from tests.support.data import examples, pixels
+from tests.support.data import examples, fields, pixels
 from tests.support.films import film
+from tests.support.recordings import frames
 from tests.support.reports import assert_valid, scores_of, text_of
 
 
@@ -23,6 +24,11 @@ def test_dermoscopy_is_read_unasked(make_site, readers):
     assert "does not look for other skin cancers" in text_of(text)
     for path in (site.folder.root / "results").iterdir():
         assert_valid(path)
+
+
+def test_a_refusal_names_what_the_suitability_head_took_the_image_for(readers):
+    for picture, kind in ((frames("non_bleeding")[0], "endoscopy"), (fields("polyp")[0], "histology")):
+        assert readers("skin").read(picture / np.float32(255)).refusal.endswith(f"but like {kind}")
 
 
 def test_other_photographs_are_read_only_where_a_route_names_them(make_site):
