@@ -43,6 +43,7 @@ class Distance(nn.Module):
         return (layouts - self.means) @ self.whitening
 
     def forward(self, layouts: Tensor) -> Tensor:
+        """The distance of each image."""
         return self.whitened(layouts).square().sum(dim=2).mean(dim=1)
 
 
@@ -57,6 +58,7 @@ class TaughtDistance(Distance):
         self.ways = nn.Parameter(torch.zeros(ways, cells * width))
 
     def forward(self, layouts: Tensor) -> Tensor:
+        """The distance of each image, or its highest score along a way if that is greater."""
         along_ways = self.whitened(layouts).flatten(1) @ self.ways.T
         return torch.maximum(super().forward(layouts), along_ways.amax(dim=1))
 

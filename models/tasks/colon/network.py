@@ -65,4 +65,5 @@ class Cnn(Branch):
         return map_after(MIDWAY, self.vit, functional.interpolate(images, _CHECK_SIDE, mode="bicubic"))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the feature map."""
         return self.outputs(images), self.feature_map(images)

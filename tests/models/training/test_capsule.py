@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import timm
 import torch
@@ -6,8 +7,12 @@ from safetensors.torch import load_file
 
 from models.bundle import backbones
 from models.bundle.folders import WEIGHTS, open_bundle
+from models.errors import ModelError
 from models.nn.resnet import ResidualSizes, resnet_name
 from models.tasks.capsule.network import CapsuleArchitecture, Relation, RelationNetwork
+from models.training.binary.other_images import read_other_images
+from models.training.capsule.few_shot import accuracies
+from models.training.capsule.other_classes import OtherClasses
 from tests.support.commands import wetread
 from tests.support.recordings import frames
 
@@ -33,6 +38,30 @@ def test_the_relation_is_a_convolution_over_the_concatenated_maps():
     pairs = torch.stack([torch.cat([one, example]) for one in maps for example in examples])
     expected = relation.rest(torch.nn.functional.conv2d(pairs, kernel, padding=1)).view(3, 2)
     assert torch.allclose(relation(maps, relation.support(examples)), expected, atol=1e-5)
+
+
+def test_a_pooled_network_starts_as_the_nearest_mean():
+    sizes = CapsuleArchitecture(
+        embedding=ResidualSizes(adapted_stages=2, rank=4), attention=False, pooled=True, kinds=()
+    )
+    network = RelationNetwork(RESNET, backbones.download(RESNET), 128, sizes).eval()
+    relation, mean = accuracies(network, [torch.rand(12, 512, 4, 4) for _ in range(2)], shots=1).T
+    assert (relation == mean).all()
+    assert 0 < mean.mean() < 1
+
+
+def test_episodes_of_other_classes_never_show_a_held_out_one(tmp_path):
+    for grey, name in enumerate(("fat", "muscle", "stroma")):
+        (tmp_path / name).mkdir()
+        for index in range(12):
+            Image.new("L", (20, 20), grey).save(tmp_path / name / f"{index}.png")
+    sources, rng = read_other_images(str(tmp_path)), np.random.default_rng(0)
+    others = OtherClasses(sources, ["muscle"], 16)
+    for _ in range(5):
+        greys = [round(255 * picture.max()) for picture in others.episode(2, 3, rng)]
+        assert greys in ([0, 0, 0, 2, 2, 2], [2, 2, 2, 0, 0, 0])
+    with pytest.raises(ModelError, match="held_out names 'bone'"):
+        OtherClasses(sources, ["bone"], 16)
 
 
 def test_the_papers_preset_writes_a_bundle_with_a_support_for_each_class(tmp_path):
