@@ -16,7 +16,7 @@ class SkinOptions(BinaryOptions):
 _SHIPPED = SkinOptions(
     network="vit", side=224, epochs=5, learning_rate=4e-4, batch=16, sensitivity=0.7, listed_sensitivity=0.92
 )
-_RESNET = _SHIPPED.model_copy(update={"network": "resnet50", "epochs": 3, "learning_rate": 3e-4})
+_RESNET = _SHIPPED.model_copy(update={"network": "resnet50", "epochs": 2, "learning_rate": 3e-4})
 PRESETS = {
     "shipped": _SHIPPED,
     "resnet": _RESNET,
