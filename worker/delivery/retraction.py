@@ -28,9 +28,10 @@ _REPLACED = "a newer result for this study replaces them"
 
 
 def retract_next(journal: Journal, settings: Settings) -> bool:
-    """Make and queue the rejection notes of one result. Returns False if no result needs any."""
+    """Make and queue the rejection notes of the result that has waited longest. Returns False if none waits."""
     with journal.database.read() as session:
-        result = session.scalar(select(Result).where(Result.retraction > "").limit(1))
+        waiting = select(Result).where(Result.retraction > "")
+        result = session.scalar(waiting.order_by(Result.retraction_since, Result.id).limit(1))
         if result is None:
             return False
         cause, held = _to_retract(session, result)
