@@ -16,9 +16,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from models.bundle import registry
 from models.data.images import load_image
 from models.data.sources import read_examples
-from models.inference.pictures.preprocessing import frame_of, resize
+from models.inference.pictures.preprocessing import crop_of, resize
+from worker.cli.bundle_options import load_classifier
 from worker.cli.common import print_table
-from worker.cli.making import load_reader
 
 GRID, SQUARE = 16, 4
 
@@ -37,7 +37,7 @@ def score_drops(classifier, examples):
     classifier.heat_maps = True
     for example in examples:
         whole = load_image(example.file, manifest.preprocessing.colour)
-        picture = resize(whole[frame_of(whole, manifest.preprocessing)], manifest.preprocessing.side)
+        picture = resize(whole[crop_of(whole, manifest.preprocessing)], manifest.preprocessing.side)
         prediction = classifier.read(picture)
         for column, heat in prediction.heat.items():
             sums = sliding_window_view(resize(heat, GRID), (SQUARE, SQUARE)).sum(axis=(2, 3))
@@ -52,7 +52,7 @@ def score_drops(classifier, examples):
 
 def main(model, source):
     """Print the table for one model, on the test split of one source."""
-    classifier = load_reader(model, None).at("auto")
+    classifier = load_classifier(model, None).at("auto")
     examples = read_examples([Path(source)], registry.task(classifier.manifest.task).module("labels").VOCABULARY)
     rows = []
     for label, drops in sorted(score_drops(classifier, [one for one in examples if one.split == "test"]).items()):

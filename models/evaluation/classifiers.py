@@ -34,7 +34,7 @@ class Evaluation:
     """Labelled images, each with a classifier's prediction."""
 
     examples: Sequence[Example]
-    verdicts: Sequence[Prediction]
+    predictions: Sequence[Prediction]
 
     @classmethod
     def run(cls, classifier: Classifier, examples: Sequence[Example], load: Loader) -> "Evaluation":
@@ -45,12 +45,12 @@ class Evaluation:
     @cached_property
     def scores(self) -> Scores:
         """The scores, as images x labels."""
-        return np.array([prediction.scores for prediction in self.verdicts])
+        return np.array([prediction.scores for prediction in self.predictions])
 
     @cached_property
     def declined(self) -> Truth:
         """Which images the suitability check declines."""
-        return np.array([prediction.refusal is not None for prediction in self.verdicts])
+        return np.array([prediction.refusal is not None for prediction in self.predictions])
 
     @property
     def groups(self) -> list[str]:
@@ -64,10 +64,10 @@ class Evaluation:
     def without_declined(self) -> "Evaluation":
         """The part that passes the suitability check. Raises ModelError if nothing does."""
         if self.declined.all():
-            first = f"{self.examples[0].image}: {self.verdicts[0].refusal}"
+            first = f"{self.examples[0].image}: {self.predictions[0].refusal}"
             raise ModelError(f"the suitability check declines every image, such as {first}")
         read = ~self.declined
-        return Evaluation(list(compress(self.examples, read)), list(compress(self.verdicts, read)))
+        return Evaluation(list(compress(self.examples, read)), list(compress(self.predictions, read)))
 
     def served(self, labels: Sequence[Label]) -> ServedFlags:
         """Which findings are flagged, and which are listed, with these labels' thresholds."""
@@ -127,7 +127,7 @@ class Evaluation:
         return np.column_stack([reaches(own, level) for own, level in zip(self.scores.T, levels, strict=True)])
 
     def _places(self, labels: Sequence[Label], chosen: Truth) -> list[PlaceFigures | None]:
-        readings = list(zip(self.examples, self.verdicts, strict=True))
+        readings = list(zip(self.examples, self.predictions, strict=True))
         return [
             measure_places(column, label, compress(readings, chosen[:, column])) for column, label in enumerate(labels)
         ]

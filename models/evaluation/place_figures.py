@@ -32,7 +32,7 @@ def measure_places(column: int, label: Label, readings: Iterable[tuple[Example, 
         if any(box.left <= x <= box.right and box.top <= y <= box.bottom for box in boxes):
             in_box += 1
         if place.side and not prediction.mirrored:
-            columns = prediction.frame[1]
+            columns = prediction.crop[1]
             across = (((box.left + box.right) / 2 - columns.start) / (columns.stop - columns.start) for box in boxes)
             sides += 1
             if place.side in map(side_at, across):

@@ -17,9 +17,9 @@ from models.bundle.manifest import Label, Manifest
 from models.bundle.registry import NARROW_TOLERANCE
 from models.errors import ModelError
 from models.inference import suitability, threads
-from models.inference.pictures.borders import Frame
+from models.inference.pictures.borders import Crop
 from models.inference.pictures.places import Place, place_of
-from models.inference.pictures.preprocessing import Picture, Pixels, frame_of, from_pixels, prepare
+from models.inference.pictures.preprocessing import Picture, Pixels, crop_of, from_pixels, prepare
 from models.inference.runtime.networks import Runnable
 from models.inference.saliency import heat_of, prepare_for_tracing, tracing
 
@@ -55,7 +55,7 @@ class Prediction:
     """How far the picture is from the training images."""
     input_sha256: str
     """The digest of what the network was given."""
-    frame: Frame
+    crop: Crop
     """The part of the picture that the network was given. Heat maps and attention lie over that."""
     mirrored: bool = False
     """The heart seems to be on the wrong side, so left and right cannot be told."""
@@ -65,7 +65,7 @@ class Prediction:
 
     def place(self, column: int) -> Place | None:
         """Where the label of that number is, if the network pools by attention."""
-        return None if self.attention is None else place_of(self.attention[column], self.frame)
+        return None if self.attention is None else place_of(self.attention[column], self.crop)
 
 
 class Classifier(Runnable):
@@ -97,9 +97,9 @@ class Classifier(Runnable):
 
     def read_batch(self, pictures: Sequence[Picture]) -> list[Prediction]:
         """Score several pictures in one pass, with no heat maps."""
-        frames, batch = self._prepared(pictures)
+        crops, batch = self._prepared(pictures)
         with torch.inference_mode():
-            return self._predictions(pictures, frames, batch, self._infer(batch, self.precision))
+            return self._predictions(pictures, crops, batch, self._infer(batch, self.precision))
 
     def read_each(self, items: Iterable[tuple[Key, Pixels]]) -> Iterator[tuple[Key, Picture, Prediction]]:
         """Score frames or tiles in batches, on all threads.
@@ -115,11 +115,11 @@ class Classifier(Runnable):
 
     def _read_traced(self, picture: Picture, explain: Collection[int]) -> Prediction:
         """Score one picture while following gradients, which its heat maps are made from."""
-        frames, batch = self._prepared([picture])
+        crops, batch = self._prepared([picture])
         with tracing() as features:
             outputs = self._infer(batch, self.precision)
             logits = outputs[0][0].unbind()
-        (prediction,) = self._predictions([picture], frames, batch, [output.detach() for output in outputs])
+        (prediction,) = self._predictions([picture], crops, batch, [output.detach() for output in outputs])
         columns = explain or self._flagged(prediction)
         return replace(prediction, heat={column: heat_of(logits[column], features[0]) for column in columns})
 
@@ -127,11 +127,11 @@ class Classifier(Runnable):
         labels = () if prediction.refusal else self.manifest.labels
         return [column for column, label in enumerate(labels) if label.flags(prediction.scores[column])]
 
-    def _prepared(self, pictures: Sequence[Picture]) -> tuple[list[Frame], Tensor]:
+    def _prepared(self, pictures: Sequence[Picture]) -> tuple[list[Crop], Tensor]:
         how = self.manifest.preprocessing
-        frames = [frame_of(picture, how) for picture in pictures]
-        inputs = [prepare(picture, how, frame) for picture, frame in zip(pictures, frames, strict=True)]
-        return frames, torch.from_numpy(np.stack(inputs))
+        crops = [crop_of(picture, how) for picture in pictures]
+        inputs = [prepare(picture, how, crop) for picture, crop in zip(pictures, crops, strict=True)]
+        return crops, torch.from_numpy(np.stack(inputs))
 
     def _infer(self, batch: Tensor, precision: str) -> list[Tensor]:
         """The parts of `Outputs` that this network gives. A batch that does not fit in memory is halved."""
@@ -157,7 +157,7 @@ class Classifier(Runnable):
 
     @torch.inference_mode()
     def _predictions(
-        self, pictures: Sequence[Picture], frames: Sequence[Frame], batch: Tensor, parts: list[Tensor]
+        self, pictures: Sequence[Picture], crops: Sequence[Crop], batch: Tensor, parts: list[Tensor]
     ) -> list[Prediction]:
         """The predictions for a batch. Pictures that are in doubt are computed again in float32."""
         if self.precision != "float32" and (doubt := self._in_doubt(Outputs(*parts))).any():
@@ -166,21 +166,21 @@ class Classifier(Runnable):
         if not all(part.isfinite().all() for part in parts):
             raise FloatingPointError("the network's output is not finite")
         return [
-            self._prediction(pictures[row], frames[row], batch[row], Outputs(*(part[row] for part in parts)))
+            self._prediction(pictures[row], crops[row], batch[row], Outputs(*(part[row] for part in parts)))
             for row in range(len(pictures))
         ]
 
-    def _prediction(self, picture: Picture, frame: Frame, prepared: Tensor, outputs: Outputs) -> Prediction:
+    def _prediction(self, picture: Picture, crop: Crop, prepared: Tensor, outputs: Outputs) -> Prediction:
         distance, labels = round(outputs.distances.item(), 1), self.manifest.labels
         head = [] if outputs.head is None else outputs.head.tolist()
         kind_count = len(self.manifest.suitability.unsuitable)
         kinds, mirrored = head[:kind_count], head[kind_count:]
         return Prediction(
             scores=tuple(map(Label.rounded, labels, outputs.logits.sigmoid().tolist())),
-            refusal=suitability.refusal(picture, frame, distance, kinds, self.manifest.suitability),
+            refusal=suitability.refusal(picture, crop, distance, kinds, self.manifest.suitability),
             distance=distance,
             input_sha256=hashlib.sha256(np.ascontiguousarray(prepared.numpy()).data).hexdigest(),
-            frame=frame,
+            crop=crop,
             mirrored=any(logit > 0 for logit in mirrored),
             attention=None if outputs.attention is None else outputs.attention.numpy(),
         )

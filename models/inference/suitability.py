@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models.bundle.manifest import Suitability
-from models.inference.pictures.borders import Frame
+from models.inference.pictures.borders import Crop
 from models.inference.pictures.preprocessing import Picture
 
 MAX_FITTED = 3000
@@ -63,11 +63,11 @@ class TaughtDistance(Distance):
         return torch.maximum(super().forward(layouts), along_ways.amax(dim=1))
 
 
-def refusal(picture: Picture, frame: Frame, distance: float, kinds: Sequence[float], limits: Suitability) -> str | None:
+def refusal(picture: Picture, crop: Crop, distance: float, kinds: Sequence[float], limits: Suitability) -> str | None:
     """Why the picture is not read, or None. `kinds` are the head's logits for the unsuitable kinds of image."""
     if all((row == picture[0, 0]).all() for row in picture[::-1]):
         return "it is blank"
-    shape = misshapen(picture.shape[:2], limits, picture[frame].shape[:2])
+    shape = misshapen(picture.shape[:2], limits, picture[crop].shape[:2])
     return shape or _of_another_kind(kinds, limits) or unlike(distance, limits)
 
 

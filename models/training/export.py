@@ -49,7 +49,7 @@ def pack(
             fields["suitability"] = design.suitability.model_copy(update={"maximum_distance": distance})
             return Classifier(Bundle(draft, Manifest.model_construct(**fields), ""), backbone, device)
 
-        predictions = Evaluation.run(classifier_within(np.inf), [*splits.val, *limit.others], load).verdicts
+        predictions = Evaluation.run(classifier_within(np.inf), [*splits.val, *limit.others], load).predictions
         distances = [prediction.distance for prediction in predictions]
         classifier = classifier_within(float(np.quantile(distances, limit.share, method="higher")))
         limits = classifier.manifest.suitability

@@ -8,8 +8,8 @@ import typer
 from models.bundle.draft_manifest import DraftManifest
 from models.bundle.manifest import Manifest
 from worker.admin.bundles import catalog, making
+from worker.cli.bundle_options import Model, Out, Tag
 from worker.cli.common import Config, Json, print_json, print_table, start
-from worker.cli.making import Model, Out, Tag
 
 app = typer.Typer()
 models_app = typer.Typer(help="List the bundles, fetch their backbones, or teach one a class.", no_args_is_help=True)

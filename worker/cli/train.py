@@ -10,10 +10,10 @@ from models.bundle.folders import Bundle
 from models.bundle.manifest import Manifest
 from models.training.recipe import Recipe
 from worker.admin.bundles import making
+from worker.cli.bundle_options import Model, Out, Tag, load_classifier, load_model
 from worker.cli.common import Device, Json, print_json, start
 from worker.cli.drafts import print_draft_evaluation, print_draft_figures
 from worker.cli.figures import print_figures
-from worker.cli.making import Model, Out, Tag, load_model, load_reader
 from worker.errors import InvalidRequestError
 
 app = typer.Typer()
@@ -76,7 +76,7 @@ def evaluate(
         return
     if html or scores:
         raise InvalidRequestError("--html and --scores are for classifiers")
-    held_to = load_reader(classifier or str(registry.task(loaded.manifest.task).classifier), device)
+    held_to = load_classifier(classifier or str(registry.task(loaded.manifest.task).classifier), device)
     for evaluation in evaluate_drafter(loaded, held_to, data, split, meteor):
         if json:
             print_json(evaluation.model_dump())

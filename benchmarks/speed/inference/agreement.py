@@ -7,13 +7,13 @@ from models.bundle.manifest import reaches
 from models.data.examples import truth
 from models.inference import threads
 from tests.support.data import SOURCES, examples, through_dicom
+from worker.cli.bundle_options import load_classifier
 from worker.cli.common import print_table
-from worker.cli.making import load_reader
 
 
 def measured(task, source):
     """One task's row of the table."""
-    exact, test = load_reader(task, None), examples(task, f"{source}.zip", "test")
+    exact, test = load_classifier(task, None), examples(task, f"{source}.zip", "test")
     tuned, labels = exact.at("auto"), exact.manifest.labels
     size = 16 if task in ("colon", "capsule") else 1
     batches = (

@@ -10,7 +10,7 @@ from models.data.images import load_image
 from models.inference import threads
 from models.inference.pictures.preprocessing import from_pixels
 from tests.support.data import SOURCES, examples, pixels
-from worker.cli.making import load_model
+from worker.cli.bundle_options import load_model
 
 THREADS = torch.get_num_threads()
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Lines = NDArray[np.float32]
 """Rows of a picture, or its columns as rows."""
-Frame = tuple[slice, slice]
+Crop = tuple[slice, slice]
 """A rectangular part of a picture, as a slice of rows and a slice of columns."""
 
 _LINES_AT_ONCE = 8
@@ -27,7 +27,7 @@ _LEAST_KEPT = 0.25
 """The least share of each side that is kept. Anything smaller is a mark on an empty film, not a film in a border."""
 
 
-def inside_borders(picture: Lines) -> Frame:
+def inside_borders(picture: Lines) -> Crop:
     """Return the rows and columns that are left when the empty ones are cut from each edge.
 
     Lines of exactly one shade are cut first, so a film gives the same pixels with and without such a border. Then
@@ -45,7 +45,7 @@ def inside_borders(picture: Lines) -> Frame:
     return crop if np.all(kept >= _LEAST_KEPT) else exact
 
 
-def _trim(picture: Lines, crop: Frame, empty: Callable[[Lines], NDArray[np.bool_]]) -> Frame:
+def _trim(picture: Lines, crop: Crop, empty: Callable[[Lines], NDArray[np.bool_]]) -> Crop:
     """Cut empty lines from all four edges until none is left. One border can hide another of a different shade."""
     rows, columns = crop
     while True:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from models.inference.pictures.borders import Frame
+from models.inference.pictures.borders import Crop
 from models.inference.pictures.grids import Cell, touching
 
 Rectangle = tuple[float, float, float, float]
@@ -35,7 +35,7 @@ class Place:
     """None if the finding is not clearly on one side."""
 
 
-def place_of(attention: NDArray[np.float32], crop: Frame) -> Place:
+def place_of(attention: NDArray[np.float32], crop: Crop) -> Place:
     """Return the place of a finding. `attention` is a grid that covers the part `crop` of the picture."""
     groups = [_weighed(attention, cells) for cells in touching(attention >= _IN_REGION * attention.max())]
     groups.sort(key=lambda group: (-group[0], group[1]))

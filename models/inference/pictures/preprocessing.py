@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from models.bundle.manifest import Preprocessing
-from models.inference.pictures.borders import Frame, inside_borders
+from models.inference.pictures.borders import Crop, inside_borders
 
 Picture = NDArray[np.float32]
 """An image as a viewer shows it, from 0 (black) to 1 (white): rows x columns, or rows x columns x RGB."""
@@ -29,20 +29,20 @@ def from_pixels(pixels: Pixels, side: int) -> Picture:
     return resize(np.divide(pixels, 255, dtype=np.float32), side)
 
 
-def frame_of(picture: Picture, how: Preprocessing) -> Frame:
+def crop_of(picture: Picture, how: Preprocessing) -> Crop:
     """Return the part of the picture that the network is shown: all of it, or what is inside its borders."""
     if how.restores:
         return inside_borders(picture)
     return slice(0, picture.shape[0]), slice(0, picture.shape[1])
 
 
-def prepare(picture: Picture, how: Preprocessing, crop: Frame | None = None) -> NDArray[np.float32]:
+def prepare(picture: Picture, how: Preprocessing, crop: Crop | None = None) -> NDArray[np.float32]:
     """Crop, resize and normalise a picture, and return it as channels x side x side.
 
     Audit records name the method, and a replay must give the same input. So any change to a method's output needs a new
     method name.
     """
-    picture = picture[crop or frame_of(picture, how)]
+    picture = picture[crop or crop_of(picture, how)]
     sized = picture if picture.shape[:2] == (how.side, how.side) else resize(picture, how.side)
     squares = np.ascontiguousarray(np.moveaxis(np.atleast_3d(sized), 2, 0), np.float32)
     if how.method == "square-bicubic-imagenet":

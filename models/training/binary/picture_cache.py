@@ -19,6 +19,7 @@ class PictureCache:
         self._copies: dict[str, Path] = {}
 
     def __call__(self, file: Traversable) -> Picture:
+        """The picture of a file, from its small copy if there is one."""
         copy = self._copy_of(file)
         if not copy.exists():
             picture = self._load(file)

@@ -20,7 +20,7 @@ from torch import Tensor
 from models.bundle.manifest import Preprocessing
 from models.data.examples import Example, Loader
 from models.inference import threads
-from models.inference.pictures.preprocessing import frame_of, resize
+from models.inference.pictures.preprocessing import crop_of, resize
 from models.tasks.chest.labels import NODES
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Film:
     def of(cls, example: Example, load: Loader, how: Preprocessing) -> "Film":
         """Load an example's film, and move its boxes to match the crop."""
         picture = load(example.file)
-        rows, columns = frame_of(picture, how)
+        rows, columns = crop_of(picture, how)
         inner = picture[rows, columns]
         height, width = inner.shape
         origin = (columns.start, rows.start, columns.start, rows.start)

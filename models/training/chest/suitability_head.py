@@ -16,7 +16,7 @@ from torch import Tensor
 from models.bundle.manifest import Preprocessing
 from models.data.examples import Example, Loader, by_source
 from models.inference import threads
-from models.inference.pictures.preprocessing import Picture, frame_of
+from models.inference.pictures.preprocessing import Picture, crop_of
 from models.inference.runtime.networks import as_batch
 from models.nn.precision import mixed_precision
 from models.tasks.chest.augmentation import standardised, varied
@@ -118,7 +118,7 @@ def _samples(train: Sequence[Example], radiographs: Sequence[Example], rng: np.r
 def _film(sample: _Sample, load: Loader, how: Preprocessing, rng: np.random.Generator) -> Tensor:
     picture = load(sample.example.file)
     if sample.spoil:
-        picture = sample.spoil(picture[frame_of(picture, how)], rng)
+        picture = sample.spoil(picture[crop_of(picture, how)], rng)
     film = as_batch([picture], how)
     if sample.varied:
         film = standardised(varied(film, mirror=False)[0])

@@ -150,8 +150,8 @@ def test_other_specialties_blanks_and_noise_are_refused(readers, name):
         with zipfile.ZipFile(shared_data(source)) as archive:
             names = sorted(name for name in archive.namelist() if name.endswith(".webp"))
             images += [Image.open(BytesIO(archive.read(name))) for name in names[:: len(names) // 8]]
-    verdicts = reader.read_batch([np.asarray(image.convert(mode)) / np.float32(255) for image in images])
-    assert [index for index, verdict in enumerate(verdicts) if not verdict.refusal] == []
+    predictions = reader.read_batch([np.asarray(image.convert(mode)) / np.float32(255) for image in images])
+    assert [index for index, prediction in enumerate(predictions) if not prediction.refusal] == []
 
 
 def test_films_of_another_hospital_are_read_if_frontal_and_refused_if_lateral(reader):

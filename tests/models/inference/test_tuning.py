@@ -8,6 +8,7 @@ import torch
 
 from models.bundle import backbones
 from models.data.images import load_image
+from models.inference import threads
 from models.inference.pictures.preprocessing import from_pixels
 from models.inference.runtime.loading import load
 from models.inference.runtime.networks import choose_device
@@ -25,9 +26,9 @@ def pictures(model, count):
     return [load_image(one.file, model != "chest") for one in split[:: len(split) // count]]
 
 
-def assert_alike(verdicts, reference, tolerance):
-    np.testing.assert_allclose([one.scores for one in verdicts], [one.scores for one in reference], atol=tolerance)
-    assert [bool(one.refusal) for one in verdicts] == [bool(one.refusal) for one in reference]
+def assert_alike(predictions, reference, tolerance):
+    np.testing.assert_allclose([one.scores for one in predictions], [one.scores for one in reference], atol=tolerance)
+    assert [bool(one.refusal) for one in predictions] == [bool(one.refusal) for one in reference]
 
 
 @pytest.mark.parametrize("model", SOURCES)
@@ -37,8 +38,8 @@ def test_bfloat16_stays_near_float32_and_leaves_it_as_it_was(readers, monkeypatc
     monkeypatch.setattr(precision, "native", lambda *_: True)
     narrow = exact.at("auto")
     assert (narrow.precision, exact.precision) == ("bfloat16", "float32")
-    assert_alike(verdicts := narrow.read_batch(some), before, 0.02)
-    assert verdicts != before == exact.read_batch(some)
+    assert_alike(predictions := narrow.read_batch(some), before, 0.02)
+    assert predictions != before == exact.read_batch(some)
 
 
 def test_a_processor_without_the_precision_falls_back(reader, monkeypatch):
@@ -71,23 +72,23 @@ def test_a_batch_that_runs_out_of_memory_is_halved(readers, monkeypatch):
 
 
 def test_threads_keep_the_order_and_never_run_far_ahead():
-    taken, threads = [], set()
+    taken, used = [], set()
 
     def step(number):
-        threads.add(threading.current_thread())
+        used.add(threading.current_thread())
         return sum(threads.in_order(abs, [number]))
 
     for expected, got in enumerate(threads.in_order(step, (taken.append(n) or n for n in range(50)))):
         assert got == expected >= len(taken) - 2 * threads.COUNT - 1
-    assert threading.current_thread() not in threads
+    assert threading.current_thread() not in used
 
 
 def test_tiles_come_back_in_their_turn(readers):
     colon, tiles = readers("colon"), fields("normal")[:2] * 9
-    keys, _, verdicts = zip(*colon.read_each(enumerate(tiles)), strict=True)
+    keys, _, predictions = zip(*colon.read_each(enumerate(tiles)), strict=True)
     assert keys == tuple(range(18))
     side = colon.manifest.preprocessing.side
-    assert_alike(verdicts, [colon.read(from_pixels(tile, side)) for tile in tiles[:2]] * 9, 2e-4)
+    assert_alike(predictions, [colon.read(from_pixels(tile, side)) for tile in tiles[:2]] * 9, 2e-4)
 
 
 @needs_cuda
@@ -108,4 +109,4 @@ def test_a_study_is_read_drafted_and_replayed_on_cuda(make_site):
     site.runner = make_runner(site.settings, ["chest", "chest-report"])
     site.process(film())
     assert [event["device"] for event in site.events("result")] == [torch.cuda.get_device_name()] * 2
-    assert {row["verdict"] for row in site.replay()} <= {"identical", "within_tolerance"}
+    assert {row["prediction"] for row in site.replay()} <= {"identical", "within_tolerance"}

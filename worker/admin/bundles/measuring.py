@@ -62,7 +62,7 @@ def _opened(path: Path | None) -> TextIO:
 
 
 def _write_scores(lines: TextIO, manifest: Manifest, examples: list[Example], evaluation: Evaluation) -> None:
-    for example, prediction in zip(examples, evaluation.verdicts, strict=True):
+    for example, prediction in zip(examples, evaluation.predictions, strict=True):
         scores = {label.name: score for label, score in zip(manifest.labels, prediction.scores, strict=True)}
         about = {"data": example.source, "image": example.image, "classes": example.classes}
         print(json.dumps(about | {"declined": prediction.refusal, "scores": scores}), file=lines)

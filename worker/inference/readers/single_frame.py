@@ -36,7 +36,7 @@ def read_still(classifier: Classifier, header: Header, path: Path, alone: bool =
         details |= _how_restored(manifest, decoded, prediction)
     if prediction.refusal:
         return ImageReading(ImageResult(header, "declined", prediction.refusal), details)
-    small = min(decoded.picture[prediction.frame].shape[:2]) < manifest.preprocessing.side
+    small = min(decoded.picture[prediction.crop].shape[:2]) < manifest.preprocessing.side
     found = findings(manifest, prediction.scores, small, details.get("places"))
     result = ImageResult(
         header, "done", findings=found, maps=_maps(decoded, prediction, found), mirrored=prediction.mirrored
@@ -84,7 +84,7 @@ def _first_suitable(classifier: Classifier, renderings: Iterator[Decoded]) -> tu
 
 def _how_restored(manifest: Manifest, film: Restored, prediction: Prediction) -> dict[str, Any]:
     """For the audit record: how a film was put upright and cut, and where its flagged findings are."""
-    rows, columns = prediction.frame
+    rows, columns = prediction.crop
     details = {"steps": film.steps, "area": film.stored((columns.start, rows.start, columns.stop, rows.stop))}
     if prediction.refusal:
         return details
@@ -104,6 +104,6 @@ def _maps(decoded: Decoded, prediction: Prediction, found: list[Finding]) -> lis
     if not prediction.heat:
         return []
     with timed("write"):
-        picture = thumbnail(decoded.picture[prediction.frame])
+        picture = thumbnail(decoded.picture[prediction.crop])
     maps = [HeatMap(found[column], picture, heat) for column, heat in prediction.heat.items()]
     return sorted(maps, key=lambda one: -one.finding.score)

@@ -22,6 +22,6 @@ def load_model(model: str, device: str | None) -> "Loaded":
     return catalog.load_model(start(None, device), model)
 
 
-def load_reader(model: str, device: str | None) -> "Classifier":
+def load_classifier(model: str, device: str | None) -> "Classifier":
     """Load the classifier that an argument names, with the default settings."""
     return catalog.load_classifier(start(None, device), model)
