@@ -15,7 +15,7 @@ SCRIPT = [sys.executable, "-W", "ignore", "-m", "benchmarks.speed.yardsticks.scr
 
 
 class Pacs:
-    """A stand-in PACS that notes when each coded SR arrives."""
+    """A stand-in PACS that notes when each study's last SR arrives: the coded one or, if nothing was read, the text."""
 
     def __init__(self, folder):
         self._arrived = queue.Queue()
@@ -23,11 +23,11 @@ class Pacs:
 
     def _note(self, arrival):
         header = Header.read(arrival.path)
-        if header.text("SeriesNumber") == "9002":
+        if header.text("SeriesNumber") == "9002" or "not read" in header.text("SeriesDescription"):
             self._arrived.put((time.monotonic(), header.text("ManufacturerModelName")))
 
     def await_reports(self, count):
-        """Wait for so many coded SRs. Returns when the last arrived, and the name of its bundle."""
+        """Wait for so many studies. Returns when the last arrived, and the name of its bundle."""
         return [self._arrived.get(timeout=600) for _ in range(count)][-1]
 
 
