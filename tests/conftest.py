@@ -9,7 +9,7 @@ from hypothesis import settings as hypothesis_settings
 
 from dicom_node.privacy import silence_libraries
 from models.bundle import backbones
-from models.bundle.folders import MANIFEST, find_bundle
+from models.bundle.folders import MANIFEST, find_bundle, shipped_bundles
 from models.inference import threads
 from models.inference.runtime.loading import load
 from models.inference.runtime.networks import choose_device
@@ -33,10 +33,11 @@ threads.COUNT = 1
 @pytest.fixture(scope="session")
 def readers():
     """Each bundle is loaded once for all tests."""
-    loaded = {}
+    loaded, shipped = {}, {bundle.digest: bundle for bundle in shipped_bundles()}
 
     def reader(model):
         bundle = find_bundle(model)
+        bundle = shipped.get(bundle.digest, bundle)  # A site's copy may be deleted while later tests use its folder.
         if bundle.digest not in loaded:
             loaded[bundle.digest] = load(bundle, backbones.verified(bundle.manifest.backbone), choose_device("cpu"))
         return loaded[bundle.digest]
