@@ -51,8 +51,9 @@ class Executor:
 
     def _execute(self, claimed: Job) -> None:
         assert claimed.bundle is not None
-        classified = self._classified(claimed)
         with self.journal.database.read() as session:
+            # A draft takes what its classifier recorded. Computed again on other hardware, a flag could differ.
+            classified = results.classified_for(session, claimed) if claimed.classifier else None
             pruned_flags = result_queries.pruned_flags(session, claimed)
         precision = classified.precision if classified else self.settings.precision
         with self.cache.running(claimed.bundle, claimed.classifier, precision, self.settings.heat_maps) as pipeline:
@@ -64,13 +65,6 @@ class Executor:
         if classified:
             provenance = provenance.model_copy(update={"precision": precision})
         commit(self.journal, claimed, reading, provenance)
-
-    def _classified(self, job: Job) -> Provenance | None:
-        """For a draft, what its classifier recorded. Computed again on other hardware, a flag could differ."""
-        if job.classifier is None:
-            return None
-        with self.journal.database.read() as session:
-            return results.classified_for(session, job)
 
 
 def _known_readings(
