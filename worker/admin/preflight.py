@@ -18,7 +18,8 @@ from worker.errors import UnavailableError
 from worker.logs import describe
 from worker.routing.router import Router, missing_bundles
 from worker.settings import Settings
-from worker.settings.sections import Destination, ListenerSettings
+from worker.settings.destinations import Destination
+from worker.settings.sections import ListenerSettings
 from worker.storage import atomic, pairing
 from worker.storage.local import DataFolder
 from worker.storage.opening import open_database, prepare_database

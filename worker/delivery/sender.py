@@ -16,7 +16,7 @@ from worker.db.database import Database
 from worker.db.tables import Delivery
 from worker.delivery import outbox
 from worker.delivery.transports import open_channel
-from worker.settings.sections import Destination
+from worker.settings.destinations import Destination
 from worker.storage.local import DataFolder
 
 log = logging.getLogger(__name__)

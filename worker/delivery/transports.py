@@ -11,7 +11,8 @@ from dicom_node.dataset.files import parse_header
 from dicom_node.net.peers import Peer
 from dicom_node.net.storage_scu import Channel, storing
 from dicom_node.net.stow import WebPeer
-from worker.settings.sections import Destination, Tls
+from worker.settings.destinations import Destination
+from worker.settings.sections import Tls
 from worker.storage import atomic
 
 

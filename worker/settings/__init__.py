@@ -8,8 +8,10 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from worker.routing.defaults import DEFAULT_ROUTES
 from worker.routing.rules import Route
+from worker.settings.console import ConsoleSettings
+from worker.settings.destinations import Destination
+from worker.settings.retention import RetentionSettings
 from worker.settings.sections import (
-    Destination,
     ListenerSettings,
     MonitorSettings,
     Positive,
@@ -40,6 +42,8 @@ class Settings(BaseSettings):
     listener: ListenerSettings = ListenerSettings()
     worker: WorkerSettings = WorkerSettings()
     monitor: MonitorSettings = MonitorSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    retention: RetentionSettings = RetentionSettings()
     destinations: tuple[Destination, ...] = ()
     routes: tuple[Route, ...] = DEFAULT_ROUTES
 

@@ -1,30 +1,27 @@
 """The sections of the settings."""
 
-import re
 import ssl
-from base64 import b64encode
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, model_validator
 
-from dicom_node.results.kinds import ObjectKind
 from models.bundle import registry
-from worker.routing.rules import AeTitle, AeTitles, Listed, Name
+from worker.routing.rules import AeTitle, AeTitles, Listed
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Positive = Annotated[float, Field(gt=0, le=10**6)]
-_TOKEN = re.compile(r"[!-~]+")
 
 
-def _read_secret(path: Path) -> str:
+def read_secret(path: Path) -> str:
+    """The password or token that a file holds."""
     return path.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach an address."""
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host == "localhost"
@@ -39,7 +36,7 @@ def with_secrets(values: Any, *names: str) -> Any:
             if values.get(name):
                 raise ValueError(f"give {name} or {name}_file, not both")
             try:
-                values = values | {name: _read_secret(Path(path))}
+                values = values | {name: read_secret(Path(path))}
             except OSError as error:
                 raise ValueError(f"cannot read {name}_file {path}: {error.strerror}") from error
     return values
@@ -114,7 +111,7 @@ class ListenerSettings(Section):
 
     @model_validator(mode="after")
     def _callers_named(self) -> Self:
-        if not _is_loopback(self.host) and not self.allowed_callers:
+        if not is_loopback(self.host) and not self.allowed_callers:
             raise ValueError("allowed_callers is required when host is not a loopback address")
         if self.tls and not self.tls.certificate:
             raise ValueError("tls needs a certificate")
@@ -142,68 +139,3 @@ class MonitorSettings(Section):
 
     host: str = "127.0.0.1"
     port: Port = 11180
-
-
-class Destination(Section):
-    """One `[[destinations]]` table: a DICOM node, a DICOMweb server or a folder that gets results."""
-
-    name: Name
-    ae_title: AeTitle | None = None
-    host: str | None = None
-    port: Port | None = None
-    url: str | None = None
-    username: str | None = None
-    password: SecretStr | None = None
-    password_file: Path | None = None
-    token: SecretStr | None = None
-    token_file: Path | None = None
-    folder: Path | None = None
-    tls: Tls | None = None
-    objects: Annotated[tuple[ObjectKind, ...], Listed] = tuple(ObjectKind)
-    sr_class: Literal["enhanced", "comprehensive", "comprehensive-3d"] | None = None
-
-    @property
-    def address(self) -> str:
-        """Where the destination is. It tells one destination from another, whatever their names."""
-        if self.folder:
-            return str(self.folder.absolute())
-        return self.url.rstrip("/") if self.url else f"{self.ae_title} at {self.host}:{self.port}".lower()
-
-    def authorization(self) -> str | None:
-        """The value of the HTTP Authorization header. A secret's file is read each time, since it may change."""
-        if self.password:
-            password = _read_secret(self.password_file) if self.password_file else self.password.get_secret_value()
-            pair = f"{self.username}:{password}"
-            return f"Basic {b64encode(pair.encode()).decode()}"
-        if self.token:
-            token = _read_secret(self.token_file) if self.token_file else self.token.get_secret_value()
-            if not _TOKEN.fullmatch(token):
-                raise OSError(f"{self.token_file} holds no token")
-            return f"Bearer {token}"
-        return None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _secrets(cls, values: Any) -> Any:
-        return with_secrets(values, "password", "token")
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        node = [self.ae_title, self.host, self.port]
-        if sum([any(node), bool(self.url), bool(self.folder)]) != 1 or any(node) != all(node):
-            raise ValueError("give either ae_title, host and port, or url, or folder")
-        if self.url and not re.fullmatch(
-            r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[!$-;=@-~]*)?", self.url, re.ASCII
-        ):
-            raise ValueError("url is http:// or https://, a host and a path, with no password and no query")
-        if self.tls and not (self.host or str(self.url).startswith("https://")):
-            raise ValueError("tls is for a DICOM node or an https:// url")
-        if bool(self.username) != bool(self.password) or ((self.password or self.token) and not self.url):
-            raise ValueError("username and password go together, and like token they are for a url")
-        if self.url and (self.password or self.token):
-            url = urlsplit(self.url)
-            if url.scheme == "http" and not _is_loopback(url.hostname or ""):
-                raise ValueError("a password or token would cross the network in the clear: use an https:// url")
-        if self.token and not _TOKEN.fullmatch(self.token.get_secret_value()):
-            raise ValueError("a token is one word of ASCII")
-        return self

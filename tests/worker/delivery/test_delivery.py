@@ -10,7 +10,7 @@ from tests.support.results import every_kind
 from tests.support.servers import HOST, free_port, scripted_pacs
 from worker.delivery.outbox import MAX_REFUSALS
 from worker.delivery.sender import Sender
-from worker.settings.sections import Destination
+from worker.settings.destinations import Destination
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from worker.delivery.transports import web_peer_of
 from worker.errors import UnavailableError
 from worker.processes import broker
 from worker.settings import Settings
-from worker.settings.sections import Destination
+from worker.settings.destinations import Destination
 
 REFUSAL_IN_JSON = '{"00081198": {"vr": "SQ", "Value": [{"00081197": {"vr": "US", "Value": [%d]}}]}}'
 REFUSAL_IN_XML = (

@@ -11,8 +11,7 @@ from sqlalchemy import select
 from models.bundle.registry import TASKS
 from tests.support.films import again, film, saved
 from tests.support.probes import probing, problems_in_metrics, problems_in_status
-from worker.db import tables
-from worker.db.tables import Instance, Job, Study, now
+from worker.db.tables import Instance, Job, Study, base, now
 from worker.errors import SettingsError
 from worker.jobs.queue import heartbeats, leases
 from worker.processes.clock import follow_clock
@@ -25,7 +24,7 @@ def clock_moved(**by):
         def now(cls, tz=None):
             return datetime.now(tz) + timedelta(**by)
 
-    return mock.patch.object(tables, "datetime", Moved)
+    return mock.patch.object(base, "datetime", Moved)
 
 
 def attend(site):

@@ -10,8 +10,9 @@ from worker.cli import app
 from worker.errors import SettingsError
 from worker.routing.rules import Route
 from worker.settings import Settings
+from worker.settings.destinations import Destination
 from worker.settings.loading import load_settings
-from worker.settings.sections import Destination, ListenerSettings, MonitorSettings, Tls, WorkerSettings
+from worker.settings.sections import ListenerSettings, MonitorSettings, Tls, WorkerSettings
 
 ROUTE = '[[routes]]\nname = "a"\nmodel = "chest"\n'
 WEB = '[[destinations]]\nname = "a"\n'

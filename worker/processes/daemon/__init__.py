@@ -1,27 +1,24 @@
 """The daemon: everything but the models, in one process. It has the listener, the scheduler and the senders."""
 
 import logging
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
-from dicom_node.net import deadlines
 from dicom_node.net.storage_scp import Listener, ListenerConfig
 from worker import VERSION
 from worker.audit import chain, events, hashing
 from worker.db.database import Database
 from worker.delivery import destinations
-from worker.delivery.retraction import retract_next
-from worker.delivery.sender import Sender
 from worker.errors import UnavailableError
 from worker.intake.ingest import Intake
 from worker.intake.scheduler import Scheduler
-from worker.logs import describe
-from worker.loops import repeat, repeating
+from worker.loops import repeating
 from worker.monitoring.http.endpoints import watching
 from worker.processes.clock import follow_clock
+from worker.processes.daemon.console import serving_console
+from worker.processes.daemon.delivering import delivering
+from worker.processes.daemon.upkeep import keeping_up
 from worker.processes.workers.lapsed import requeue_lapsed
 from worker.routing.router import Router, missing_bundles
 from worker.settings import Settings
@@ -34,8 +31,6 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
 _EXPIRY_SECONDS = 600
-_SWEEP_SECONDS = 5
-_RETRACTION_SECONDS = 1
 _CLOCK_SECONDS = 2
 
 
@@ -74,12 +69,9 @@ def running(settings: Settings) -> Iterator[Callable[[], None]]:
         loops.enter_context(repeating("leases", lambda: requeue_lapsed(database)))
         loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), _CLOCK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
-        loops.enter_context(repeating("sweeping", journal.sweep, _SWEEP_SECONDS))
-        loops.enter_context(repeating("retraction", lambda: retract_next(journal, settings), _RETRACTION_SECONDS))
-        title, claim_seconds = settings.listener.ae_title, 2 * settings.worker.lease_seconds
-        loops.enter_context(
-            _delivering([Sender(database, folder, one, title, claim_seconds) for one in settings.active_destinations])
-        )
+        loops.enter_context(delivering(settings, journal))
+        loops.enter_context(keeping_up(settings, journal, router))
+        loops.enter_context(serving_console(settings))
         if settings.broker_url:
             from worker.processes.broker import Waker, celery_app  # Celery's memory is spent only where it is used.
 
@@ -113,41 +105,3 @@ def _listener_config(settings: Settings) -> ListenerConfig:
         networks=listener.allowed_addresses,
         tls=listener.tls.server() if listener.tls else None,
     )
-
-
-@contextmanager
-def _delivering(senders: Sequence[Sender]) -> Iterator[None]:
-    """Run a thread for each sender. At the end they have a short while, side by side, to send what is ready."""
-    stop = threading.Event()
-    threads = [threading.Thread(target=_deliver, args=[sender, stop], daemon=True) for sender in senders]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        _join(threads, _DRAIN_SECONDS)
-        for sender in senders:
-            sender.close()
-        deadlines.cut_off_all()
-        _join(threads, 1)
-
-
-def _deliver(sender: Sender, stop: threading.Event) -> None:
-    """Deliver until `stop`, and then what the worker finished last.
-
-    What stays in the outbox goes after the next start.
-    """
-    name = f"delivery to {sender.destination.name}"
-    repeat(name, sender.deliver, stop)
-    try:
-        while sender.deliver():
-            pass
-    except Exception as error:
-        log.error("%s: %s", name, describe(error))
-
-
-def _join(threads: Sequence[threading.Thread], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    for thread in threads:
-        thread.join(max(deadline - time.monotonic(), 0))

@@ -1,0 +1,8 @@
+"""Catching up, and retention."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    """Change the tables."""

@@ -1,0 +1,1 @@
+"""The events of the console: who has access, what they saw, and what readers said."""

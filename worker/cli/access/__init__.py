@@ -1,0 +1,5 @@
+"""The commands of the console: its users, its tokens and its readers' verdicts."""
+
+import typer
+
+app = typer.Typer()

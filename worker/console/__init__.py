@@ -1,0 +1,1 @@
+"""The console: pages and an API, thin over the services."""

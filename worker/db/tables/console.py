@@ -1,0 +1,1 @@
+"""The tables of the console: who has access, and what readers said."""
