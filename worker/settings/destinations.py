@@ -10,7 +10,7 @@ from pydantic import SecretStr, model_validator
 
 from dicom_node.results.kinds import ObjectKind
 from worker.routing.rules import AeTitle, Listed, Name
-from worker.settings.sections import Port, Section, Tls, is_loopback, read_secret, with_secrets
+from worker.settings.sections import Port, Positive, Section, Tls, is_loopback, read_secret, with_secrets
 
 _TOKEN = re.compile(r"[!-~]+")
 
@@ -32,6 +32,11 @@ class Destination(Section):
     tls: Tls | None = None
     objects: Annotated[tuple[ObjectKind, ...], Listed] = tuple(ObjectKind)
     sr_class: Literal["enhanced", "comprehensive", "comprehensive-3d"] | None = None
+    catch_up: bool = False
+    """Whether to search this DICOM node for recent studies that never arrived, and fetch them."""
+    catch_up_hours: Positive = 24
+    """How far back each search goes."""
+    catch_up_every_minutes: Positive = 10
 
     @property
     def address(self) -> str:
@@ -63,6 +68,8 @@ class Destination(Section):
         node = [self.ae_title, self.host, self.port]
         if sum([any(node), bool(self.url), bool(self.folder)]) != 1 or any(node) != all(node):
             raise ValueError("give either ae_title, host and port, or url, or folder")
+        if self.catch_up and not self.host:
+            raise ValueError("catch_up is for a DICOM node: give ae_title, host and port")
         if self.url and not re.fullmatch(
             r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[!$-;=@-~]*)?", self.url, re.ASCII
         ):
