@@ -3,8 +3,9 @@
 from dataclasses import asdict
 from functools import partial
 
+from worker.db.job_filter import JobFilter
 from worker.db.paging import every_item
-from worker.jobs.queue.listing import JobFilter, list_jobs
+from worker.jobs.queue.listing import list_jobs
 
 
 def all_jobs(database):

@@ -20,6 +20,7 @@ from worker.admin.retention import RetentionService
 from worker.audit import chain
 from worker.audit.verify import Verification
 from worker.cli import app
+from worker.db.job_filter import JobFilter
 from worker.db.tables import Delivery, Job, Rerun, now
 from worker.delivery import destinations
 from worker.delivery.retraction import retract_next
@@ -127,7 +128,7 @@ class Site:
 
     def start_replay(self, candidate=None, **selection):
         with self.database.write() as session:
-            return records.start(session, records.Selection(**selection), candidate, TESTER).id
+            return records.start(session, JobFilter(**selection), candidate, TESTER).id
 
     def replayed(self, number):
         return list(self.service(ReplayService).all_reruns(number))

@@ -49,11 +49,12 @@ def _describe_record(record: AuditRecord) -> list[str]:
     """One line for the record, and indented lines for its details."""
     event = chain.event_of(record)
     time = record.at[:19].replace("T", " ")
-    first = f"{record.id:>6}  {time}Z  {record.kind:<11} {printable(_summary(event))}"
-    return [first.rstrip(), *(_DETAIL_INDENT + printable(line) for line in _details(event))]
+    first = f"{record.id:>6}  {time}Z  {record.kind:<11} {printable(summary(event))}"
+    return [first.rstrip(), *(_DETAIL_INDENT + printable(line) for line in details(event))]
 
 
-def _summary(event: events.Event) -> str:
+def summary(event: events.Event) -> str:
+    """What happened, in one line."""
     fields, parts = dict(event), []
     if isinstance(event, events.JobEvent):
         parts.append(f"job {event.job}")
@@ -66,7 +67,8 @@ def _summary(event: events.Event) -> str:
     return ": ".join(filter(None, [" ".join(parts), fields.get("reason")]))
 
 
-def _details(event: events.Event) -> Iterator[str]:
+def details(event: events.Event) -> Iterator[str]:
+    """Further lines about an event: its files, its flags and its objects."""
     match event:
         case events.Received():
             line = f"SHA-256 {event.sha256:.12}, {event.size:,} bytes"

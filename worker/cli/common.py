@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -23,6 +24,16 @@ Config = Annotated[Path | None, typer.Option("--config", envvar=CONFIG_VARIABLE,
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this, the command only says what it would do.")]
 DAY = ["%Y-%m-%d", "%Y%m%d"]
+Since = Annotated[datetime | None, typer.Option(formats=DAY, help="Jobs that were made on this day or later.")]
+Until = Annotated[datetime | None, typer.Option(formats=DAY, help="Jobs that were made on this day or earlier.")]
+StudyUid = Annotated[str | None, typer.Option("--study", help="Only this Study Instance UID.")]
+Accession = Annotated[str | None, typer.Option(help="Only this accession number.")]
+PatientId = Annotated[str | None, typer.Option(help="Only this patient ID.")]
+Finding = Annotated[str | None, typer.Option(help="Only results that flag this finding, such as pneumothorax.")]
+BundleName = Annotated[
+    str | None,
+    typer.Option("--bundle", help="Only jobs of this bundle: its name, its folder, or the start of its digest."),
+]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
@@ -36,6 +47,11 @@ def start(config: Path | None, device: str | None = None) -> Settings:
 def open_service(service: type[AnyService], config: Path | None, device: str | None = None) -> AnyService:
     """A service on the daemon's database, acting for the user who runs this command."""
     return service.open(start(config, device), actors.logged_in())
+
+
+def day_of(given: datetime | None) -> date | None:
+    """The day that a date option names. Typer gives it as a time."""
+    return given.date() if given else None
 
 
 def work_arguments(config: Path | None, models: Sequence[str] = (), device: str | None = None) -> list[str]:

@@ -1,7 +1,6 @@
 """A replay in the database: past jobs are chosen, each gets a rerun on the queue, and each rerun ends in a verdict."""
 
-from dataclasses import asdict, dataclass
-from datetime import date, datetime, time, timedelta
+from dataclasses import asdict
 from enum import StrEnum
 from typing import Any
 
@@ -10,9 +9,12 @@ from sqlalchemy.orm import Session
 
 from worker.actors import Actor
 from worker.audit import chain, events
+from worker.db.job_filter import JobFilter
 from worker.db.states import OUTCOMES, UNFINISHED, JobStatus
-from worker.db.tables import Job, Replay, Rerun, Study, UtcTime, now
+from worker.db.tables import Job, Replay, Rerun, UtcTime, now
 from worker.errors import ConflictError, InvalidRequestError, NotFoundError
+
+_IDENTIFIERS = ("accession", "patient_id")
 
 
 class Verdict(StrEnum):
@@ -24,52 +26,24 @@ class Verdict(StrEnum):
     NOT_REPLAYABLE = "not_replayable"
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Which past jobs to replay.
-
-    Every condition that is given must hold. The dates are those of the jobs, in local time.
-    """
-
-    since: date | None = None
-    until: date | None = None
-    study: str | None = None
-    accession: str | None = None
-    model: str | None = None
-    status: str | None = None
-
-    def jobs(self) -> Select[Job]:
-        """The query for the chosen jobs."""
-        query = select(Job).join(Study).where(Job.status.in_(OUTCOMES), Job.model.is_not(None))
-        if self.since:
-            query = query.where(Job.created_at >= datetime.combine(self.since, time()).astimezone())
-        if self.until:
-            query = query.where(Job.created_at < datetime.combine(self.until + timedelta(days=1), time()).astimezone())
-        if self.accession is not None:
-            query = query.where(Study.has_accession(self.accession))
-        for column, wanted in ((Study.study_uid, self.study), (Job.model, self.model), (Job.status, self.status)):
-            if wanted is not None:
-                query = query.where(column == wanted)
-        return query
-
-    def as_json(self) -> dict[str, str]:
-        """The selection as it is recorded.
-
-        An accession number is left out, since it could not be erased from the chain.
-        """
-        given = {name: str(value) for name, value in asdict(self).items() if value is not None}
-        if "accession" in given:
-            given["accession"] = "(not recorded)"
-        return given
+def _as_recorded(selection: JobFilter) -> dict[str, str]:
+    """A selection as it is recorded. Identifiers are left out, since they could not be erased from the chain."""
+    given = {name: value for name, value in asdict(selection).items() if value is not None}
+    if "study_uid" in given:
+        given["study"] = given.pop("study_uid")
+    if "bundles" in given:
+        given["bundles"] = ", ".join(given["bundles"])
+    return {name: "(not recorded)" if name in _IDENTIFIERS else str(value) for name, value in given.items()}
 
 
-def start(session: Session, selection: Selection, candidate: str | None, actor: Actor) -> Replay:
+def start(session: Session, selection: JobFilter, candidate: str | None, actor: Actor) -> Replay:
     """Create a replay, with a rerun for each chosen job. `candidate` is the digest of a bundle to try instead."""
-    replay = Replay(selection=selection.as_json(), candidate=candidate, operator=actor.name)
+    replay = Replay(selection=_as_recorded(selection), candidate=candidate, operator=actor.name)
     session.add(replay)
     session.flush()
     fixed = (literal(replay.id), literal(JobStatus.QUEUED.value), literal(now(), UtcTime))
-    chosen = selection.jobs().with_only_columns(Job.id, Job.model, *fixed).order_by(Job.id)
+    finished = selection.jobs().where(Job.status.in_(OUTCOMES), Job.model.is_not(None))
+    chosen = finished.with_only_columns(Job.id, Job.model, *fixed).order_by(Job.id)
     session.execute(insert(Rerun).from_select(["job_id", "model", "replay_id", "status", "due_at"], chosen))
     if not (jobs := progress(session, replay.id)[1]):
         raise InvalidRequestError("no finished job fits that selection")

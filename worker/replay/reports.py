@@ -4,12 +4,10 @@ import csv
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
-
 from worker.audit import chain
+from worker.audit.reports import as_text, page
 from worker.replay import records
 from worker.replay.service import ReplayService, Row
 
@@ -56,20 +54,20 @@ def write_csv(service: ReplayService, number: int, path: Path) -> None:
         table.writerow([*_COLUMNS, "largest_change", "tolerance", "flipped_flags", "notes"])
         for row in service.all_reruns(number):
             cells = [row[name] for name in (*_COLUMNS, "largest_change", "tolerance")]
-            table.writerow(map(_as_text, [*cells, "; ".join(flips(row)), "; ".join(notes(row))]))
+            table.writerow(map(as_text, [*cells, "; ".join(flips(row)), "; ".join(notes(row))]))
 
 
 def write_html(service: ReplayService, number: int, path: Path) -> None:
     """Write a replay as one page that needs no other file."""
     rows = partial(service.all_reruns, number)
     runs = Counter(_run(row) for row in rows() if "bundle" in row)
-    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(source)
     facts = {"verdicts": service.verdicts(number), "by_label": flips_by_label(rows()), "runs": runs}
     helpers = {"rows": rows, "flips": flips, "notes": notes, "noteworthy": noteworthy}
     with service.database.read() as session:
         head = chain.head(session)
-    page.stream(replay=service.get(number), head=head, **facts, **helpers).dump(str(path), "utf-8")
+    page("worker.replay", "page.html").stream(replay=service.get(number), head=head, **facts, **helpers).dump(
+        str(path), "utf-8"
+    )
 
 
 def _run(row: Row) -> tuple[str, ...]:
@@ -83,8 +81,3 @@ def _flag(side: Row) -> str:
     if side["score"] is None:
         return "not scored"
     return f"{_FLAGS[side['flagged']]} at {side['score']:.4f}"
-
-
-def _as_text(cell: object) -> object:
-    """A cell that a spreadsheet takes as text. It would run one that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

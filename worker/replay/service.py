@@ -10,11 +10,11 @@ from sqlalchemy import select
 from models.bundle import registry
 from models.bundle.folders import find_bundle
 from models.errors import ModelError
+from worker.db.job_filter import JobFilter
 from worker.db.paging import PAGE_SIZE, Page, every_item, page_of
 from worker.db.tables import Job, Replay, Rerun, Study
 from worker.errors import InvalidRequestError, reraised
 from worker.replay import records
-from worker.replay.records import Selection
 from worker.service import Service
 from worker.storage.local import DataFolder
 
@@ -40,7 +40,7 @@ class ReplaySummary:
 class ReplayService(Service):
     """Replays of past jobs. The workers run them, behind all live work."""
 
-    def start(self, selection: Selection, bundle: str | None = None) -> int:
+    def start(self, selection: JobFilter, bundle: str | None = None) -> int:
         """Queue a replay and return its number. With a `bundle`, that is tried in place of the ones that were used."""
         folder = DataFolder.of(self.settings).existing()
         with reraised(ModelError, InvalidRequestError):

@@ -83,7 +83,7 @@ def test_erase_leaves_no_trace_of_the_patient_and_a_chain_that_verifies(site):
         assert secret.encode() not in kept
     assert (spooled(site), len(list(site.folder.results.iterdir())), site.problems()) == (1, 2, [])
     assert [job["undelivered"] for job in site.jobs()] == [0] * 5
-    assert site.replay(study=other.StudyInstanceUID)[0]["verdict"] == "identical"
+    assert site.replay(study_uid=other.StudyInstanceUID)[0]["verdict"] == "identical"
     assert "erased" in site.command("audit", "show", before[0]["study_uid"])[1]
     assert PATIENT_ID not in json.dumps(site.events())
 

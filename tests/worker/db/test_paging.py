@@ -7,8 +7,8 @@ import pytest
 from tests.support.films import film
 from worker.admin.audit_log import AuditService
 from worker.admin.jobs import JobService
+from worker.db.job_filter import JobFilter
 from worker.db.paging import every_item
-from worker.jobs.queue.listing import JobFilter
 from worker.replay.service import ReplayService
 
 

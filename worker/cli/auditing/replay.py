@@ -3,13 +3,25 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from worker.cli.common import DAY, Config, Device, Json, open_service, print_json, print_table, work_arguments
+from worker.cli.common import (
+    Accession,
+    Config,
+    Device,
+    Json,
+    Since,
+    StudyUid,
+    Until,
+    day_of,
+    open_service,
+    print_json,
+    print_table,
+    work_arguments,
+)
 from worker.db.paging import every_item
 from worker.errors import InvalidRequestError, NotFoundError, UnavailableError
 from worker.loops import stop_on_signal
@@ -25,10 +37,10 @@ _LAST = 2**31 - 1
 @app.command()
 def replay(
     everything: Annotated[bool, typer.Option("--all", help="Every job that has a result.")] = False,
-    since: Annotated[datetime | None, typer.Option(formats=DAY, help="Jobs of this day and later.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=DAY, help="Jobs of this day and earlier.")] = None,
-    study: Annotated[str | None, typer.Option(help="A Study Instance UID.")] = None,
-    accession: Annotated[str | None, typer.Option(help="An accession number.")] = None,
+    since: Since = None,
+    until: Until = None,
+    study: StudyUid = None,
+    accession: Accession = None,
     model: Annotated[str | None, typer.Option(help="Only this model's jobs.")] = None,
     status: Annotated[Literal["done", "declined", "failed"] | None, typer.Option(help="Jobs that ended so.")] = None,
     bundle: Annotated[str | None, typer.Option(help="Try this bundle in place of the one that was used.")] = None,
@@ -42,12 +54,11 @@ def replay(
     device: Device = None,
 ) -> None:
     """Read past studies again, and compare with what was recorded. Nothing is sent."""
-    from worker.replay.records import Selection
+    from worker.db.job_filter import JobFilter
     from worker.replay.service import ReplayService
 
-    first, last = (day.date() if day else None for day in (since, until))
-    selection = Selection(first, last, study, accession, model, status)
-    choosing = everything or selection != Selection()
+    selection = JobFilter(status, model, study, day_of(since), day_of(until), accession)
+    choosing = everything or selection != JobFilter()
     if sum([choosing, resume is not None, cancel is not None, listing]) != 1 or (bundle and not choosing):
         raise InvalidRequestError(
             "choose jobs, such as with --all or --since, or else give one of --resume, --cancel, --list"

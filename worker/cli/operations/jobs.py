@@ -6,7 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from worker.cli.common import Config, Json, open_service, print_json, print_table
+from worker.cli.common import (
+    Accession,
+    BundleName,
+    Config,
+    Finding,
+    Json,
+    PatientId,
+    Since,
+    StudyUid,
+    Until,
+    day_of,
+    open_service,
+    print_json,
+    print_table,
+)
 from worker.db.paging import every_item
 from worker.db.states import JobStatus
 from worker.errors import InvalidRequestError
@@ -28,22 +42,31 @@ def jobs(
     config: Config = None,
     status: Annotated[JobStatus | None, typer.Option(help="Only jobs in this state.")] = None,
     model: Annotated[str | None, typer.Option(help="Only this model's jobs.")] = None,
-    study: Annotated[str | None, typer.Option(help="Only jobs of this Study Instance UID.")] = None,
+    study: StudyUid = None,
+    since: Since = None,
+    until: Until = None,
+    accession: Accession = None,
+    patient_id: PatientId = None,
+    finding: Finding = None,
+    bundle: BundleName = None,
     json: Json = False,
 ) -> None:
-    """List the jobs, oldest first, or retry or cancel some."""
-    from worker.jobs.queue.listing import JobFilter
+    """List the jobs, oldest first, or act on some."""
+    from worker.admin.audit_log import narrowed
+    from worker.db.job_filter import JobFilter
 
     if context.invoked_subcommand:
         if config:  # --config may also stand before `retry` or `cancel`.
             context.default_map = {context.invoked_subcommand: {"config": config}}
         return
-    found = every_item(partial(_service(config).jobs, JobFilter(status, model, study)))
+    service = _service(config)
+    wanted = JobFilter(status, model, study, day_of(since), day_of(until), accession, patient_id)
+    found = every_item(partial(service.jobs, narrowed(service, wanted, finding, bundle)))
     if json:
         for job in found:
             print_json(asdict(job))
     else:
-        columns = ("job", "created_at", "study_uid", "model", "status", "undelivered")
+        columns = ("job", "created_at", "accession", "study_uid", "model", "status", "undelivered")
         print_table((*columns, "note"), ([*(getattr(job, name) for name in columns), _note(job)] for job in found))
 
 

@@ -6,19 +6,11 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from worker.db.job_filter import JobFilter as JobFilter
 from worker.db.paging import PAGE_SIZE, Page, page_of
-from worker.db.states import UNDELIVERED, DeliveryStatus, JobStatus
+from worker.db.states import UNDELIVERED, DeliveryStatus
 from worker.db.tables import Delivery, Job, Result, Study
 from worker.delivery import outbox
-
-
-@dataclass(frozen=True)
-class JobFilter:
-    """Which jobs to list. Every condition that is given must hold."""
-
-    status: JobStatus | None = None
-    model: str | None = None
-    study_uid: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +20,7 @@ class JobSummary:
     job: int
     created_at: str
     study_uid: str | None
+    accession: str
     revision: int
     model: str | None
     trial: bool
@@ -51,11 +44,7 @@ class JobSummary:
 
 def list_jobs(session: Session, wanted: JobFilter, after: int = 0, limit: int = PAGE_SIZE) -> Page[JobSummary]:
     """A page of jobs, oldest first."""
-    query = select(Job, Study, Result).join(Study, Job.study_id == Study.id).outerjoin(Result, Result.job_id == Job.id)
-    conditions = ((Job.status, wanted.status), (Job.model, wanted.model), (Study.study_uid, wanted.study_uid))
-    for column, value in conditions:
-        if value is not None:
-            query = query.where(column == value)
+    query = wanted.jobs().add_columns(Study, Result).outerjoin(Result, Result.job_id == Job.id)
     rows = session.execute(query.where(Job.id > after).order_by(Job.id).limit(limit + 1)).all()
     waiting = _undelivered(session, [result.id for _, _, result in rows if result])
     summaries = [(job.id, _summary(session, job, study, result, waiting)) for job, study, result in rows]
@@ -80,6 +69,7 @@ def _summary(session: Session, job: Job, study: Study, result: Result | None, wa
         job=job.id,
         created_at=job.created_at.isoformat(timespec="seconds"),
         study_uid=study.study_uid,
+        accession=study.accession,
         revision=job.revision,
         model=job.model,
         trial=bool(job.trial),
