@@ -1,5 +1,7 @@
 """Building all the DICOM objects of one result."""
 
+from collections.abc import Collection
+
 from dicom_node.results.objects.captures import captures
 from dicom_node.results.objects.coded_sr import coded_document
 from dicom_node.results.objects.common import ResultObject
@@ -8,11 +10,11 @@ from dicom_node.results.objects.text_sr import text_document
 from dicom_node.results.report import Report
 
 
-def build_objects(report: Report) -> list[ResultObject]:
+def build_objects(report: Report, wanted: Collection[str] = ()) -> list[ResultObject]:
     """A report's objects, the text SR first. The same report always gives the same bytes.
 
     A draft has only its text. So has a study that was not read: it has no scores, but silence would look like "nothing
-    found".
+    found". `wanted` are the kinds that the destinations take. It matters only for those of `kinds.ON_REQUEST`.
     """
     objects = [text_document(report)]
     if report.status != "done" or report.classifier:

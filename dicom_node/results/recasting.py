@@ -1,11 +1,18 @@
-"""Converting an SR to another SOP class (PS3.3 A.35), for an archive that refuses the class that it was made in."""
+"""Converting an object for an archive that refuses it as it was made.
+
+An SR gets another SOP class (PS3.3 A.35). A compressed picture gets its pixels decoded.
+"""
 
 import uuid
 from dataclasses import replace
 from io import BytesIO
 
+from PIL import Image
 from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import generate_frames
+from pydicom.filereader import read_dataset, read_preamble
 
+from dicom_node.dataset.encoding import file_start, fill, to_bytes
 from dicom_node.results.report import Reference
 
 SR_CLASSES = {
@@ -14,6 +21,9 @@ SR_CLASSES = {
     "comprehensive-3d": uid.Comprehensive3DSRStorage,
 }
 """The classes that can hold any of our SRs, in the order in which they are tried. Only the last holds coordinates."""
+COMPRESSED_SYNTAXES = {str(uid.SecondaryCaptureImageStorage): uid.JPEGBaseline8Bit}
+"""The SOP classes whose objects may be stored compressed, each with its transfer syntax (PS3.5 A.4.1)."""
+_PIXEL_GROUP = 0x0028
 
 
 def possible_classes(made_in: str, chosen: str | None) -> list[str]:
@@ -60,3 +70,25 @@ def recast(content: bytes, sop_class: str) -> bytes:
 
 def _is_region(group: Dataset) -> bool:
     return any(item.ValueType == "SCOORD3D" for item in group.get("ContentSequence", ()))
+
+
+def uncompressed(content: bytes) -> bytes:
+    """One of our files in Explicit VR Little Endian. A file that is not compressed is returned as it is.
+
+    It is the same instance, and still says that it was once compressed (PS3.3 C.7.6.1.1.5). Only the pixels and their
+    description are written anew, so the patient's elements keep their bytes.
+    """
+    picture = dcmread(BytesIO(content))
+    if not picture.file_meta.TransferSyntaxUID.is_compressed:
+        return content
+    (frame,) = generate_frames(picture.PixelData, number_of_frames=1)
+    pixels = Image.open(BytesIO(frame), formats=["JPEG"]).tobytes()
+    # Group 0028 comes after all of the patient and the study, and holds only our own values.
+    stream = BytesIO(content)
+    read_preamble(stream, force=False)
+    read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    first = stream.tell()
+    read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group >= _PIXEL_GROUP)
+    rest = fill(Dataset(picture[_PIXEL_GROUP << 16 :]), PhotometricInterpretation="RGB", PixelData=pixels)
+    start = file_start(picture.SOPClassUID, picture.SOPInstanceUID, uid.ExplicitVRLittleEndian)
+    return start + content[first : stream.tell()] + to_bytes(rest)

@@ -48,6 +48,8 @@ class Algorithm:
     caveat: str | None = None
     reads_recordings: bool = False
     """Whether its results include a Key Object Selection of the flagged frames."""
+    warnings: tuple[str, ...] = ()
+    """Short sentences that every result shows beside its findings, such as that suitability was not checked."""
 
     @property
     def task(self) -> str:
@@ -58,6 +60,22 @@ class Algorithm:
     def device_uid(self) -> str:
         """The model's Device UID. It is the same for one bundle at every site, and new after retraining."""
         return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, self.digest).int}"
+
+
+@dataclass(frozen=True)
+class FlagRecord:
+    """How many flags a finding got in testing, and how many of them were correct."""
+
+    correct: int
+    flags: int
+    """At least 1."""
+    unit: str | None = None
+    """What was flagged, if not whole images: `single frames` or `single fields`."""
+
+    @property
+    def share(self) -> float:
+        """The positive predictive value, from 0 to 1."""
+        return self.correct / self.flags
 
 
 @dataclass(frozen=True)
@@ -82,6 +100,8 @@ class Finding:
     """Left, top, right and bottom in pixels of the stored image, strongest first."""
     side: str | None = None
     """The patient's left or right."""
+    tested: FlagRecord | None = None
+    """None if it was not measured how often a flag is correct."""
 
 
 @dataclass(frozen=True)

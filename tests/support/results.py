@@ -1,9 +1,11 @@
 """One of every kind of object that we write."""
 
 from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
-from pydicom import uid
+from PIL import Image
+from pydicom import dcmread, uid
 
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects.captures import captures
@@ -12,7 +14,7 @@ from dicom_node.results.objects.key_objects import key_images, rejection_note
 from dicom_node.results.objects.text_sr import text_document
 from dicom_node.results.presentation.drawing import thumbnail
 from dicom_node.results.report import FrameEvent, HeatMap, ImageResult, Region, Report, Slide, Timeline, Track
-from tests.support.films import chest, film, header_of
+from tests.support.films import chest, compressed, encoded, film, header_of
 from tests.support.reports import ALGORITHM, findings
 
 
@@ -42,3 +44,11 @@ def every_kind():
     yield text_document(Report(ALGORITHM, [plain], classifier=ALGORITHM, draft="A possible mass."))
     yield text_document(Report(ALGORITHM, [ImageResult(plain.header, "declined", "it is blank")]))
     yield rejection_note(plain.header, "113037", "a test", [first.reference, next(captures(report)).reference])
+
+
+def compressed_picture():
+    """The bytes of a summary picture, in JPEG."""
+    picture, jpeg = dcmread(BytesIO(next(captures(Report(ALGORITHM, every_kind_of_image()[:1]))).content)), BytesIO()
+    Image.fromarray(picture.pixel_array).save(jpeg, "JPEG", subsampling="4:2:2")
+    picture.PhotometricInterpretation = "YBR_FULL_422"
+    return encoded(compressed(picture, uid.JPEGBaseline8Bit, jpeg.getvalue()))

@@ -5,13 +5,12 @@ The model writes the sentences on the flagged findings. All other lines are made
 
 import re
 
+from dicom_node.results.presentation.findings import finding_name, sided_name
 from dicom_node.results.presentation.wording import (
     NOTICE,
     Wording,
     borderline_names,
-    finding_name,
     ranked,
-    sided_name,
     standing,
 )
 from dicom_node.results.report import Report

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from dicom_node.results.presentation.wording import numbers_of, sided_name
+from dicom_node.results.presentation.findings import sided_name
+from dicom_node.results.presentation.wording import numbers_of
 from dicom_node.results.report import Algorithm, HeatMap, ImageResult
 
 Colour = tuple[int, int, int]

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from dicom_node.results.presentation.findings import finding_name, sided_name
 from dicom_node.results.report import Finding, FrameEvent, ImageResult, Report, Slide, Track
 
 NOTICE = (
@@ -113,6 +114,8 @@ def notices(report: Report) -> list[str]:
         if finding.unvalidated
     ]
     classifier = report.classifier or report.algorithm
+    if report.status == "done":
+        lines += classifier.warnings
     if report.status == "done" and classifier.caveat:
         lines.append(classifier.caveat)
     if any(image.slide for image in report.images):
@@ -156,16 +159,6 @@ def numbers_of(image: ImageResult) -> str:
         if number.isdecimal():
             parts.append(f"{name} {number}")
     return ", ".join(parts)
-
-
-def finding_name(finding: Finding) -> str:
-    """A finding's name. That of an unvalidated finding always says so."""
-    return f"{finding.concept.meaning} (unvalidated)" if finding.unvalidated else finding.concept.meaning
-
-
-def sided_name(finding: Finding) -> str:
-    """A finding's name, with the patient's side if it has one."""
-    return f"{finding_name(finding)} ({finding.side})" if finding.side else finding_name(finding)
 
 
 def borderline_names(report: Report) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import highdicom as hd
 from pydicom import dcmread, uid
 
-from dicom_node.results.kinds import ObjectKind
+from dicom_node.results.kinds import DEFAULT_KINDS
 from dicom_node.results.recasting import SR_CLASSES, recast
 from tests.support.needs import ROOT, installed, program
 from tests.support.reports import assert_valid, items
@@ -17,7 +17,7 @@ _NO_XPATH_LIMITS = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("ExprGrp", "E
 
 def test_every_kind_of_object_in_every_class_is_valid(tmp_path):
     documents = list(every_kind())
-    assert {document.kind for document in documents} == set(ObjectKind)
+    assert {document.kind for document in documents} == set(DEFAULT_KINDS)
     contents = [document.content for document in documents]
     contents += [recast(one.content, other) for one in documents[7:8] for other in SR_CLASSES.values()]
     contents.append(recast(documents[0].content, uid.EnhancedSRStorage))
