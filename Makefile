@@ -18,8 +18,12 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# OHIF, for the test that opens our results in a browser.
-viewer: build/ohif
+# For the browser tests: OHIF opens our results, and axe-core checks the console's pages.
+viewer: build/ohif build/axe.min.js
+
+build/axe.min.js:
+	mkdir -p build
+	cd build && tar -xzf "$$(npm pack --silent axe-core@4.11.0)" --strip-components=1 package/axe.min.js && rm axe-core-*.tgz
 
 build/ohif:
 	mkdir -p build

@@ -69,13 +69,13 @@ def test_each_condition_narrows_the_choice(site):
     site.process(first := film(AccessionNumber="A7"), corrupt())
     today, day = date.today(), timedelta(days=1)
     for selection, jobs in [
-        ({"study": first.StudyInstanceUID}, [1]),
+        ({"study_uid": first.StudyInstanceUID}, [1]),
         ({"accession": "A7"}, [1]),
         ({"status": "failed", "model": "chest"}, [2]),
         ({"since": today - day, "until": today}, [1, 2]),
     ]:
         assert [row["job"] for row in site.replayed(site.start_replay(**selection))] == jobs
-    for selection in ({"since": today + 2 * day}, {"until": today - 2 * day}, {"model": "skin"}, {"accession": ""}):
+    for selection in ({"since": today + 2 * day}, {"until": today - 2 * day}, {"model": "skin"}, {"accession": "B"}):
         with pytest.raises(InvalidRequestError, match="no finished job fits"):
             site.start_replay(**selection)
     assert '"A7"' not in json.dumps(site.events())
