@@ -1,12 +1,13 @@
 """Backbones: pretrained weights that are downloaded once from timm's repositories on Hugging Face."""
 
+import os
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub import logging as hub_logging
 
 from models.bundle.digests import file_sha256
-from models.bundle.manifest import Backbone
+from models.bundle.manifest import NO_BACKBONE, Backbone
 from models.errors import ModelError
 
 _FILE = "model.safetensors"
@@ -14,6 +15,8 @@ _FILE = "model.safetensors"
 
 def download(name: str) -> Path:
     """Return the path of a backbone in Hugging Face's cache. A connection is made only if it is not there yet."""
+    if name == NO_BACKBONE.name:
+        return Path(os.devnull)
     repository = f"timm/{name}"
     if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
         return Path(cached)

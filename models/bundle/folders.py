@@ -49,6 +49,8 @@ def open_bundle(folder: Path) -> Bundle:
     except ValidationError as error:
         first = error.errors()[0]
         raise ModelError(f"{folder / MANIFEST}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    if not (isinstance(manifest, Manifest) and manifest.imported):
+        registry.shipped_task(manifest.task)  # Its network is built by the code of its task.
     if weights != manifest.weights_sha256:
         raise ModelError(f"{folder / WEIGHTS} is not the file that its manifest names")
     return Bundle(folder, manifest, hashlib.sha256(content).hexdigest())
@@ -83,7 +85,7 @@ def find_bundle(model: str) -> Bundle:
     if is_folder(model):
         return open_bundle(Path(model))
     name, _, tag = model.partition(".")
-    default_tag = registry.task(name).default_tag
+    default_tag = registry.shipped_task(name).default_tag
     folder = SHIPPED / f"{name}.{tag or default_tag}"
     if not folder.is_dir():
         raise ModelError(f"no bundle {model!r} is shipped; for a folder of that name, write ./{model}")

@@ -1,5 +1,6 @@
 """The manifest of a bundle: what the model is, how it reads, and what was measured. Reading it needs no torch."""
 
+import hashlib
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self, overload
 
@@ -50,6 +51,10 @@ class Backbone(Record):
     sha256: Sha256
 
 
+NO_BACKBONE = Backbone(name="none", sha256=hashlib.sha256(b"").hexdigest())
+"""The backbone of a bundle that holds all its weights itself. It is an empty file, and needs no download."""
+
+
 class Concept(Record):
     """A coded concept (DICOM PS3.3 section 8), such as a finding or a part of the body."""
 
@@ -93,21 +98,39 @@ class Label(Concept):
         return self.flags(score) or reaches(score, self.borderline_threshold)
 
 
+class NetworkInput(Record):
+    """What an imported network takes: the `[input]` table of its card. The picture runs from 0 to 1 before `mean`."""
+
+    size: tuple[Annotated[int, Field(ge=8, le=4096)], Annotated[int, Field(ge=8, le=4096)]]
+    """Height and width."""
+    channels: Literal[1, 3]
+    fit: Literal["stretch", "crop", "pad"] = "stretch"
+    """How a picture of another shape is fitted: stretched, cut to its middle, or centred on black."""
+    resize: Literal["bilinear", "bicubic", "area", "nearest"] = "bilinear"
+    order: Literal["rgb", "bgr"] = "rgb"
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+    """Like `mean`, one value for all channels, or one for each in the network's order."""
+
+
 class Preprocessing(Record):
     """How a stored image becomes the network's input. A replay needs the method that a result recorded."""
 
-    method: Literal["square-bicubic-standardised", "square-bicubic-imagenet", "upright-trimmed-standardised"]
+    method: Literal[
+        "square-bicubic-standardised", "square-bicubic-imagenet", "upright-trimmed-standardised", "card", "upright-card"
+    ]
     """`standardised` scales each channel by its own mean and spread, so that no window or tint moves a score.
 
-    `imagenet` uses fixed ones, and so keeps the colours.
+    `imagenet` uses fixed ones, and so keeps the colours. `card` does what `card` says, for an imported network.
     """
     side: int
     colour: bool
+    card: NetworkInput | None = Field(default=None, exclude_if=lambda card: card is None)
 
     @property
     def restores(self) -> bool:
-        """Whether a film is first put upright, cut to its borders, and freed of hints that would ruin it."""
-        return self.method == "upright-trimmed-standardised"
+        """Whether a film is first put upright, cut to its shutters, and freed of hints that would ruin it."""
+        return self.method in ("upright-trimmed-standardised", "upright-card")
 
 
 class Scale(Record):
@@ -272,7 +295,8 @@ class Thresholds(Record):
 class Identity(Record):
     """What every bundle says, whether it scores images or writes text."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """Imported bundles have format 2."""
     task: Annotated[str, Field(pattern=WORD)]
     tag: Annotated[str, Field(pattern=WORD)]
     title: str
@@ -315,15 +339,43 @@ class Design(Identity):
         return self
 
 
+class Imported(Record):
+    """A network that a site brought, and how its outputs become scores."""
+
+    timm: str | None
+    """Its architecture. None for an ONNX network."""
+    output: str | None
+    """The name of the ONNX output that holds the scores."""
+    activation: Literal["sigmoid", "softmax", "none"]
+    outputs: tuple[str, ...]
+    """The names of all its outputs, in order. Those that are reported are the manifest's labels."""
+    source_sha256: Sha256
+    """The digest of the file that was imported."""
+    like: "Manifest | None"
+    """The model that makes the suitability check. The bundle holds its weights, so no upgrade changes the check."""
+
+
 class Manifest(Design):
     """The whole manifest of a classifier."""
 
+    imported: Imported | None = Field(default=None, exclude_if=lambda imported: imported is None)
     weights_sha256: Sha256
     known_answer: tuple[float, ...]
     """The logits for a test pattern. A machine that computes others serves nothing."""
     thresholds: Thresholds
-    figures: Annotated[tuple[Figures, ...], Field(min_length=1)]
-    """The first is the one that results quote."""
+    figures: tuple[Figures, ...]
+    """The first is the one that results quote. An imported bundle has none until it is calibrated."""
+
+    @property
+    def checks_suitability(self) -> bool:
+        """Whether the pixels are checked for being what the model reads. Not so for a card with no `like`."""
+        return self.imported is None or self.imported.like is not None
+
+    @model_validator(mode="after")
+    def _is_measured(self) -> Self:
+        if not (self.figures or self.imported):
+            raise ValueError("a trained bundle must have figures")
+        return self
 
     @model_validator(mode="before")
     @classmethod

@@ -49,10 +49,17 @@ TASKS = {
     "capsule": Task("capsule", default_tag="bleedgen", colour=True, slow=True, enrols=True),
     "skin": Task("skin", default_tag="isic", colour=True),
 }
+_OWN = Task(package="", default_tag="")
+"""The task of a site's own model under a new name. It has no code and no shipped bundle."""
 
 
 def task(name: str) -> Task:
-    """The task of that name. Raises ModelError if there is none."""
+    """The task of that name. Any name that is not in `TASKS` may be a site's own."""
+    return TASKS.get(name, _OWN)
+
+
+def shipped_task(name: str) -> Task:
+    """The shipped task of that name. Raises ModelError if there is none."""
     if name not in TASKS:
         raise ModelError(f"there is no model {name!r}; the models are: {', '.join(TASKS)}")
     return TASKS[name]

@@ -38,7 +38,7 @@ class NewBundle:
 def task_options(task: str, preset: str, changes: Sequence[str]) -> Record:
     """A task's training options: those of a preset, with changes of the form NAME=VALUE."""
     with reraised(ModelError, InvalidRequestError):
-        presets: dict[str, Record] = registry.task(task).module("options").PRESETS
+        presets: dict[str, Record] = registry.shipped_task(task).module("options").PRESETS
         return choose_options(presets, preset, changes)
 
 
