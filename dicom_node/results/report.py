@@ -102,6 +102,10 @@ class Finding:
     """The patient's left or right."""
     tested: FlagRecord | None = None
     """None if it was not measured how often a flag is correct."""
+    sensitivity: float | None = None
+    """The share of true cases that were flagged in testing. None if that is unknown for such an image."""
+    few_pixels: bool = False
+    """Whether the image has fewer pixels than the model takes, so that the model may miss far more."""
 
 
 @dataclass(frozen=True)
@@ -183,12 +187,17 @@ class HeatMap:
 
     finding: Finding
     picture: Image
-    """A small copy of the image, to draw on."""
-    values: NDArray[np.floating]
-    """A grid over the picture, from 0 to 1. For a slide, each field's score: -1 if it was not read, NaN for glass."""
+    """A copy of the image to draw on, in grey or in colour."""
+    values: NDArray[np.floating] | None
+    """A grid over the picture, from 0 to 1. None if the model cannot show its reasons.
+
+    For a slide it has each field's score: -1 if the field was not read, and NaN for glass.
+    """
     frame: int | None = None
     flagged: NDArray[np.bool_] | None = None
     """For a slide: which fields are flagged."""
+    outlines: Sequence[Sequence[float]] = ()
+    """The finding's regions as left, top, right and bottom, in shares of the picture. That may be turned and cut."""
 
 
 @dataclass(frozen=True)

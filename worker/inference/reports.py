@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dicom_node.results.report import Algorithm, CodedTerm, Finding, Report
-from models.bundle.manifest import ConnectedArea, Figures, Manifest, SustainedEvent
+from models.bundle.manifest import ConnectedArea, Manifest, SustainedEvent
 from models.inference.classifier import Classifier
 from worker import VERSION
 from worker.audit.hashing import digest
@@ -22,14 +22,28 @@ def report_of(classifier: Classifier, readings: Sequence[ImageReading]) -> Repor
         classifier.bundle.digest,
         VERSION,
         CodedTerm(manifest.site.code, manifest.site.meaning),
-        " ".join([*_what_was_measured(manifest.figures[0]), *_how_it_reads(manifest)]),
+        " ".join([*_what_was_measured(manifest), *_how_it_reads(manifest)]),
         manifest.training.caveat,
         reads_recordings=manifest.reads == "frames",
+        warnings=tuple(_warnings(manifest)),
     )
     return Report(algorithm, [reading.result for reading in readings])
 
 
-def _what_was_measured(figures: Figures) -> Iterator[str]:
+def _warnings(manifest: Manifest) -> Iterator[str]:
+    """What a reader must know before trusting a flag of an imported model."""
+    if not manifest.figures:
+        yield "This model was imported, and its performance was not measured here."
+    if not manifest.checks_suitability:
+        yield "The image's suitability was not checked: the model scores any image that it is sent."
+
+
+def _what_was_measured(manifest: Manifest) -> Iterator[str]:
+    if not manifest.figures:
+        yield "Its performance was not measured here. Its thresholds are those of its card."
+        yield "Scores are not probabilities."
+        return
+    figures = manifest.figures[0]
     name = "mean AUC" if len(figures.labels) > 1 else "AUC"
     if figures.mean_auc.low is not None:
         name += " with 95% interval"
@@ -44,7 +58,9 @@ def _what_was_measured(figures: Figures) -> Iterator[str]:
 
 
 def _how_it_reads(manifest: Manifest) -> Iterator[str]:
-    """For slides and recordings: the size of a field, and the rule by which the whole is flagged."""
+    """What the model sees of an image and, for slides and recordings, the rule by which the whole is flagged."""
+    if (card := manifest.preprocessing.card) and card.fit == "crop":
+        yield "The model sees only the middle of an image that has another shape than its input."
     if scale := manifest.scale:
         assumed = " (an assumed scale)" if scale.assumed else ""
         yield f"The model reads fields {scale.field_microns:.0f} microns wide{assumed}."

@@ -61,6 +61,8 @@ def drawn(algorithm: Algorithm, image: ImageResult) -> Image.Image:
 
 def _heat_panel(heat_map: HeatMap) -> Image.Image:
     """The picture with the map laid smoothly over it."""
+    if heat_map.values is None:
+        return heat_map.picture
     levels = Image.fromarray((heat_map.values * 255).astype(np.uint8)).resize(
         heat_map.picture.size, Image.Resampling.BICUBIC
     )
@@ -77,6 +79,7 @@ def _tinted(picture: Image.Image, levels: Image.Image) -> Image.Image:
 def _slide_panel(heat_map: HeatMap) -> Image.Image:
     """A slide's overview with its flagged and unread fields. Each is drawn by itself, so that scaling loses none."""
     assert heat_map.flagged is not None
+    assert heat_map.values is not None
     picture = _fitted(heat_map.picture, SLIDE_SIDE)
     pen = ImageDraw.Draw(picture, "RGBA")
     cell = np.divide(picture.size, heat_map.values.shape[::-1])
