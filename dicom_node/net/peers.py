@@ -1,7 +1,7 @@
 """Another DICOM node, and how we open an association with it (PS3.8 section 7.1)."""
 
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from ssl import SSLContext
@@ -32,12 +32,17 @@ class Peer:
 
     @contextmanager
     def associated(
-        self, calling_ae: str, sop_classes: Iterable[str], seconds: float | None = None
+        self,
+        calling_ae: str,
+        sop_classes: Iterable[str],
+        seconds: float | None = None,
+        compressed: Mapping[str, str] | None = None,
     ) -> Iterator[Association]:
         """An association for the length of a `with` block. Raises PeerError if the peer is away or rejects it.
 
         `seconds` replaces the usual wait for an answer. If the peer accepts none of the classes, the block gets an
-        association that is not established.
+        association that is not established. A class in `compressed` is also proposed with that transfer syntax, in a
+        context of its own, so that the peer can accept both.
         """
         ae = application_entity(calling_ae)
         ae.connection_timeout = _CONNECT_SECONDS
@@ -45,6 +50,8 @@ class Peer:
         ae.dimse_timeout = ae.network_timeout = seconds or deadlines.ANSWER_SECONDS
         for sop_class in sop_classes:
             ae.add_requested_context(sop_class, list(PROPOSED_SYNTAXES))
+            if compressed and sop_class in compressed:
+                ae.add_requested_context(sop_class, compressed[sop_class])
         association = self._request(ae)
         if association.is_rejected:
             raise PeerError(f"{self} rejected the association from {calling_ae}")

@@ -1,6 +1,6 @@
 """Our user (SCU) of C-STORE and C-ECHO (PS3.4 annexes B and A; PS3.7 sections 9.1.1 and 9.1.5)."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +12,9 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from dicom_node.dataset.encoding import as_implicit_vr
-from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError
+from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError, UnsendableError
 from dicom_node.net import deadlines
-from dicom_node.net.peers import Peer, limited
+from dicom_node.net.peers import PROPOSED_SYNTAXES, Peer, limited
 
 DUPLICATE_INSTANCE = 0x0111
 """The status which says that the peer has the object already (PS3.7 annex C)."""
@@ -40,9 +40,14 @@ def echo(peer: Peer, calling_ae: str) -> None:
 
 
 @contextmanager
-def storing(peer: Peer, calling_ae: str, sop_classes: Collection[str]) -> Iterator[Channel]:
-    """A channel that sends by C-STORE, over one association that lasts as long as the `with` block."""
-    with peer.associated(calling_ae, sop_classes) as association:
+def storing(
+    peer: Peer, calling_ae: str, sop_classes: Collection[str], compressed: Mapping[str, str] | None = None
+) -> Iterator[Channel]:
+    """A channel that sends by C-STORE, over one association that lasts as long as the `with` block.
+
+    `compressed` gives the transfer syntax of each class whose objects may be compressed.
+    """
+    with peer.associated(calling_ae, sop_classes, compressed=compressed) as association:
         accepted = {str(context.abstract_syntax) for context in association.accepted_contexts}
         yield Channel(accepted, partial(_store, association, peer))
 
@@ -52,8 +57,11 @@ def _store(association: Association, peer: Peer, content: bytes) -> str:
     if not association.is_established:
         raise PeerError(f"{peer} broke off the association")
     dataset = dcmread(BytesIO(content))
-    context = next(one for one in association.accepted_contexts if one.abstract_syntax == dataset.SOPClassUID)
-    if context.transfer_syntax[0].is_implicit_VR:
+    syntax, contexts = dataset.file_meta.TransferSyntaxUID, association.accepted_contexts
+    accepted = {one.transfer_syntax[0] for one in contexts if one.abstract_syntax == dataset.SOPClassUID}
+    if syntax not in accepted:
+        if syntax.is_compressed or accepted.isdisjoint(PROPOSED_SYNTAXES):
+            raise UnsendableError(f"{peer} does not accept {dataset.SOPClassUID.name} in {syntax.name}")
         dataset = dcmread(BytesIO(as_implicit_vr(content)))
     seconds = deadlines.seconds_to_send(len(content))
     association.dimse_timeout = association.network_timeout = seconds

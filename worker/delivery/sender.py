@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, joinedload
 
 from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError, UnsendableError
 from dicom_node.net.storage_scu import Channel
-from dicom_node.results.recasting import possible_classes, recast
+from dicom_node.results.recasting import possible_classes, recast, uncompressed
 from worker.db.database import Database
 from worker.db.tables import Delivery
 from worker.delivery import outbox
@@ -131,6 +131,8 @@ class Sender:
         path = self.folder.report(delivery.sha256)
         if not path.exists() or hashlib.sha256(content := path.read_bytes()).hexdigest() != delivery.sha256:
             raise UnsendableError(f"the stored file {path} is missing or has been changed")
+        if not self.destination.compressed:
+            content = uncompressed(content)
         return content if sop_class == delivery.sop_class_uid else recast(content, sop_class)
 
     def _fail(self, deliveries: Sequence[Delivery], error: str, park: bool = False) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr, model_validator
 
-from dicom_node.results.kinds import ObjectKind
+from dicom_node.results.kinds import DEFAULT_KINDS, ObjectKind
 from worker.routing.rules import AeTitle, Listed, Name
 from worker.settings.sections import Port, Positive, Section, Tls, is_loopback, read_secret, with_secrets
 
@@ -30,8 +30,10 @@ class Destination(Section):
     token_file: Path | None = None
     folder: Path | None = None
     tls: Tls | None = None
-    objects: Annotated[tuple[ObjectKind, ...], Listed] = tuple(ObjectKind)
+    objects: Annotated[tuple[ObjectKind, ...], Listed] = DEFAULT_KINDS
     sr_class: Literal["enhanced", "comprehensive", "comprehensive-3d"] | None = None
+    compressed: bool = True
+    """Whether pictures are offered compressed. If it refuses them, it gets them uncompressed anyway."""
     catch_up: bool = False
     """Whether to search this DICOM node for recent studies that never arrived, and fetch them."""
     catch_up_hours: Positive = 24
