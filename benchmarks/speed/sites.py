@@ -51,7 +51,7 @@ def daemon(folder, pacs, settings="", command="serve", quiet=0):
     config = folder / f"{port}.toml"
     config.write_text(
         f'data_dir = "data{port}"\nlistener = {{ port = {port}, quiet_seconds = {quiet} }}\n'
-        f"monitor.port = {free_port()}\n"
+        f"monitor.port = {free_port()}\nconsole.port = {free_port()}\n"
         f'destinations = [{{ name = "pacs", ae_title = "PACS", host = "{HOST}", port = {pacs.port} }}]\n{settings}'
     )
     return _serving([WETREAD, command, "--config", config], port)

@@ -44,14 +44,14 @@ def peak_megabytes(pid):
 class Installation(ExitStack):
     """A settings file, its data folder, and the processes started on them."""
 
-    def __init__(self, folder, top="", rest=""):
+    def __init__(self, folder, top="", rest="", console=False):
         super().__init__()
         self.folder, self.port, self.monitor, self.console = folder, free_port(), free_port(), free_port()
         self.config, self.log = folder / "wetread.toml", folder / "log"
         listener = f"[listener]\nport = {self.port}\nquiet_seconds = 0.3"
         self.config.write_text(
             f'data_dir = "data"\nlog_level = "debug"\nmonitor.port = {self.monitor}\nconsole.port = {self.console}\n'
-            f"{top}\n{listener}\n{rest}\n"
+            f"console.enabled = {json.dumps(console)}\n{top}\n{listener}\n{rest}\n"
         )
 
     def run(self, *arguments, **options):

@@ -1,0 +1,1 @@
+"""The API: JSON over the same services as the pages, for callers with a token."""

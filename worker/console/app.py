@@ -1,0 +1,40 @@
+"""The console's application: the pages, the API and STOW-RS behind one gate."""
+
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+from starlette.middleware.sessions import SessionMiddleware
+
+from worker import VERSION
+from worker.admin.access.logins import Logins
+from worker.console import failures
+from worker.console.access.edge import Edge
+from worker.console.access.gate import Gate
+from worker.console.api import feedback
+from worker.console.backend import Backend
+from worker.db.database import Database
+from worker.settings import Settings
+
+
+def create_app(settings: Settings, database: Database) -> FastAPI:
+    """The application for one installation."""
+    console, logins = settings.console, Logins(database)
+    cookies = Middleware(
+        SessionMiddleware,
+        secret_key=logins.cookie_key(),
+        session_cookie=f"wetread_{console.port}",  # A browser does not keep the cookies of two ports apart.
+        max_age=None,
+        https_only=bool(console.tls or console.proxy),
+    )
+    app = FastAPI(
+        title="wetread",
+        version=VERSION,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # FastAPI's own pages load their scripts from outside.
+        redoc_url=None,
+        middleware=[Middleware(Edge, console, failures.explain), cookies, Middleware(Gate)],
+    )
+    app.state.backend = Backend(settings, database, logins)
+    for expected in failures.EXPECTED:
+        app.add_exception_handler(expected, failures.explain)
+    app.include_router(feedback.router)
+    return app
