@@ -10,7 +10,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No listener answers, or none can reach the database."
-      # The next five rules use wetread_problems, the list that `wetread status` and /readyz report.
+      # The next six rules use wetread_problems, the list that `wetread status` and /readyz report.
       # wetread decides what counts as a problem, so they have no thresholds to tune.
       - alert: WetreadNoWorker
         expr: >-
@@ -40,9 +40,16 @@ groups:
         labels: { severity: warning, destination: "{{ $labels.subject }}" }
         annotations:
           summary: "For an hour, objects have been refused or parked for {{ $labels.subject }}."
+      - alert: WetreadDiskDaysLeft
+        expr: >-
+          min(wetread_disk_days_left) and max(wetread_problems{kind="room"}) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk has room for {{ $value }} days at the present rate."
       - alert: WetreadNeedsAttention
         expr: >-
-          max by (kind, subject) (wetread_problems{kind!~"no_worker|jobs|outbox|refused"}) > 0
+          max by (kind, subject) (wetread_problems{kind!~"no_worker|jobs|outbox|refused|room"}) > 0
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -7,6 +7,8 @@ tests:
       - { series: 'up{job="wetread", instance="a"}', values: 1x90 }
       - { series: 'up{job="wetread", instance="b"}', values: 0x90 }
       - { series: 'wetread_problems{kind="studies"}', values: 0x90 }
+      - { series: 'wetread_problems{kind="room"}', values: 0x90 }
+      - { series: wetread_disk_days_left, values: 200x90 }
       - { series: 'wetread_problems{kind="refused", subject="pacs"}', values: 1x40 0x50 }
       - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+9x90 }
       - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x90 }
@@ -29,5 +31,13 @@ tests:
       - { series: wetread_disk_reserve_bytes, values: 1000x2400 }
       - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+10x2400 }
       - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x1000 1000+5x1400 }
+      - { series: 'wetread_problems{kind="room"}', values: 1x2400 }
+      - { series: wetread_disk_days_left, values: 9.5x2400 }
+    alert_rule_test:
+      - alertname: WetreadDiskDaysLeft
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "The disk has room for 9.5 days at the present rate." }
     promql_expr_test:
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39h, exp_samples: [{ value: 11 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39h, exp_samples: [{ value: 12 }] }

@@ -60,7 +60,7 @@ def test_the_manifests_fit_the_schemas(path):
 
 def test_each_alert_fires_when_it_should_and_none_when_all_is_well():
     promtool = program("promtool", "prometheus")
-    assert "11 rules found" in succeeds(promtool, "check", "rules", DEPLOY / "prometheus/alerts.yaml")
+    assert "12 rules found" in succeeds(promtool, "check", "rules", DEPLOY / "prometheus/alerts.yaml")
     succeeds(promtool, "test", "rules", ROOT / "tests/deploy/alerts_test.yaml")
 
 

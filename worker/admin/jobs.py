@@ -94,26 +94,34 @@ class JobService(Service):
         if cause := _why_not_current(session, result):
             raise ConflictError(f"job {job.id} cannot be sent: {cause}")
         outbox.add(session, result, destinations)
-        return self._queue_again(session, job, outbox.of_result(session, result), destinations)
+        return self._queue_again(session, result, outbox.of_result(session, result), destinations)
 
     def _resend_parked(self, destinations: Destinations, session: Session, job: Job) -> str:
         """The result need not be current. If it is not, only a rejection note can be parked, and that must go."""
         result = result_queries.of_job(session, job.id)
         assert result is not None
         parked = [one for one in outbox.of_result(session, result) if one.status == DeliveryStatus.PARKED]
-        return self._queue_again(session, job, parked, destinations)
+        return self._queue_again(session, result, parked, destinations)
 
-    def _queue_again(self, session: Session, job: Job, deliveries: list[Delivery], destinations: Destinations) -> str:
+    def _queue_again(
+        self, session: Session, result: Result, deliveries: list[Delivery], destinations: Destinations
+    ) -> str:
+        job = result.job
         chosen = [one for one in deliveries if one.destination in destinations or not destinations]
-        if not chosen:
+        removed = any(not result.holds(entry["sop_class_uid"]) for entry in result.objects)
+        if not chosen and not (removed and destinations):
             raise ConflictError(f"job {job.id} was only recorded: say where it should go with --destination")
-        for delivery in chosen:
+        stored = [one for one in chosen if result.holds(one.sop_class_uid)]
+        if not stored:
+            raise ConflictError(f"job {job.id} cannot be sent: retention has removed its pictures")
+        for delivery in stored:
             delivery.status, delivery.due_at, delivery.error = DeliveryStatus.PENDING, now(), None
             delivery.queued_at, delivery.refusals = now(), 0
-        names = sorted({delivery.destination for delivery in chosen})
+        names = sorted({delivery.destination for delivery in stored})
         event = events.JobCommanded(job=job.id, command="resend", operator=self.actor.name, destinations=names)
         chain.append(session, job.study, event)
-        return f"Job {job.id}: {len(chosen)} object(s) will go to {', '.join(names)}."
+        remark = " Retention has removed its pictures." if removed else ""
+        return f"Job {job.id}: {len(stored)} object(s) will go to {', '.join(names)}.{remark}"
 
 
 def _find(session: Session, number: int) -> Job:

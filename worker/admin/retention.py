@@ -1,28 +1,33 @@
-"""The service that removes what was kept: old inputs, or all that identifies one patient."""
+"""The service that removes what was kept: old inputs and pictures, or all that identifies one patient."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
-from sqlalchemy import Select, exists, select
-from sqlalchemy.orm import Session
+from sqlalchemy import Select, delete, exists, select
+from sqlalchemy.orm import Session, aliased, joinedload
 
+from worker.actors import Actor
 from worker.audit import chain, events
 from worker.db import result_queries
-from worker.db.states import UNFINISHED, JobStatus
-from worker.db.tables import Instance, Job, Study
+from worker.db.states import UNDELIVERED, UNFINISHED, JobStatus
+from worker.db.tables import Delivery, Instance, Job, Result, Study, VerdictNote, now
 from worker.delivery import outbox
 from worker.errors import InvalidRequestError, NoMatchError, UnavailableError
+from worker.intake.records import erasures
 from worker.intake.records.studies import forget
 from worker.jobs.queue import transitions
 from worker.service import Service
 from worker.storage import scrubbing
-from worker.storage.journal import Files, Journal
+from worker.storage.journal import FILES_PER_STEP, PAUSE_SECONDS, Files, Journal, result_files
 from worker.storage.local import DataFolder
 
-_BATCH = 100
+SCHEDULE = Actor("the [retention] settings")
+"""Who the audit chain names for what the daemon removes by itself."""
 
 
 @dataclass
@@ -50,24 +55,35 @@ class RetentionService(Service):
     """Pruning and erasing. The audit chain records each file that goes. A `dry_run` only counts."""
 
     def prune(self, before: datetime, dry_run: bool) -> Removal:
-        """Remove the inputs of the studies whose last object came before a time.
+        """Remove the inputs of the studies whose last object came before a time. Live work goes on between steps."""
+        journal, removal = self._journal(), Removal()
+        if dry_run:
+            with self.database.read() as session:
+                for study_id in set(session.scalars(_old_inputs(before))):
+                    removal.add_study(_stored_instances(session, session.get_one(Study, study_id)))
+            return removal
+        while self._prune_inputs(journal, before, removal):
+            time.sleep(PAUSE_SECONDS)
+        return removal
 
-        Each batch of studies has its own transaction, so that live work goes on.
-        """
-        journal, removal, last_id = self._journal(), Removal(), 0
-        while True:
-            with self.database.read() if dry_run else self.database.write() as session:
-                batch = session.scalars(_old_studies(before).where(Study.id > last_id).limit(_BATCH)).all()
-                if not batch:
-                    return removal
-                last_id = batch[-1].id
-                for study in batch:
-                    instances = _stored_instances(session, study)
-                    removal.add_study(instances)
-                    if not dry_run:
-                        self._prune_study(journal, session, study, instances)
-            if not dry_run:
-                journal.sweep()
+    def remove_old(self) -> bool:
+        """Take one small step of what the `[retention]` settings ask for. Returns True if there may be more to do."""
+        journal, days, more = Journal(self.database, DataFolder.of(self.settings)), self.settings.retention, False
+        if days.inputs_days:
+            more |= self._prune_inputs(journal, now() - timedelta(days=days.inputs_days), Removal())
+        if days.images_days:
+            more |= self._prune_pictures(journal, now() - timedelta(days=days.images_days))
+        return more
+
+    def keep_returned(self, study_uid: str) -> None:
+        """Decide that an erased study that was sent again stays. It then needs no more attention."""
+        with self.database.write() as session:
+            named = [(one, study) for one, study in erasures.undecided(session) if study.study_uid == study_uid]
+            if not named:
+                raise NoMatchError("no erased study with that UID has been sent again and waits for a decision")
+            for returned, study in named:
+                returned.kept = True
+                chain.append(session, study, events.ReturnedStudyKept(operator=self.actor.name))
 
     def erase_patient(self, patient_id: str, issuer: str | None, dry_run: bool) -> Removal:
         """Remove a patient's inputs, results and identifiers. Call `scrub` afterwards."""
@@ -87,12 +103,53 @@ class RetentionService(Service):
     def _journal(self) -> Journal:
         return Journal(self.database, DataFolder.of(self.settings).existing())
 
-    def _prune_study(self, journal: Journal, session: Session, study: Study, instances: Sequence[Instance]) -> None:
-        for instance in instances:
-            instance.pruned, instance.unrouted_since = True, None
-        inputs = [instance.sha256 for instance in instances]
-        chain.append(session, study, events.FilesRemoved(kind="pruned", inputs=inputs, operator=self.actor.name))
-        journal.discard(Files(inputs))
+    def _prune_inputs(self, journal: Journal, before: datetime, removal: Removal) -> bool:
+        """Remove the inputs of the oldest few studies. Returns True if there may be more."""
+        oldest, inputs = _old_inputs(before).limit(FILES_PER_STEP), list[str]()
+        if not self._any(oldest):
+            return False
+        with self.database.write() as session:
+            for study_id in dict.fromkeys(session.scalars(oldest)):
+                study = session.get_one(Study, study_id)
+                instances = _stored_instances(session, study)
+                removal.add_study(instances)
+                for instance in instances:  # What no route took still expires, and its patient is then forgotten.
+                    instance.pruned = True
+                digests = [instance.sha256 for instance in instances]
+                event = events.FilesRemoved(kind="pruned", inputs=digests, operator=self.actor.name)
+                chain.append(session, study, event)
+                inputs += digests
+                if len(inputs) >= FILES_PER_STEP:
+                    break
+            journal.discard(Files(inputs))
+        journal.sweep()
+        return len(inputs) >= FILES_PER_STEP
+
+    def _prune_pictures(self, journal: Journal, before: datetime) -> bool:
+        """Remove the pictures of the oldest few results. Returns True if there may be more."""
+        oldest, reports, copies = _old_results(before).limit(FILES_PER_STEP), dict[str, int](), list[str]()
+        if not self._any(oldest):
+            return False
+        with self.database.write() as session:
+            results = session.scalars(oldest.options(joinedload(Result.job))).all()
+            for result in results:
+                result.pictures_since = None
+                if gone := [entry for entry in result.objects if not result.holds(entry["sop_class_uid"])]:
+                    digests = [entry["sha256"] for entry in gone]
+                    event = events.FilesRemoved(kind="pruned", inputs=[], reports=digests, operator=self.actor.name)
+                    chain.append(session, result.job.study, event)
+                    reports |= dict.fromkeys(digests, result.job_id)
+                    copies += [entry["sop_instance_uid"] for entry in gone]
+                if len(reports) >= FILES_PER_STEP:
+                    break
+            journal.discard(Files(reports=reports, copies=copies))
+        journal.sweep()
+        return max(len(results), len(reports)) >= FILES_PER_STEP
+
+    def _any(self, query: Select[Any]) -> bool:
+        """Whether a query finds anything. It is asked without the write lock, since mostly it does not."""
+        with self.database.read() as session:
+            return session.scalar(query.limit(1)) is not None
 
     def _erase(self, find_studies: Callable[[Session], Sequence[Study]], dry_run: bool) -> Removal:
         """Finding nobody is an error, unless an earlier erasure still has to be scrubbed."""
@@ -114,10 +171,13 @@ class RetentionService(Service):
             transitions.end(session, job, JobStatus.CANCELLED, "the patient was erased")
         for result in result_queries.of_study(session, study):
             outbox.cancel(session, result, "the patient was erased", notes_too=True)
-            result.retraction = None
-        for instance in session.scalars(select(Instance).where(Instance.study == study)).all():
+            result.retraction = result.pictures_since = None
+        instances = session.scalars(select(Instance).where(Instance.study == study)).all()
+        erasures.remember(session, study, instances)
+        for instance in instances:
             session.delete(instance)
         forget(session, study)
+        session.execute(delete(VerdictNote).where(VerdictNote.study_id == study.id))
         event = events.FilesRemoved(
             kind="erased",
             inputs=list(files.inputs),
@@ -135,8 +195,8 @@ def _count_for_erasure(session: Session, study: Study, removal: Removal) -> File
     instances, results = _stored_instances(session, study), result_queries.of_study(session, study)
     files = Files(
         inputs=[instance.sha256 for instance in instances],
-        reports={entry["sha256"]: result.job_id for result in results for entry in result.files},
-        copies=[entry["sop_instance_uid"] for result in results for entry in result.files],
+        reports={entry["sha256"]: result.job_id for result in results for entry in result_files(result)},
+        copies=[entry["sop_instance_uid"] for result in results for entry in result_files(result)],
         documents={result.document_sha256: result.job_id for result in results if result.document_sha256},
     )
     removal.add_study(instances)
@@ -175,12 +235,23 @@ def _studies_with_patient_of(study_uid: str, session: Session) -> Sequence[Study
     return [study for study in same_id if study.patient_key == part.patient_key or study.patient == part.patient]
 
 
-def _old_studies(before: datetime) -> Select[Study]:
-    """The query for closed studies with no unfinished job, whose stored inputs all came before a time."""
-    stored = exists().where(Instance.study_id == Study.id, ~Instance.pruned)
-    busy = exists().where(Job.study_id == Study.id, Job.status.in_(UNFINISHED))
-    recent = stored.where(Instance.received_at >= before)
-    return select(Study).where(stored, ~recent, ~busy, Study.quiet_at.is_(None)).order_by(Study.id)
+def _old_inputs(before: datetime) -> Select[int]:
+    """The query for the study of each input that can be pruned, oldest first.
+
+    Its study is closed, has no unfinished job, and has no stored input that came at or after the time.
+    """
+    other = aliased(Instance)
+    recent = exists().where(other.study_id == Instance.study_id, ~other.pruned, other.received_at >= before)
+    busy = exists().where(Job.study_id == Instance.study_id, Job.status.in_(UNFINISHED))
+    still_open = exists().where(Study.id == Instance.study_id, Study.quiet_at.is_not(None))
+    old = select(Instance.study_id).where(~Instance.pruned, Instance.received_at < before)
+    return old.where(~recent, ~busy, ~still_open).order_by(Instance.received_at)
+
+
+def _old_results(before: datetime) -> Select[Result]:
+    """The query for results from before a time whose pictures can go, oldest first: nothing of them is undelivered."""
+    waiting = exists().where(Delivery.result_id == Result.id, Delivery.status.in_(UNDELIVERED))
+    return select(Result).where(Result.pictures_since < before, ~waiting).order_by(Result.pictures_since)
 
 
 def _stored_instances(session: Session, study: Study) -> Sequence[Instance]:

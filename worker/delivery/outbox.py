@@ -39,7 +39,7 @@ def add(session: Session, result: Result, destinations: Mapping[str, Collection[
         if destination is None or destination in served:
             continue
         for entry in result.objects:
-            if entry["kind"] in kinds:
+            if entry["kind"] in kinds and result.holds(entry["sop_class_uid"]):
                 add_one(session, result, destination, entry)
 
 

@@ -1,1 +1,1 @@
-"""How the daemon is doing, for `wetread status` and for Prometheus. Nothing here names a patient or a study."""
+"""How the daemon is doing, for `wetread status` and for Prometheus. Nothing here names a patient."""

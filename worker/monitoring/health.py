@@ -15,6 +15,7 @@ _SCHEDULER_SECONDS = 60
 _DELIVERY_SECONDS = 300
 _JOB_SECONDS = 900
 _OPEN_STUDY_SECONDS = 1800
+_ROOM_DAYS = 14
 
 
 class ProblemKind(StrEnum):
@@ -30,6 +31,10 @@ class ProblemKind(StrEnum):
     REFUSED = "refused"
     ROUTE = "route"
     ERASURE = "erasure"
+    RETURNED = "returned"
+    ROOM = "room"
+    CATCH_UP = "catch_up"
+    CONSOLE = "console"
 
 
 STALLS = {ProblemKind.STUDIES, ProblemKind.JOBS, ProblemKind.OUTBOX, ProblemKind.REJECTION_NOTES, ProblemKind.DISK}
@@ -53,14 +58,14 @@ def problems(snapshot: Snapshot, settings: Settings) -> list[Problem]:
 
 def _of_jobs(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
     for model, backlog in snapshot.models.items():
-        if model not in TASKS:
+        if model not in TASKS and not backlog.routed:
             yield Problem(ProblemKind.NO_WORKER, model, f"{model} has jobs, but there is no such model: cancel them")
         elif not backlog.workers:
             has = "a route" if backlog.routed else "jobs"
             yield Problem(ProblemKind.NO_WORKER, model, f"{model} has {has} but no live worker")
     for model, backlog in snapshot.models.items():
         waited = max(backlog.oldest_seconds, backlog.idle_seconds)
-        time_limit = settings.worker.time_limit(model) if model in TASKS else 0
+        time_limit = settings.worker.time_limit(model)
         if waited > _JOB_SECONDS:
             yield Problem(ProblemKind.JOBS, model, f"a {model} job has waited for {_minutes(waited)}")
         elif (running := backlog.oldest_running_seconds) > _JOB_SECONDS + time_limit:
@@ -96,14 +101,22 @@ def _of_the_rest(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
         yield Problem(ProblemKind.STUDIES, "", text)
     for route, cause in snapshot.missing_bundles.items():
         yield Problem(ProblemKind.ROUTE, route, f"the route {route!r} has lost its bundle: {cause}")
+    for fault in snapshot.console_faults:
+        yield Problem(ProblemKind.CONSOLE, "", fault)
     if snapshot.unscrubbed:
         yield Problem(
             ProblemKind.ERASURE, "", "the database's files still hold an erased patient: repeat `wetread erase`"
         )
+    if count := len(snapshot.returned_studies):
+        text = f"{count} erased study(ies) have been sent again: run `wetread erase` or `wetread keep` for each"
+        yield Problem(ProblemKind.RETURNED, "", text)
     if snapshot.free_bytes <= snapshot.reserve_bytes:
         reserve_mb = snapshot.reserve_bytes >> 20
         text = f"the disk is full, so objects are refused: listener.reserve_mb keeps {reserve_mb} MB free"
         yield Problem(ProblemKind.DISK, "", text)
+    elif snapshot.days_left is not None and snapshot.days_left < _ROOM_DAYS:
+        text = f"the disk has room for {snapshot.days_left:g} days at the present rate: add space, or set [retention]"
+        yield Problem(ProblemKind.ROOM, "", text)
 
 
 def _minutes(seconds: float) -> str:

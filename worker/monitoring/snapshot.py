@@ -3,18 +3,21 @@
 import shutil
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from worker.db.states import UNDELIVERED, UNFINISHED, DeliveryStatus, JobStatus
-from worker.db.tables import AuditRecord, Delivery, Job, Result, Study, now
+from worker.db.tables import AuditRecord, ConsoleFault, Delivery, Job, Result, Study, now
+from worker.intake.records import erasures
 from worker.jobs.queue import heartbeats
+from worker.monitoring import disk
 from worker.routing.router import BACKGROUND_PRIORITY, missing_bundles
 from worker.settings import Settings
 from worker.storage import scrubbing
 
+_ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 _GONE = (
     "the settings have no such destination. Put it back, or run `wetread destinations rename {0} NEW` "
     "or `wetread destinations drop {0}`"
@@ -73,15 +76,23 @@ class Snapshot:
     """The age of the oldest rejection note that is still to be made."""
     missing_bundles: dict[str, str]
     """For each route whose bundle cannot be found, the cause."""
+    console_faults: list[str]
     unscrubbed: bool
+    returned_studies: list[str]
+    """The UIDs of the erased studies that have been sent again, and wait for an operator's decision."""
     free_bytes: int
     reserve_bytes: int
+    daily_growth_bytes: int
+    days_left: float | None
+    """The days until objects are refused, at that growth. None if the disk is not filling."""
 
 
 def take_snapshot(session: Session, settings: Settings, routed: set[str]) -> Snapshot:
     """Gather the facts. `routed` are the models that have a route, and so need a worker."""
     still_open = select(func.count(), func.min(Study.opened_at), func.min(Study.quiet_at))
-    count, opened_at, quiet_at = session.execute(still_open.where(Study.quiet_at.is_not(None))).one()
+    # For "IS NOT NULL", SQLite would read every study there ever was. For a range it uses the index.
+    count, opened_at, quiet_at = session.execute(still_open.where(Study.quiet_at.between(*_ALL_TIME))).one()
+    free, growth = shutil.disk_usage(settings.data_dir).free, disk.daily_growth(session, settings)
     return Snapshot(
         models=_backlogs(session, routed),
         destinations=_outboxes(session, settings),
@@ -90,9 +101,13 @@ def take_snapshot(session: Session, settings: Settings, routed: set[str]) -> Sna
             session.scalar(select(func.min(Result.retraction_since)).where(Result.retraction > ""))
         ),
         missing_bundles=missing_bundles(settings.routes),
+        console_faults=list(session.scalars(select(ConsoleFault.text).where(ConsoleFault.until > now()).distinct())),
         unscrubbed=bool(scrubbing.unscrubbed(session)),
-        free_bytes=shutil.disk_usage(settings.data_dir).free,
+        returned_studies=[str(study.study_uid) for _, study in erasures.undecided(session)],
+        free_bytes=free,
         reserve_bytes=settings.listener.reserve_bytes,
+        daily_growth_bytes=growth,
+        days_left=disk.days_left(free - settings.listener.reserve_bytes, growth),
     )
 
 

@@ -37,13 +37,18 @@ class StatusReport:
 class StatusService(Service):
     """The state of the installation."""
 
-    def report(self, period: timedelta) -> StatusReport:
-        """The present state, with the activity of this period up to now."""
+    def present(self) -> tuple[Snapshot, list[Problem]]:
+        """The present state, and what in it needs attention."""
         routed = routed_models(self.settings.routes, DataFolder.of(self.settings).routed_bundle)
         with self.database.read() as session:
-            present = take_snapshot(session, self.settings, routed)
-            past = Activity.since(session, now() - period)
-        return StatusReport(problems(present, self.settings), present, past)
+            snapshot = take_snapshot(session, self.settings, routed)
+        return snapshot, problems(snapshot, self.settings)
+
+    def report(self, period: timedelta) -> StatusReport:
+        """The present state, with the activity of this period up to now."""
+        snapshot, found = self.present()
+        with self.database.read() as session:
+            return StatusReport(found, snapshot, Activity.since(session, now() - period))
 
 
 def _nested(values: dict[Pair, Any]) -> dict[str, dict[str, Any]]:

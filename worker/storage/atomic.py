@@ -36,11 +36,14 @@ def write(target: Path, content: bytes) -> None:
 
 def remove(paths: Iterable[Path]) -> None:
     """Delete files for good, with any partial copy of them."""
+    changed = set()
     for path in paths:
         _partial(path).unlink(missing_ok=True)
         if path.exists():
             path.unlink()
-            _sync_folder(path.parent)
+            changed.add(path.parent)
+    for folder in changed:
+        _sync_folder(folder)
 
 
 def try_writing(folder: Path) -> None:

@@ -6,10 +6,11 @@ a file is deleted only after its audit record, and a database that is empty or o
 """
 
 import json
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from sqlalchemy import select
@@ -20,6 +21,11 @@ from worker.db.database import Database
 from worker.db.tables import Instance, Result
 from worker.storage import atomic
 from worker.storage.local import DataFolder
+
+FILES_PER_STEP = 50
+"""About so many files are deleted in one hold of the write lock."""
+PAUSE_SECONDS = 0.1
+"""The pause between two such steps. A writer in another process asks for SQLite's lock only this often."""
 
 
 @dataclass(frozen=True)
@@ -70,18 +76,31 @@ class Journal:
 
     def discard(self, files: Files) -> None:
         """Note files for deletion. Call this in the write transaction that gives them up, and `sweep` after it."""
-        atomic.write(self._new_note(), files.encoded())
+        first, later = files.inputs[:FILES_PER_STEP], files.inputs[FILES_PER_STEP:]
+        atomic.write(self._new_note(), replace(files, inputs=first).encoded())
+        for start in range(0, len(later), FILES_PER_STEP):
+            atomic.write(self._new_note(), Files(later[start : start + FILES_PER_STEP]).encoded())
 
     def sweep(self) -> None:
-        """Delete the noted files that the database does not hold, and then the notes."""
-        if not any(self.folder.pending.iterdir()):
-            return
-        with self.database.write() as session:
-            for note in self.folder.pending.iterdir():
-                # A note that is gone was committed. One that is cut short never got as far as its files.
-                with suppress(FileNotFoundError, json.JSONDecodeError):
-                    atomic.remove(self._strays(session, _read_note(note)))
-                note.unlink(missing_ok=True)
+        """Delete the noted files that the database does not hold, and then the notes. Others write between steps."""
+        notes = list(self.folder.pending.iterdir())
+        while notes:
+            with self.database.write() as session:
+                deleted = 0
+                while notes and deleted < FILES_PER_STEP:
+                    deleted += self._follow(session, notes.pop())
+            if notes:
+                time.sleep(PAUSE_SECONDS)
+
+    def _follow(self, session: Session, note: Path) -> int:
+        """Delete one note's strays, and the note. Returns how many strays there were."""
+        strays = []
+        # A note that is gone was committed. One that is cut short never got as far as its files.
+        with suppress(FileNotFoundError, json.JSONDecodeError):
+            strays = list(self._strays(session, _read_note(note)))
+            atomic.remove(strays)
+        note.unlink(missing_ok=True)
+        return len(strays)
 
     def _strays(self, session: Session, files: Files) -> Iterator[Path]:
         for sha256 in files.inputs:
@@ -90,7 +109,7 @@ class Journal:
         copies = dict(zip(files.reports, files.copies, strict=False))
         for sha256, job in files.reports.items():
             result = _kept_result(session, job)
-            if result is None or all(entry["sha256"] != sha256 for entry in result.files):
+            if result is None or all(entry["sha256"] != sha256 for entry in result_files(result)):
                 yield self.folder.report(sha256)
                 if sha256 in copies:
                     yield self.folder.results / f"{copies[sha256]}.dcm"
@@ -101,6 +120,11 @@ class Journal:
 
     def _new_note(self, suffix: str = "") -> Path:
         return self.folder.pending / f"{uuid.uuid4().hex}{suffix}"
+
+
+def result_files(result: Result) -> list[dict[str, str]]:
+    """The entries of a result's DICOM objects that are still stored."""
+    return [entry for entry in result.files if result.holds(entry["sop_class_uid"])]
 
 
 def _kept_result(session: Session, job_id: int) -> Result | None:

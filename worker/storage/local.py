@@ -15,7 +15,7 @@ from dicom_node.results.document import from_json
 from models.bundle import backbones
 from models.bundle.digests import file_sha256
 from models.bundle.folders import MANIFEST, WEIGHTS, Bundle, find_bundle, open_bundle
-from models.bundle.manifest import Backbone
+from models.bundle.manifest import NO_BACKBONE, Backbone
 from models.errors import ModelError
 from worker.db.tables import Result
 from worker.errors import SettingsError
@@ -129,7 +129,7 @@ class DataFolder:
         """The path of a verified backbone: in the data folder, else in `backbones_dir`, else downloaded."""
         if (kept := self.backbone(backbone.sha256)).exists():
             return backbones.verified(backbone, kept)
-        pulled = self.backbones_dir / kept.name if self.backbones_dir else None
+        pulled = self.backbones_dir / kept.name if self.backbones_dir and backbone != NO_BACKBONE else None
         if pulled and not pulled.exists():
             raise ModelError(f"{self.backbones_dir} lacks {backbone.name}: run `wetread models pull` with these routes")
         return backbones.verified(backbone, pulled)

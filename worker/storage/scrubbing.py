@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from worker.db.database import Database
-from worker.db.tables import DatabaseState, FormerAccession, Study
+from worker.db.tables import DatabaseState, FormerAccession, Study, VerdictNote
 
 PATIENCE_SECONDS = 20.0
 """How long readers are waited for. No lock is held meanwhile."""
@@ -68,7 +68,7 @@ def _rewrite_tables(database: Database, transaction: str) -> bool:
     with suppress(OperationalError):
         with database.write() as session:
             session.execute(text(f"SET LOCAL lock_timeout = {_LOCK_MILLISECONDS}"))
-            for table in (Study.__tablename__, FormerAccession.__tablename__):
+            for table in (Study.__tablename__, FormerAccession.__tablename__, VerdictNote.__tablename__):
                 session.execute(text(f"CLUSTER {table} USING {table}_pkey"))
         return True
     return False

@@ -2,29 +2,20 @@
 
 import json
 import shutil
-from datetime import datetime, timedelta
-from unittest import mock
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
 
 from models.bundle.registry import TASKS
+from tests.support.clock import clock_moved
 from tests.support.films import again, film, saved
 from tests.support.probes import probing, problems_in_metrics, problems_in_status
-from worker.db.tables import Instance, Job, Study, base, now
+from worker.db.tables import Instance, Job, Study, now
 from worker.errors import SettingsError
 from worker.jobs.queue import heartbeats, leases
 from worker.processes.clock import follow_clock
 from worker.routing.router import Router
-
-
-def clock_moved(**by):
-    class Moved(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.now(tz) + timedelta(**by)
-
-    return mock.patch.object(base, "datetime", Moved)
 
 
 def attend(site):

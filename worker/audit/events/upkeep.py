@@ -16,14 +16,39 @@ class Pulled(Event):
     """Why the move failed."""
 
 
+class CaughtUp(Event):
+    """Catch-up asked an archive for objects of the study that had not arrived."""
+
+    kind: Literal["caught_up"] = "caught_up"
+    source: str
+    objects: int
+    """How many the archive said that it sent."""
+    reason: str | None
+    """Why the move failed."""
+
+
 class FilesRemoved(Event):
-    """Files were deleted: unrouted objects that expired, old inputs, or all the files of an erased patient."""
+    """Files were deleted: unrouted objects that expired, old inputs or pictures, or all those of an erased patient."""
 
     kind: Literal["expired", "pruned", "erased"]
     inputs: list[str]
     reports: list[str] = []
     result_documents: list[str] = []
     operator: str | None = None
+
+
+class StudyReturned(Event):
+    """An object arrived with the UID of an erased study, or of one of its objects."""
+
+    kind: Literal["returned"] = "returned"
+    erased_study: int
+
+
+class ReturnedStudyKept(Event):
+    """An operator decided that a study stays, although it was erased before."""
+
+    kind: Literal["kept"] = "kept"
+    operator: str
 
 
 class ReplayStarted(Event):

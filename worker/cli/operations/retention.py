@@ -1,4 +1,4 @@
-"""`wetread prune` and `wetread erase`."""
+"""`wetread prune`, `wetread erase` and `wetread keep`."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -69,3 +69,15 @@ def erase(
         service.scrub()
     else:
         print(_NOT_YET)
+
+
+@app.command()
+def keep(
+    study: Annotated[str, typer.Argument(metavar="STUDY_UID", help="As `wetread status` shows it.")],
+    config: Config = None,
+) -> None:
+    """Keep a study that was erased and has been sent again. `wetread status` then stops reporting it."""
+    from worker.admin.retention import RetentionService
+
+    open_service(RetentionService, config).keep_returned(study)
+    print(f"Study {study} stays.")

@@ -28,10 +28,20 @@ def status(
         print_json(report.as_json())
     else:
         print("\n".join(f"ATTENTION: {problem.text}" for problem in report.problems) or "All is well.")
-        print(f"{report.present.free_bytes / 1e9:,.1f} GB free. Counts are of the last {hours:g} hours.\n")
+        for study_uid in report.present.returned_studies:
+            print(f"Erased, and sent again: study {study_uid}")
+        print(f"{_room(report)} Counts are of the last {hours:g} hours.\n")
         _print_queues(report)
         _print_rates(report)
     raise typer.Exit(1 if report.problems else 0)
+
+
+def _room(report: "StatusReport") -> str:
+    present = report.present
+    free = f"{present.free_bytes / 1e9:,.1f} GB free"
+    if present.days_left is None:
+        return f"{free}, and the disk is not filling."
+    return f"{free}: room for {present.days_left:,.1f} days, at {present.daily_growth_bytes / 1e6:,.1f} MB a day."
 
 
 def _print_queues(report: "StatusReport") -> None:

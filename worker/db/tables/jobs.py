@@ -18,6 +18,8 @@ from worker.db.tables.studies import Study
 from worker.routing.deployments import LIVE, Deployment
 
 MAX_POSTPONE_SECONDS = 256
+_STORAGE_CLASSES, _SR_CLASSES = "1.2.840.10008.5.1.4.1.1.", "1.2.840.10008.5.1.4.1.1.88."
+"""How the SOP Class UIDs of DICOM objects begin, and those of SRs and key object selections (PS3.4 section B.5)."""
 
 
 class Work(Base):
@@ -120,6 +122,8 @@ class Result(Base):
     retraction_since: Mapped[datetime | None] = mapped_column("recall_since")
     notes: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
     """Its rejection notes, listed like `objects`."""
+    pictures_since: Mapped[datetime | None] = mapped_column(default=now, index=True)
+    """When its pictures, if it has any, were stored. None once they have been removed."""
 
     job: Mapped[Job] = relationship()
 
@@ -132,6 +136,11 @@ class Result(Base):
     def files(self) -> list[Any]:
         """All its DICOM objects, with its rejection notes."""
         return [*self.objects, *self.notes]
+
+    def holds(self, sop_class_uid: str) -> bool:
+        """Whether its objects of this class are still stored. Every DICOM object but an SR counts as a picture."""
+        is_picture = sop_class_uid.startswith(_STORAGE_CLASSES) and not sop_class_uid.startswith(_SR_CLASSES)
+        return self.pictures_since is not None or not is_picture
 
     @property
     def sr_kinds(self) -> set[str]:

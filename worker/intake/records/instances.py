@@ -13,7 +13,7 @@ from dicom_node.dataset.rejections import RETENTION, TITLES, WITHDRAWN, Rejectio
 from dicom_node.net.storage_scp import Arrival
 from worker.audit import chain, events
 from worker.db.tables import Instance, Pull, RejectedInstance, Study, now
-from worker.intake.records import pulls, studies
+from worker.intake.records import erasures, pulls, studies
 from worker.intake.records.versions import OUTDATED, Versions
 from worker.jobs import results
 from worker.routing.deployments import Deployment
@@ -71,6 +71,7 @@ def admit(
         decisions, holder = {}, None
     restored = own is not None and own.pruned
     instance = _receive(session, arrival, own, study, header, decisions, set_aside or reason)
+    erasures.recognise(session, study, header.sop_instance_uid)
     if holder is not instance and set_aside != OUTDATED and not header.ours:
         studies.note_accession(session, study, header.text("AccessionNumber"))
 

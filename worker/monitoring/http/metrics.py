@@ -1,5 +1,6 @@
 """The metrics, in the form that Prometheus takes."""
 
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -60,6 +61,8 @@ def _gauges(present: Snapshot) -> Iterator[Metric]:
     yield _family(GaugeMetricFamily, "undelivered_objects", "Objects in the outbox.", ["destination", "state"], waiting)
     yield GaugeMetricFamily("wetread_disk_free_bytes", "Free space in the data folder.", present.free_bytes)
     yield GaugeMetricFamily("wetread_disk_reserve_bytes", "With less, objects are refused.", present.reserve_bytes)
+    days_left = math.inf if present.days_left is None else present.days_left
+    yield GaugeMetricFamily("wetread_disk_days_left", "Days of room at the present rate.", days_left)
 
 
 def _counters(past: Activity) -> Iterator[Metric]:
