@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from dicom_node.net.storage_scp import Arrival
 from models.bundle import backbones
-from models.bundle.registry import TASKS
+from models.bundle.manifest import NO_BACKBONE
 from tests.support.films import encoded
 from tests.support.jobs import all_jobs
 from worker.actors import Actor
@@ -27,12 +27,13 @@ from worker.delivery.retraction import retract_next
 from worker.delivery.sender import Sender
 from worker.intake.ingest import Intake
 from worker.intake.records import pulls
+from worker.intake.reloading.in_force import InForce
 from worker.intake.scheduler import Scheduler
+from worker.jobs.queue.leases import ANY_MODEL
 from worker.processes.workers.assembly import make_runner
 from worker.processes.workers.lapsed import requeue_lapsed
 from worker.replay import records
 from worker.replay.service import ReplayService
-from worker.routing.router import Router
 from worker.settings import Settings
 from worker.storage.journal import Journal
 from worker.storage.local import DataFolder
@@ -55,24 +56,19 @@ class Site:
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
         self.database = prepare_database(settings)
+        self.in_force = InForce(settings)
+        self.in_force.configuration.keep()
         with self.database.write() as session:
             destinations.register(session, settings.addresses)
-        router = Router(settings.routes, settings.wanted_objects, self.folder.routed_bundle)
-        for model in {route.model for route in settings.routes}:
-            self.folder.keep_routed_bundle(model)
-        for bundle in router.bundles.values():
-            self.folder.keep_bundle(bundle)
-        for backbone in {bundle.manifest.backbone for bundle in router.bundles.values()}:
-            if not (kept := self.folder.backbone(backbone.sha256)).exists():
+        for backbone in {bundle.manifest.backbone for bundle in self.in_force.router.bundles.values()}:
+            if not (kept := self.folder.backbone(backbone.sha256)).exists() and backbone != NO_BACKBONE:
                 kept.parent.mkdir(exist_ok=True)
                 kept.symlink_to(backbones.download(backbone.name))
         self.journal = Journal(self.database, self.folder)
-        self.intake = Intake(self.journal, router, timedelta(0))
+        self.intake = Intake(self.journal, self.in_force, timedelta(0))
         self.arriving = set()
-        self.scheduler = Scheduler(
-            self.journal, "settings", timedelta(days=7), lambda: self.arriving, settings.wanted_objects
-        )
-        self.runner = make_runner(settings, list(TASKS))
+        self.scheduler = Scheduler(self.journal, self.in_force, timedelta(days=7), lambda: self.arriving)
+        self.runner = make_runner(settings, [ANY_MODEL])
         self.runner.cache.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
 
     def close(self):

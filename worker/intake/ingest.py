@@ -14,10 +14,9 @@ from dicom_node.dataset.rejections import RejectionNote, read_note
 from dicom_node.errors import UnreadableError
 from dicom_node.net.storage_scp import Arrival
 from worker.db.tables import Study, now
-from worker.intake.records import instances
-from worker.routing.deployments import Deployment
-from worker.routing.router import RouteDecision, Router
-from worker.routing.rules import no_route_reason
+from worker.intake.records import instances, pulls
+from worker.intake.reloading.in_force import InForce
+from worker.routing.router import Routing
 from worker.storage import atomic
 from worker.storage.journal import Files, Journal
 
@@ -30,7 +29,7 @@ class _Routed:
     """An object's header, what the routes decided for it, and its content if it is a rejection note."""
 
     header: Header
-    decisions: dict[Deployment, RouteDecision]
+    routing: Routing
     note: RejectionNote | None
 
 
@@ -39,7 +38,7 @@ class Intake:
     """Routes arriving objects, moves them into the spool and records them in the database."""
 
     journal: Journal
-    router: Router
+    in_force: InForce
     quiet_time: timedelta
     _waiting: deque[tuple[Arrival, Future[int]]] = field(default_factory=deque)
     _turn: threading.Lock = field(default_factory=threading.Lock)
@@ -84,17 +83,17 @@ class Intake:
             header = Header.read(arrival.path)
         except UnreadableError as error:
             return error
-        decisions = self.router.decisions(header, arrival.calling_ae, arrival.called_ae)
-        return _Routed(header, decisions, read_note(header, arrival.path))
+        routing = self.in_force.router.route(header, arrival.calling_ae, arrival.called_ae)
+        return _Routed(header, routing, read_note(header, arrival.path))
 
     def _admit(self, session: Session, arrival: Arrival, routed: _Routed | UnreadableError) -> Study:
         quiet_at = now() + self.quiet_time
         if isinstance(routed, UnreadableError):
             return instances.admit_unparsed(session, arrival, str(routed), quiet_at)
-        reason = None if routed.decisions else no_route_reason(routed.header)
-        study = instances.admit(
-            session, self.journal.folder, arrival, routed.header, routed.decisions, reason, quiet_at
-        )
+        header, routing, router = routed.header, routed.routing, self.in_force.router
+        if router.max_age_days is not None and pulls.under_way(session, header.study_uid):
+            routing = router.route(header, arrival.calling_ae, arrival.called_ae, pulled=True)
+        study = instances.admit(session, self.journal.folder, arrival, header, routing, quiet_at)
         if routed.note:
             instances.reject(session, study, routed.note, quiet_at)
         return study

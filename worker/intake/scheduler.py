@@ -1,7 +1,7 @@
 """The scheduler: it closes quiet studies into jobs, and expires objects that no route took."""
 
 import logging
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from worker.db.tables import Study, now
 from worker.intake.records import instances, studies
+from worker.intake.reloading.in_force import InForce
 from worker.logs import describe
 from worker.storage.journal import Files, Journal
 
@@ -28,12 +29,10 @@ class Scheduler:
     """The steps of intake that time alone brings about."""
 
     journal: Journal
-    settings_sha256: str
+    in_force: InForce
     unrouted_life: timedelta
     arriving: Callable[[], Set[int | str]]
     """Gives the studies that an object may be arriving for, each by its id or by its Study Instance UID."""
-    wanted_objects: Mapping[str, list[str]]
-    """For each destination, the kinds of object that it takes."""
 
     def tick(self) -> None:
         """Hold open the studies that are still arriving, and close those that are quiet."""
@@ -57,7 +56,7 @@ class Scheduler:
         """Close one study. If that fails, it stays open, where its age shows it, and holds up no other."""
         try:
             with session.begin_nested():
-                studies.close(session, study, self.settings_sha256, self.wanted_objects)
+                studies.close(session, study, self.in_force.configuration)
         except OperationalError:
             raise
         except Exception as error:

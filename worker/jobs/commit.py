@@ -42,7 +42,7 @@ def commit(journal: Journal, claimed: Job, reading: StudyReading, provenance: Pr
 
     with timing.timed("write"):
         document = to_json(report)
-        objects = build_objects(report)
+        objects = build_objects(report, {kind for kinds in claimed.destinations.values() for kind in kinds})
         entries = [outbox.entry_for(one) for one in objects]
     document_sha256 = hashlib.sha256(document).hexdigest()
     result = Result(

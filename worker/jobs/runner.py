@@ -75,9 +75,8 @@ class Runner:
 
     def _run_beside(self, long_work: Work) -> bool:
         self.cache.check()
-        quick_models = [model for model in self.live_models if not registry.task(model).slow]
         with self.database.read() as session:
-            model = leases.most_urgent(session, Job, quick_models, long_work)
+            model = leases.most_urgent(session, Job, self.live_models, long_work)
         if model:
             self._run_batch(self._claim(Job, model, long_work), self.attempt_job)
         return model is not None

@@ -1,5 +1,7 @@
 """The broker, Redis, which only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode
 
@@ -21,6 +23,14 @@ _MAX_WAITING = 16
 def queue_name(model: str) -> str:
     """The name of a model's queue in Redis."""
     return f"wetread.{model}"
+
+
+def queues_for(models: Sequence[str]) -> list[str]:
+    """The queues that wake a worker for these models.
+
+    A worker for any model cannot know the names that a reload will add. So a site's own models also share one queue.
+    """
+    return [queue_name(model) for model in ([*TASKS, *models] if leases.ANY_MODEL in models else models)]
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -78,15 +88,16 @@ class Waker:
 
         That also refills an emptied Redis, and never floods one.
         """
+        wanted: Counter[str] = Counter()
         with self.database.read() as session:
-            if not (leases.any_queued(session, Job) or leases.any_queued(session, Rerun)):
-                return
-        for model in TASKS:
-            with self.database.read() as session:
+            for model in {*leases.queued_models(session, Job), *leases.queued_models(session, Rerun)}:
                 live = session.scalars(leases.ready(Job, model, _MAX_WAITING)).all()
-                ready = len(live or session.scalars(leases.ready(Rerun, model, _MAX_WAITING)).all())
-            if ready:
-                self._top_up(model, ready)
+                wanted[model] = len(live or session.scalars(leases.ready(Rerun, model, _MAX_WAITING)).all())
+                if model not in TASKS:
+                    wanted[leases.ANY_MODEL] += wanted[model]
+        for model, count in wanted.items():
+            if count:
+                self._top_up(model, count)
 
     def _top_up(self, model: str, wanted: int) -> None:
         queue = queue_name(model)

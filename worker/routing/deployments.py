@@ -1,8 +1,23 @@
 """Deployments: a model's live service, and each silent trial of a bundle beside it."""
 
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from worker.routing.rules import Listed, Name
 
 LIVE = ""
+
+
+class ModelSettings(BaseModel):
+    """One `[models.NAME]` table of the settings: the bundle that serves the model, and those on trial beside it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    bundle: Name | None = None
+    """What routes with this `model` use. None means the shipped bundle."""
+    trials: Annotated[tuple[Name, ...], Listed] = ()
+    disabled_findings: Annotated[tuple[Name, ...], Listed] = ()
 
 
 class Deployment(NamedTuple):

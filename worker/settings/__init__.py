@@ -1,13 +1,16 @@
 """The settings: a TOML file, overridden by WETREAD_* variables."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import DirectoryPath, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from worker.routing.bundles import Find, bundle_name
 from worker.routing.defaults import DEFAULT_ROUTES
-from worker.routing.rules import Route
+from worker.routing.deployments import ModelSettings
+from worker.routing.router import Router
+from worker.routing.rules import Days, Route
 from worker.settings.console import ConsoleSettings
 from worker.settings.destinations import Destination
 from worker.settings.retention import RetentionSettings
@@ -21,6 +24,16 @@ from worker.settings.sections import (
 
 PREFIX = "WETREAD_"
 DATA_DIR = "wetread-data"
+RELOADED = ("routes", "default_routes", "max_age_days", "models", "destinations")
+"""The keys that a reload takes in. Any other needs a restart."""
+
+
+class SettingsFile(NamedTuple):
+    """The file that settings were read from."""
+
+    path: Path
+    digests: dict[str, str]
+    """A digest of each top-level key that it had, without passwords. They show what has been edited since."""
 
 
 class Settings(BaseSettings):
@@ -36,6 +49,8 @@ class Settings(BaseSettings):
     broker_url: SecretStr | None = None
     broker_url_file: Path | None = None
     backbones_dir: DirectoryPath | None = None
+    signing_key_file: Path | None = None
+    """The site's Ed25519 key. Without this, it is in the data folder."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "text"
     unrouted_days: Positive = 7
@@ -46,6 +61,48 @@ class Settings(BaseSettings):
     retention: RetentionSettings = RetentionSettings()
     destinations: tuple[Destination, ...] = ()
     routes: tuple[Route, ...] = DEFAULT_ROUTES
+    """As the site wrote them. `routes_in_force` are the ones that apply."""
+    default_routes: bool | None = None
+    """Whether the default routes apply, behind the site's own. None: only if the site has none."""
+    max_age_days: Days | None = None
+    models: dict[str, ModelSettings] = {}
+    _file: SettingsFile | None = None
+
+    @property
+    def file(self) -> SettingsFile | None:
+        """The file that these settings were read from, if any."""
+        return self._file
+
+    def from_file(self, file: SettingsFile | None) -> Self:
+        """A copy that knows its file."""
+        copy = self.model_copy()
+        copy._file = file
+        return copy
+
+    @property
+    def routes_in_force(self) -> tuple[Route, ...]:
+        """The routes that apply, in their order. A default route whose name the site has used gets another."""
+        if "routes" not in self.model_fields_set:
+            return () if self.default_routes is False else DEFAULT_ROUTES
+        if not self.default_routes:
+            return self.routes
+        taken = {route.name for route in self.routes}
+        defaults = (
+            route.model_copy(update={"name": f"{route.name} (default)"}) if route.name in taken else route
+            for route in DEFAULT_ROUTES
+            if route not in self.routes
+        )
+        return (*self.routes, *defaults)
+
+    @property
+    def named_bundles(self) -> set[str]:
+        """The name or folder of every bundle that the routes and the `[models.NAME]` tables use."""
+        served = {bundle_name(model, self.models) for model in (*self.models, *(r.model for r in self.routes_in_force))}
+        return served | {name for table in self.models.values() for name in table.trials}
+
+    def router(self, find: Find) -> Router:
+        """The router of these settings. `find` opens a bundle by its name or folder."""
+        return Router(self.routes_in_force, self.wanted_objects, find, self.models, self.max_age_days)
 
     @property
     def active_destinations(self) -> tuple[Destination, ...]:
@@ -94,7 +151,8 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         destinations = [destination.name for destination in self.active_destinations]
-        for kind, names in (("destinations", destinations), ("routes", [route.name for route in self.routes])):
+        routes = [route.name for route in self.routes_in_force]
+        for kind, names in (("destinations", destinations), ("routes", routes)):
             if twice := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"two {kind} are named {twice[0]!r}")
         for route in self.routes:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from worker.admin.files.scan import headers_in, require
-from worker.routing.router import Router
 from worker.settings import Settings
 from worker.storage.local import DataFolder
 
@@ -33,7 +32,7 @@ def check_routes(
     settings: Settings, paths: Sequence[Path], calling_ae: str | None, called_ae: str | None
 ) -> Iterator[RoutedFile]:
     """What the routes make of each file, as if it had come from and to these AE titles."""
-    router = Router(settings.routes, find=DataFolder.of(settings).routed_bundle)
+    router = settings.router(DataFolder.of(settings).routed_bundle)
     for path, header in headers_in(require(paths)):
         if isinstance(header, str):
             yield RoutedFile(str(path), header, [])

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from pydantic import BaseModel
+
 from worker.audit.events.base import Event
+from worker.audit.events.jobs import NamedFile
 
 
 class Started(Event):
@@ -11,6 +14,33 @@ class Started(Event):
     kind: Literal["started"] = "started"
     version: str
     settings_sha256: str
+
+
+class Reloaded(Event):
+    """A listener took in new settings while it ran."""
+
+    kind: Literal["reloaded"] = "reloaded"
+    settings_sha256: str
+    operator: str
+
+
+class Lineup(BaseModel):
+    """The bundles that serve one model, those on trial beside them, and the findings that they leave out."""
+
+    live: list[NamedFile] = []
+    trials: list[NamedFile] = []
+    disabled_findings: list[str] = []
+
+
+class Switched(Event):
+    """A reload or a restart changed a model's bundles or its disabled findings. A rollback is one more switch."""
+
+    kind: Literal["switched"] = "switched"
+    model: str
+    before: Lineup
+    after: Lineup
+    settings_sha256: str
+    operator: str
 
 
 class Received(Event):
@@ -30,6 +60,8 @@ class Received(Event):
     """For each deployment that is to read it, the route that took it."""
     reason: str | None
     """Why no deployment is to read it."""
+    passed_over: dict[str, list[str]] = {}
+    """For each reason, the routes that did not take it. Later objects of the study do not repeat the same reasons."""
 
 
 class Displaced(Event):

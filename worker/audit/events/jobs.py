@@ -15,6 +15,8 @@ class JobCreated(JobEvent):
     trial: str = ""
     bundle: str | None
     classifier: str | None
+    disabled_findings: list[str] = []
+    reread: bool = False
     route: str | None
     priority: int
     inputs: list[str]
@@ -53,7 +55,7 @@ class JobCommanded(JobEvent):
     """An operator gave a command for a job."""
 
     kind: Literal["ordered"] = "ordered"
-    command: Literal["retry", "cancel", "resend"]
+    command: Literal["retry", "cancel", "resend", "reread"]
     operator: str
     destinations: list[str] = []
 
@@ -123,10 +125,14 @@ class ResultCommitted(JobEvent, Provenance):
 
 
 class Withdrawn(JobEvent):
-    """A result stopped being valid, since one of its images was rejected or belongs to someone else."""
+    """A result stopped being valid, since one of its images was rejected or belongs to someone else.
+
+    Or an operator withdrew it.
+    """
 
     kind: Literal["withdrawn"] = "withdrawn"
     result: int
     reason: str
     remove: dict[str, list[str]]
     """For each destination, the UIDs of the objects that it may hold."""
+    operator: str | None = None

@@ -1,19 +1,14 @@
 """The commands that run wetread, and those that prepare and check it."""
 
-import threading
-from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from models.bundle import registry
-from models.errors import ModelError
 from worker.cli.common import Config, Device, Json, print_json, start, work_arguments
-from worker.errors import InvalidRequestError, reraised
 from worker.loops import STOP_SECONDS, stop_on_signal
-from worker.monitoring.http.server import ready_while, serving
-from worker.processes.supervisor import attach, supervise
+from worker.processes.hangup import reload_on_hangup
+from worker.processes.supervisor import attach, child_settings, supervise
 
 app = typer.Typer()
 
@@ -21,21 +16,25 @@ app = typer.Typer()
 @app.command()
 def serve(config: Config = None) -> None:
     """Run the listener, scheduler, sender and one worker together."""
+    reload_on_hangup(config)
+    from worker.intake.reloading.in_force import InForce
     from worker.processes.daemon import running
 
-    settings, stop = start(config), stop_on_signal(STOP_SECONDS)
-    with running(settings) as stop_receiving:
-        status = supervise(work_arguments(config), stop, on_stop=stop_receiving)
+    in_force, stop = InForce(start(config)), stop_on_signal(STOP_SECONDS)
+    with running(in_force) as stop_receiving:
+        status = supervise(work_arguments(config), stop, on_stop=stop_receiving, in_force=in_force)
     raise typer.Exit(status)
 
 
 @app.command()
 def listen(config: Config = None) -> None:
     """Run everything but the models."""
+    reload_on_hangup(config)
+    from worker.intake.reloading.in_force import InForce
     from worker.processes.daemon import running
 
-    settings, stop = start(config), stop_on_signal(STOP_SECONDS)
-    with running(settings):
+    in_force, stop = InForce(start(config)), stop_on_signal(STOP_SECONDS)
+    with running(in_force):
         stop.wait()
 
 
@@ -49,17 +48,15 @@ def work(
     replays_only: Annotated[bool, typer.Option("--replays-only", hidden=True)] = False,
 ) -> None:
     """Run a worker: on Celery if a broker is set, otherwise straight from the database."""
-    settings, models = start(config, device), model or list(registry.TASKS)
-    with reraised(ModelError, InvalidRequestError):
-        for name in models:
-            registry.task(name)
     if supervisor is None:
-        ready = threading.Event()
-        pages = {"/readyz": lambda: ready_while(ready)}
-        with serving(settings.monitor.host, health_port, pages) if health_port else nullcontext():
-            raise typer.Exit(
-                supervise(work_arguments(config, models, device), stop_on_signal(STOP_SECONDS), ready=ready)
-            )
+        reload_on_hangup(config)
+        from worker.processes.workers.supervised import run_supervised
+
+        settings, arguments = start(config, device), work_arguments(config, model or (), device)
+        raise typer.Exit(run_supervised(settings, model or (), arguments, health_port, stop_on_signal(STOP_SECONDS)))
+    from worker.jobs.queue.leases import ANY_MODEL
+
+    settings, models = child_settings(config, device), model or [ANY_MODEL]
     if replays_only:
         from worker.processes.workers import builtin_worker
 

@@ -26,7 +26,9 @@ def read(
     settings = start(config, device)
     require(paths)
     if model:
-        settings = settings.model_copy(update={"routes": (Route(name="command line", model=model),)})
+        alone = {"routes": (Route(name="command line", model=model),), "default_routes": False, "max_age_days": None}
+        tables = {name: table.model_copy(update={"trials": ()}) for name, table in settings.models.items()}
+        settings = settings.model_copy(update=alone | {"models": tables})
 
     from dicom_node.results.objects.text_sr import wording_of
     from worker.admin.read_files import read_paths

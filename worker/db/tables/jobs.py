@@ -1,4 +1,4 @@
-"""The tables of the work queue: jobs with their results, replays, and the workers."""
+"""The tables of the work queue: jobs with their results, replays, the processes, and what they run."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,6 +8,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
@@ -81,6 +82,9 @@ class Job(Work):
     bundle: Mapped[str | None]
     classifier: Mapped[str | None]
     """Of a draft: the digest of the bundle whose findings it must agree with."""
+    disabled_findings: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    reread: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """An operator asked for it, so its result replaces one that another bundle made of the same images."""
     route: Mapped[str | None]
     destinations: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """For each destination, the kinds of object that it takes."""
@@ -111,7 +115,9 @@ class Result(Base):
     fingerprint: Mapped[str]
     """A digest of the decoded inputs."""
     withdrawn: Mapped[bool] = mapped_column(default=False)
-    """An image behind it has since been rejected, or has moved to another patient or study."""
+    """An image behind it has since been rejected or has moved to another patient or study, or an operator said so."""
+    withdrawn_by: Mapped[str | None]
+    """The operator who withdrew it, if one did."""
     findings: Mapped[list[Any]]
     document_sha256: Mapped[str | None]
     """Of the JSON document that holds all that the result says. Release 0.1.0 stored none."""
@@ -187,3 +193,38 @@ class Heartbeat(Base):
     worker: Mapped[str] = mapped_column(unique=True)
     models: Mapped[list[Any]]
     good_until: Mapped[datetime]
+
+
+class ReloadRequest(Base):
+    """An operator's request that every process read its settings file again."""
+
+    __tablename__ = "reloads"
+
+    operator: Mapped[str]
+
+
+class RunningProcess(Base):
+    """A process that follows reloads, and what it runs."""
+
+    __tablename__ = "processes"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[str]
+    answered: Mapped[int]
+    """The number of the last reload request that it has dealt with."""
+    refusal: Mapped[str | None]
+    """Why it kept its old settings at that request."""
+    settings_sha256: Mapped[str]
+    file_digests: Mapped[dict[str, Any]]
+    """A digest of each top-level key of its settings file, as it runs them. Empty if it has no file."""
+    bundles: Mapped[list[Any]]
+    good_until: Mapped[datetime]
+
+
+class ServedModel(Base):
+    """The bundles that a model had when a listener last started or reloaded. A change of them is a switch."""
+
+    __tablename__ = "served_models"
+
+    model: Mapped[str] = mapped_column(unique=True)
+    lineup: Mapped[dict[str, Any]]

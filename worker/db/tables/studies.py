@@ -39,6 +39,8 @@ class Study(Base):
     opened_at: Mapped[datetime | None] = mapped_column(default=now)
     """When this revision began."""
     erased: Mapped[bool] = mapped_column(default=False, server_default=false())
+    explained: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    """Short digests of the latest reasons for passing over its objects that the audit chain holds."""
 
     @property
     def patient(self) -> tuple[str, ...]:

@@ -13,11 +13,12 @@ from dicom_node.dataset.rejections import RETENTION, TITLES, WITHDRAWN, Rejectio
 from dicom_node.net.storage_scp import Arrival
 from worker.audit import chain, events
 from worker.db.tables import Instance, Pull, RejectedInstance, Study, now
-from worker.intake.records import erasures, pulls, studies
+from worker.intake.records import erasures, passed_over, pulls, studies
 from worker.intake.records.versions import OUTDATED, Versions
 from worker.jobs import results
 from worker.routing.deployments import Deployment
-from worker.routing.router import RouteDecision
+from worker.routing.router import RouteDecision, Routing
+from worker.routing.rules import no_route_reason
 from worker.storage.local import DataFolder
 
 # Every arrival asks these, and building a statement takes longer than running it.
@@ -33,24 +34,16 @@ def admit_unparsed(session: Session, arrival: Arrival, reason: str, quiet_at: da
     """Record the arrival of an object that has no usable header. It gets a study row of its own."""
     study = studies.of_unparsed(session, arrival.sha256, quiet_at)
     instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
-    instance = _receive(session, arrival, instance, study, None, {}, reason)
+    instance = _receive(session, arrival, instance, study, None, Routing({}, {}), reason)
     instance.current, instance.reason = True, reason
     return study
 
 
 def admit(
-    session: Session,
-    folder: DataFolder,
-    arrival: Arrival,
-    header: Header,
-    decisions: Mapping[Deployment, RouteDecision],
-    reason: str | None,
-    quiet_at: datetime,
+    session: Session, folder: DataFolder, arrival: Arrival, header: Header, routing: Routing, quiet_at: datetime
 ) -> Study:
-    """Record an arrival, and revise its study if that changes what is read.
-
-    `decisions` are what the routes decided for the object. If there are none, `reason` says why.
-    """
+    """Record an arrival with what the routes made of it, and revise its study if that changes what is read."""
+    decisions, reason = routing.decisions, None if routing.decisions else no_route_reason(header)
     known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header.sop_instance_uid}).all()
     own = next((one for one in known if one.sha256 == arrival.sha256), None)
     others, pull = [one for one in known if one is not own], pulls.under_way(session, header.study_uid)
@@ -70,7 +63,8 @@ def admit(
     if set_aside and (holder is None or holder.pruned):
         decisions, holder = {}, None
     restored = own is not None and own.pruned
-    instance = _receive(session, arrival, own, study, header, decisions, set_aside or reason)
+    routing = routing._replace(decisions=decisions)
+    instance = _receive(session, arrival, own, study, header, routing, set_aside or reason)
     erasures.recognise(session, study, header.sop_instance_uid)
     if holder is not instance and set_aside != OUTDATED and not header.ours:
         studies.note_accession(session, study, header.text("AccessionNumber"))
@@ -131,7 +125,7 @@ def _receive(
     instance: Instance | None,
     study: Study,
     header: Header | None,
-    decisions: Mapping[Deployment, RouteDecision],
+    routing: Routing,
     reason: str | None,
 ) -> Instance:
     """Write the audit record of an arrival, and return the file's row. A new row is not yet current."""
@@ -144,9 +138,11 @@ def _receive(
         called_ae=arrival.called_ae,
         sop_instance_uid=header.sop_instance_uid if header else None,
         duplicate=instance is not None and not instance.pruned,
-        routes={deployment.key: decision.route for deployment, decision in decisions.items()},
+        routes={deployment.key: decision.route for deployment, decision in routing.decisions.items()},
         reason=reason,
     )
+    if header and not header.skip_reason and passed_over.is_new(study, routing.passed_over):
+        event = event.model_copy(update={"passed_over": routing.passed_over})
     chain.append(session, study, event)
     if instance is None:
         instance = Instance(sha256=arrival.sha256, size=arrival.size, current=False, decisions={}, unrouted_since=now())
@@ -172,7 +168,7 @@ def _merged(
             decision = pulls.decision_for(pull, decision)
         elif still_open:  # Once the study has closed, its jobs remember the destinations.
             decision = replace(decision, destinations=awaited | decision.destinations)
-        merged[deployment.key] = vars(decision)
+        merged[deployment.key] = decision.stored()
     return merged
 
 

@@ -6,7 +6,7 @@ If one Study Instance UID holds several patients, each patient's part is a study
 
 import uuid
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from sqlalchemy import Select, bindparam, delete, select, update
@@ -17,9 +17,10 @@ from worker.audit import hashing
 from worker.db.states import OUTCOMES, JobStatus
 from worker.db.tables import Delivery, FormerAccession, Instance, Job, Result, Study, now
 from worker.delivery.destinations import current_name
+from worker.intake.reloading.in_force import Configuration
 from worker.jobs.queue import transitions
 from worker.routing.deployments import Deployment
-from worker.routing.router import RouteDecision, plan
+from worker.routing.router import RouteDecision
 
 _PARTS = select(Study).where(Study.study_uid == bindparam("uid"))
 _UNPARSED = select(Study).where(Study.study_uid.is_(None), Study.patient_key == bindparam("key"))
@@ -109,27 +110,38 @@ def quiet(limit: int) -> Select[Study]:
     return select(Study).where(Study.quiet_at <= now()).order_by(Study.quiet_at).limit(limit)
 
 
-def close(session: Session, study: Study, settings_sha256: str, wanted_objects: Mapping[str, list[str]]) -> None:
-    """Close the study: queue a job for each deployment that has images to read, or record why there is none.
-
-    `wanted_objects` gives the kinds of object that each destination takes. A destination that was to get an earlier
-    result gets the next one too, whichever route asks for it. Otherwise it would go on showing the old one as current.
-    """
+def close(session: Session, study: Study, configuration: Configuration) -> None:
+    """Close the study: queue a job for each deployment that has images to read, or record why there is none."""
     study.quiet_at = None
-    instances = session.scalars(
-        select(Instance).where(Instance.study == study, Instance.current, ~Instance.pruned).order_by(Instance.id)
-    ).all()
-    planned = []
-    for deployment, (decision, inputs) in plan({one.sha256: _decisions_of(one) for one in instances}).items():
+    instances = stored_instances(session, study)
+    for job in planned_jobs(session, study, instances, configuration) or [_idle_job(study, instances)]:
+        job.settings_sha256 = configuration.sha256
+        transitions.add(session, study, job)
+
+
+def stored_instances(session: Session, study: Study) -> Sequence[Instance]:
+    """The current versions of the study's objects whose files are still there, oldest first."""
+    query = select(Instance).where(Instance.study == study, Instance.current, ~Instance.pruned)
+    return session.scalars(query.order_by(Instance.id)).all()
+
+
+def planned_jobs(
+    session: Session, study: Study, instances: Sequence[Instance], configuration: Configuration
+) -> list[Job]:
+    """A new job for each deployment that is to read some of these objects. None is added to the session.
+
+    A destination that was to get an earlier result gets the next one too, whichever route asks for it. Otherwise it
+    would go on showing the old one as current.
+    """
+    jobs, decisions = [], {one.sha256: _decisions_of(one) for one in instances}
+    for deployment, (decision, inputs) in configuration.router.plan(decisions).items():
         earlier = _earlier_destinations(session, study, deployment)
         job = _reading_job(deployment, decision, inputs)
         job.destinations = decision.destinations | {
-            name: kinds for name, kinds in wanted_objects.items() if name in earlier
+            name: kinds for name, kinds in configuration.settings.wanted_objects.items() if name in earlier
         }
-        planned.append(job)
-    for job in planned or [_idle_job(study, instances)]:
-        job.settings_sha256 = settings_sha256
-        transitions.add(session, study, job)
+        jobs.append(job)
+    return jobs
 
 
 def _open(session: Session, study_uid: str | None, key: str, patient: tuple[str, ...], quiet_at: datetime) -> Study:
@@ -160,6 +172,7 @@ def _reading_job(deployment: Deployment, decision: RouteDecision, inputs: list[s
         trial=deployment.trial,
         bundle=decision.bundle,
         classifier=decision.classifier,
+        disabled_findings=decision.disabled_findings,
         route=decision.route,
         priority=decision.priority,
         inputs=inputs,

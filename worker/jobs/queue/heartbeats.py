@@ -6,7 +6,9 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from worker.db.tables import Heartbeat, now
+from models.bundle.registry import TASKS
+from worker.db.tables import Heartbeat, Job, Rerun, ServedModel, now
+from worker.jobs.queue import leases
 
 
 def beat(session: Session, worker: str, models: Sequence[str], seconds: float) -> None:
@@ -22,5 +24,7 @@ def leave(session: Session, worker: str) -> None:
 
 def attended(session: Session) -> list[str]:
     """The name of each model, once for each live worker that takes it."""
-    alive = session.scalars(select(Heartbeat.models).where(Heartbeat.good_until >= now()))
-    return [model for models in alive for model in models]
+    alive = session.scalars(select(Heartbeat.models).where(Heartbeat.good_until >= now())).all()
+    known = {*TASKS, *session.scalars(select(ServedModel.model))}
+    known.update(leases.queued_models(session, Job), leases.queued_models(session, Rerun))
+    return [model for models in alive for model in (sorted(known) if leases.ANY_MODEL in models else models)]

@@ -25,6 +25,8 @@ _LOOK_AHEAD = 256
 """How many queued drafts are searched for one that need not wait. The limit keeps a long backlog cheap."""
 _FEW_IMAGES = 4
 LAPSED = "its worker died or passed the time limit"
+ANY_MODEL = "*"
+"""In a worker's list of models: all of them, also a site's own that a later reload adds."""
 
 
 def is_long(work: Work) -> bool:
@@ -61,16 +63,25 @@ def _waits_for(classifier: str) -> Exists:
     return exists().where(same_revision, other.model == classifier, other.trial == LIVE, other.due_at.is_not(None))
 
 
-def any_queued(session: Session, table: type[Work]) -> bool:
-    """Whether any work is queued. Idle workers ask this many times a second, so it is plain SQL."""
-    return session.scalar(text(f"SELECT 1 FROM {table.__tablename__} WHERE status = 'queued' LIMIT 1")) is not None
+def queued_models(session: Session, table: type[Work]) -> list[str]:
+    """The models that have queued work.
+
+    Idle workers ask this many times a second, so it is plain SQL. It takes one look in the index for each model,
+    however long the queue is.
+    """
+    following = text(f"SELECT min(model) FROM {table.__tablename__} WHERE status = 'queued' AND model > :model")
+    models = [""]
+    while model := session.scalar(following, {"model": models[-1]}):
+        models.append(model)
+    return models[1:]
 
 
 def most_urgent(session: Session, table: type[Work], models: Sequence[str], beside: Work | None = None) -> str | None:
-    """Of these models, the one whose ready work is the most urgent."""
-    if not any_queued(session, table):
-        return None
-    firsts = [first for model in models if (first := session.scalar(ready(table, model, 1, beside)))]
+    """Of these models, the one whose ready work is the most urgent. No slow model runs `beside` other work."""
+    taken = [model for model in queued_models(session, table) if model in models or ANY_MODEL in models]
+    if beside:
+        taken = [model for model in taken if not registry.task(model).slow]
+    firsts = [first for model in taken if (first := session.scalar(ready(table, model, 1, beside)))]
     if not firsts:
         return None
     return min(firsts, key=lambda first: (first.priority, first.id)).model

@@ -12,7 +12,7 @@ from worker.db.tables import Job, Result, Study
 log = logging.getLogger(__name__)
 
 SPECIFICATION = (
-    *("model", "trial", "bundle", "classifier", "route"),
+    *("model", "trial", "bundle", "classifier", "disabled_findings", "reread", "route"),
     *("priority", "inputs", "destinations", "settings_sha256"),
 )
 """The columns that say what a job is to do."""

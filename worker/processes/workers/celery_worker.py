@@ -51,7 +51,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
     _announce_when_loaded(on_ready)
     app.Worker(
         hostname=f"wetread-{actors.process_name()}",
-        queues=[broker.queue_name(model) for model in models],
+        queues=broker.queues_for(models),
         concurrency=1,
         pool_cls="prefork",
         quiet=True,

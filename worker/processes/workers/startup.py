@@ -7,9 +7,8 @@ from sqlalchemy.exc import OperationalError
 
 from worker import actors
 from worker.db.database import Database
-from worker.jobs.queue import heartbeats
+from worker.jobs.queue import heartbeats, leases
 from worker.loops import repeating
-from worker.routing.router import Router
 from worker.settings import Settings
 from worker.storage.local import DataFolder
 from worker.storage.opening import prepare_database
@@ -18,7 +17,8 @@ from worker.storage.opening import prepare_database
 def run_worker(settings: Settings, models: Sequence[str], on_ready: Callable[[], None]) -> None:
     """Keep the bundles and backbones that these models need, and then run a worker until SIGTERM."""
     folder = DataFolder.of(settings)
-    bundles = Router(settings.routes, find=folder.routed_bundle).needed_for(models)
+    router = settings.router(folder.routed_bundle)
+    bundles = router.needed_for(router.models if leases.ANY_MODEL in models else models)
     folder.create()
     database = prepare_database(settings)
     with ExitStack() as stack:
