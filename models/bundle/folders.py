@@ -17,6 +17,8 @@ from models.errors import ModelError
 
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+IMPORTED = "imported."
+"""In the weights of an imported bundle, how the names of its own tensors start. The others are those of `like`."""
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
 

@@ -106,7 +106,8 @@ class NetworkInput(Record):
     channels: Literal[1, 3]
     fit: Literal["stretch", "crop", "pad"] = "stretch"
     """How a picture of another shape is fitted: stretched, cut to its middle, or centred on black."""
-    resize: Literal["bilinear", "bicubic", "area", "nearest"] = "bilinear"
+    resize: Literal["bilinear", "bicubic", "area"] = "bilinear"
+    antialias: bool = True
     order: Literal["rgb", "bgr"] = "rgb"
     mean: tuple[float, ...] = (0,)
     std: tuple[float, ...] = (1,)
@@ -124,8 +125,11 @@ class Preprocessing(Record):
     `imagenet` uses fixed ones, and so keeps the colours. `card` does what `card` says, for an imported network.
     """
     side: int
+    """The side of the network's input. If that is not square, the shorter one."""
     colour: bool
     card: NetworkInput | None = Field(default=None, exclude_if=lambda card: card is None)
+    grey_too: bool = Field(default=False, exclude_if=lambda grey_too: not grey_too)
+    """It reads grey images as well as colour. A network of three channels may have been trained on either."""
 
     @property
     def restores(self) -> bool:
@@ -254,6 +258,8 @@ class Figures(Record):
     """The mean number of flags on an image that has no finding."""
     labels: dict[str, LabelFigures]
     films: FilmFigures | None = None
+    sampling: Literal["weighted", "unknown"] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Of readers' verdicts: whether the figures allow for how the studies were chosen. None for a data set."""
 
 
 class Training(Record):

@@ -1,7 +1,7 @@
 """Heat maps from gradients: a late layer's features at each position, times the gradient of a finding's logit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -25,8 +25,13 @@ def prepare_for_tracing(network: nn.Module) -> bool:
     branch = next(module for module in network.modules() if isinstance(module, Branch))
     if branch.queries is not None:
         return False
-    branch.hot_layer.register_forward_hook(_trace)
+    hook(branch.hot_layer)
     return True
+
+
+def hook(layer: nn.Module) -> None:
+    """Let `tracing` record this layer's output."""
+    layer.register_forward_hook(_trace)
 
 
 @contextmanager
@@ -41,14 +46,21 @@ def tracing() -> Iterator[list[Tensor]]:
         _traced.reset(token)
 
 
-def heat_of(logit: Tensor, features: Tensor) -> NDArray[np.float32]:
+def heat_of(logit: Tensor, features: Tensor, as_grid: Callable[[Tensor], Tensor] | None = None) -> NDArray[np.float32]:
     """Return the heat map of one logit for one image, as a grid of values from 0 to 1.
 
-    The mean feature is subtracted first, so a position counts only for how it differs from the others.
+    The mean feature is subtracted first, so a position counts only for how it differs from the others. `as_grid`
+    arranges features as channels x rows x columns, if they are neither a feature map nor a square of tokens.
     """
+    as_grid = as_grid or _as_grid
     (gradient,) = torch.autograd.grad(logit, features, retain_graph=True)
-    values, gradients = _as_grid(features.detach()), _as_grid(gradient)
-    heat = ((values - values.mean((1, 2), keepdim=True)) * gradients).sum(dim=0, keepdim=True)
+    values, gradients = as_grid(features.detach()), as_grid(gradient)
+    return as_heat(((values - values.mean((1, 2), keepdim=True)) * gradients).sum(dim=0))
+
+
+def as_heat(evidence: Tensor) -> NDArray[np.float32]:
+    """Scale a grid of evidence for a finding, so that its median is 0 and its highest cell is 1."""
+    heat = evidence[None]
     if heat.shape[-1] > 8:  # A fine grid is smoothed, because single tokens stand out by chance.
         heat = (heat + 3 * functional.avg_pool2d(heat, 3, 1, 1, count_include_pad=False)) / 4
     heat = (heat[0] - heat.median()).clamp(min=0)

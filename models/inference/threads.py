@@ -45,3 +45,8 @@ def _pool() -> ThreadPoolExecutor:
     # A network takes the interpreter's lock again after each of hundreds of operations, so the wait must be short.
     sys.setswitchinterval(0.0002)
     return ThreadPoolExecutor(COUNT, _NAME, initializer=torch.set_num_threads, initargs=(1,))
+
+
+def beside() -> ThreadPoolExecutor:
+    """A thread for one long job. As in the pool, torch uses no further threads there, so no score depends on them."""
+    return ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,))

@@ -18,7 +18,7 @@ from worker.inference import reports, timing
 from worker.inference.model_cache import ModelCache
 from worker.inference.readers.image_result import ImageReading
 from worker.routing.deployments import Deployment
-from worker.routing.router import RouteDecision, Router, plan
+from worker.routing.router import RouteDecision, Router
 from worker.routing.rules import no_route_reason
 from worker.settings import Settings
 from worker.storage import atomic
@@ -73,7 +73,7 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
 
     With `out`, the DICOM objects of the results are written into that folder.
     """
-    router, scan = Router(settings.routes, find=DataFolder.of(settings).routed_bundle), FileScan.of(paths)
+    router, scan = settings.router(DataFolder.of(settings).routed_bundle), FileScan.of(paths)
     cache = ModelCache(settings, router.bundles)
 
     def read(study: _RoutedStudy) -> list[Outcome]:
@@ -92,7 +92,7 @@ def _route(router: Router, scan: FileScan, files: Iterable[Path]) -> _RoutedStud
     headers = {path: Header.read(path) for path in files}
     valid = {path: header for path, header in headers.items() if not scan.withdraws(header)}
     reasons = (no_route_reason(header) if path in valid else WITHDRAWN for path, header in headers.items())
-    planned = plan({path: router.decisions(header) for path, header in valid.items()})
+    planned = router.plan({path: router.decisions(header) for path, header in valid.items()})
     return _RoutedStudy(next(iter(headers.values())).study_uid, headers, planned, "; ".join(dict.fromkeys(reasons)))
 
 
@@ -101,17 +101,19 @@ def _read_study(study: _RoutedStudy, cache: ModelCache, settings: Settings, out:
         yield Outcome(study.uid, None, "unrouted", study.why_unrouted)
     # A draft takes the readings that its classifier made of the same files.
     classified: dict[tuple[object, ...], Sequence[ImageReading]] = {}
-    for deployment in sorted(study.planned, key=lambda one: (one.trial, list(registry.TASKS).index(one.model))):
+    order = [*registry.TASKS, *(deployment.model for deployment in study.planned)]
+    for deployment in sorted(study.planned, key=lambda one: (one.trial, order.index(one.model))):
         decision, paths = study.planned[deployment]
         folder = None if deployment.trial else out
         heat_maps = settings.worker.heat_maps and folder is not None
-        pipeline = cache.pipeline(decision.bundle, decision.classifier, settings.worker.precision, heat_maps)
+        precision, disabled = settings.worker.precision, decision.disabled_findings
+        pipeline = cache.pipeline(decision.bundle, decision.classifier, precision, heat_maps, disabled)
         timing.start()
         key = (decision.classifier or decision.bundle, *paths)
         reading = pipeline.run([(study.headers[path], path) for path in paths], classified.get(key))
         classified[key] = reading.images
         with timing.timed("write"):
-            written = _write(reading.report, folder) if folder else []
+            written = _write(reading.report, folder, settings) if folder else []
         yield Outcome(
             study_uid=study.uid,
             model=deployment.model,
@@ -125,9 +127,10 @@ def _read_study(study: _RoutedStudy, cache: ModelCache, settings: Settings, out:
         )
 
 
-def _write(report: Report, out: Path) -> list[Path]:
+def _write(report: Report, out: Path, settings: Settings) -> list[Path]:
+    wanted = {kind for kinds in settings.wanted_objects.values() for kind in kinds}
     written = []
-    for one in build_objects(report):
+    for one in build_objects(report, wanted):
         path = out / f"{one.reference.sop_instance_uid}.dcm"
         atomic.write(path, one.content)
         written.append(path)

@@ -7,12 +7,15 @@ import typer
 
 from models.bundle.draft_manifest import DraftManifest
 from models.bundle.manifest import Manifest
+from models.errors import ModelError
+from models.training.importing.card import read_card
 from worker.admin.bundles import catalog, making
 from worker.cli.bundle_options import Model, Out, Tag
 from worker.cli.common import Config, Json, print_json, print_table, start
+from worker.errors import InvalidRequestError, reraised
 
 app = typer.Typer()
-models_app = typer.Typer(help="List the bundles, fetch their backbones, or teach one a class.", no_args_is_help=True)
+models_app = typer.Typer(help="List, import and compare bundles, or fetch their backbones.", no_args_is_help=True)
 app.add_typer(models_app, name="models")
 
 
@@ -45,12 +48,42 @@ def _summary(manifest: Manifest | DraftManifest) -> tuple[str, str, str]:
         drafts = manifest.figures[0]
         measured = f"{drafts.studies} {drafts.split} studies of {drafts.data}"
         return "its classifier's", f"macro F1 {drafts.model.finding_macro_f1}", measured
-    figures, assessed = manifest.figures[0], sum(label.threshold is not None for label in manifest.labels)
+    assessed = sum(label.threshold is not None for label in manifest.labels)
     unvalidated = sum(label.unvalidated for label in manifest.labels)
     findings = f"{assessed} of {len(manifest.labels)}"
     if unvalidated:
         findings += f", {unvalidated} unvalidated"
+    if not manifest.figures:
+        return findings, "not measured here", ""
+    figures = manifest.figures[0]
     return findings, f"mean AUC {figures.mean_auc}", f"{figures.images} {figures.split} images of {figures.data}"
+
+
+@models_app.command("import")
+def import_model(
+    card: Annotated[Path, typer.Argument(help="The TOML file that describes the model.")], out: Out, tag: Tag = "site"
+) -> None:
+    """Make a bundle of your own model: an ONNX file, or a timm architecture with safetensors."""
+    start(None, "cpu")
+    new = making.NewBundle(out, tag)
+    with reraised(ModelError, InvalidRequestError):
+        described = read_card(card)
+    made = making.import_model(described, card.parent, new)
+    rows = [
+        (number, one.name, (one.threshold or "not assessed") if one.reported else "not reported")
+        for number, one in enumerate(described.labels, start=1)
+    ]
+    print_table(("output", "label", "threshold"), rows)
+    if described.examples:
+        print("Each example gets the scores that the card expects.")
+    else:
+        print("The card has no [[examples]], so the order of the labels and the [input] table could not be checked.")
+    if not described.like:
+        print("The card has no `like`, so any image is scored. Results say that suitability was not checked.")
+    print("Flagged findings get a heat map." if made.heat_maps else "This network gives no heat maps.")
+    print(
+        f'Wrote {made.bundle.manifest.name} to {out}. Results say "not measured here" until you run wetread calibrate.'
+    )
 
 
 @models_app.command()

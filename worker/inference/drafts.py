@@ -12,12 +12,36 @@ from dicom_node.dataset.header import Header
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.imaging.films.restoring import picture_of
 from dicom_node.results.report import Algorithm, CodedTerm, ImageResult, Report
+from models.bundle import registry
+from models.bundle.manifest import Manifest
 from models.inference.pictures.preprocessing import Picture, prepare
 from models.inference.runtime.drafter import Drafter, NoDraftError, draft_flag
 from worker import VERSION
 
 _LATERAL = ("LL", "RL", "LAT", "LATERAL")
 """The values of View Position (0018,5101) that mean a lateral. LL and RL are the standard's; devices send all four."""
+
+
+def why_no_draft(classifier: Manifest) -> str | None:
+    """Why no draft can be held to this classifier, or None.
+
+    A draft denies findings in a radiologist's words. That needs thresholds that were measured, and findings that the
+    drafter knows: it could call the lungs clear beside one that it does not.
+    """
+    if not classifier.imported:
+        return None
+    if not classifier.figures:
+        return f"a draft denies findings, and the thresholds of {classifier.name} were not measured here"
+    known = registry.task(classifier.task).module("labels").VOCABULARY
+    if unknown := [label.name for label in classifier.labels if label.name not in known]:
+        return f"{classifier.name} has findings that a draft has no words for: {', '.join(unknown)}"
+    return None
+
+
+def undrafted(drafter: Drafter, classified: Report, cause: str | None = None) -> Report:
+    """The classifier's report as the drafter's, with no draft. `cause` is given only if an image was read."""
+    no_draft = cause if classified.status == "done" else None
+    return replace(classified, algorithm=_algorithm(drafter), classifier=classified.algorithm, no_draft=no_draft)
 
 
 def drafted(
@@ -27,7 +51,7 @@ def drafted(
 
     The drafter sees one frontal, the one with the most flags. Its text must agree with the flags of all frontals.
     """
-    report = replace(classified, algorithm=_algorithm(drafter), classifier=classified.algorithm)
+    report = undrafted(drafter, classified)
     if report.status != "done":
         return report, {}
     read = (index for index, result in enumerate(report.images) if result.status == "done")

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -21,8 +21,8 @@ from worker.storage.local import DataFolder
 log = logging.getLogger(__name__)
 
 _NVIDIA_DRIVER = Path("/proc/driver/nvidia")
-_SPARE = 4
-"""Room for models that no route names. A replay may ask for every bundle that there ever was."""
+_SPARE = 12
+"""Room for what a reload adds, and for a replay, which may ask for every bundle that there ever was."""
 
 
 class ModelCache:
@@ -35,21 +35,33 @@ class ModelCache:
             log.warning("this machine has an NVIDIA driver, but torch can use no GPU: the models run on the CPU")
         self._bundles, self._loading = bundles, threading.Lock()
         self._fault: str | None = None
-        self.model = lru_cache(len({route.model for route in settings.routes}) + _SPARE)(self._load)
+        self.model = lru_cache(len(settings.named_bundles) + _SPARE)(self._load)
 
-    def pipeline(self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False) -> Pipeline:
-        """The pipeline of a bundle, with its models loaded."""
+    def pipeline(
+        self,
+        bundle: str,
+        classifier: str | None,
+        precision: str,
+        heat_maps: bool = False,
+        disabled: Collection[str] = (),
+    ) -> Pipeline:
+        """The pipeline of a bundle, with its models loaded and the `disabled` findings left out."""
         with self._loading:
-            return Pipeline.of(self.model, bundle, classifier, precision, heat_maps)
+            return Pipeline.of(self.model, bundle, classifier, precision, heat_maps).without(disabled)
 
     @contextmanager
     def running(
-        self, bundle: str, classifier: str | None, precision: str, heat_maps: bool = False
+        self,
+        bundle: str,
+        classifier: str | None,
+        precision: str,
+        heat_maps: bool = False,
+        disabled: Collection[str] = (),
     ) -> Iterator[Pipeline]:
         """A pipeline for a `with` block. If the device fails in it, this and every later use raise DeviceError."""
         self.check()
         with self._loading_of(bundle):
-            pipeline = self.pipeline(bundle, classifier, precision, heat_maps)
+            pipeline = self.pipeline(bundle, classifier, precision, heat_maps, disabled)
         try:
             yield pipeline
         except (OSError, ModelError):

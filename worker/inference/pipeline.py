@@ -1,6 +1,6 @@
 """The pipeline from a study's images to its report. The daemon, `wetread read` and replay all run this one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from models.inference.runtime.loading import Loaded
 from worker.audit.events import Provenance
 from worker.audit.hashing import digest
 from worker.inference import reports
-from worker.inference.drafts import drafted, score_again
+from worker.inference.drafts import drafted, score_again, undrafted, why_no_draft
 from worker.inference.readers.image_result import ImageReading
 from worker.inference.readers.study import read_images
 from worker.inference.timing import timed
@@ -54,6 +54,10 @@ class Pipeline:
         assert isinstance(drafter, Drafter)
         return cls(first, drafter.at(precision))
 
+    def without(self, disabled: Collection[str]) -> "Pipeline":
+        """The same pipeline with these findings left out of every score, heat map and draft."""
+        return replace(self, classifier=self.classifier.without(disabled))
+
     def run(
         self,
         images: Images,
@@ -75,6 +79,8 @@ class Pipeline:
             return StudyReading(report, readings, fingerprint)
         if recorded:
             return StudyReading(report, readings, fingerprint, self._score_recorded(self.drafter, images, recorded))
+        if cause := why_no_draft(self.classifier.manifest):
+            return StudyReading(undrafted(self.drafter, report, cause), readings, fingerprint, {"draft": None})
         with timed("draft"):
             report, seen = drafted(self.drafter, report, images, self._restores)
         fingerprint = digest([fingerprint, seen.get("lateral_sha256")])

@@ -5,6 +5,8 @@ import platform
 from collections.abc import Sequence
 from importlib.metadata import version
 
+import torch
+
 from dicom_node.dataset.header import Header
 from dicom_node.results.report import ImageResult
 from models.bundle.folders import Bundle
@@ -13,8 +15,9 @@ from worker.audit.events import Provenance
 from worker.inference.pipeline import Pipeline, StudyReading
 from worker.inference.readers.image_result import ImageReading, findings
 
-_SOFTWARE = {"python": platform.python_version()} | {
-    name: version(name) for name in ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs")
+_SOFTWARE = {"python": platform.python_version(), "cpu_instructions": torch.backends.cpu.get_cpu_capability()} | {
+    name: version(name)
+    for name in ("wetread", "torch", "timm", "onnxruntime", "numpy", "pillow", "pydicom", "imagecodecs")
 }
 
 
@@ -32,6 +35,8 @@ def provenance_of(pipeline: Pipeline, reading: StudyReading, inputs: Sequence[st
     }
     if borderline := {label.name: label.borderline_threshold for label in labels if label.borderline_threshold}:
         fields["borderline_thresholds"] = borderline
+    if classifier.disabled:
+        fields["disabled_findings"] = classifier.disabled
     if pipeline.drafter:
         fields |= {"classifier": _identity(classifier.bundle), **reading.drafting}
     return Provenance.model_validate_json(json.dumps(fields))  # Through JSON, so that it equals a stored one.

@@ -56,7 +56,8 @@ class Executor:
             classified = results.classified_for(session, claimed) if claimed.classifier else None
             pruned_flags = result_queries.pruned_flags(session, claimed)
         precision = classified.precision if classified else self.settings.precision
-        with self.cache.running(claimed.bundle, claimed.classifier, precision, self.settings.heat_maps) as pipeline:
+        heat_maps, disabled = self.settings.heat_maps, (classified or claimed).disabled_findings
+        with self.cache.running(claimed.bundle, claimed.classifier, precision, heat_maps, disabled) as pipeline:
             with timing.timed("open"):
                 images = [self.journal.folder.open_input(sha256) for sha256 in claimed.inputs]
             known = _known_readings(pipeline, images, claimed, classified)

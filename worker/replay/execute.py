@@ -69,7 +69,8 @@ class RerunExecutor:
             then = _recorded(session, session.get_one(Job, claimed.job_id))
         images = [self._folder.open_input(sha256) for sha256 in then.inputs]
         classifier = then.classifier.bundle.sha256 if then.classifier else None
-        with self._cache.running(candidate or then.bundle.sha256, classifier, then.precision) as pipeline:
+        bundle = candidate or then.bundle.sha256
+        with self._cache.running(bundle, classifier, then.precision, disabled=then.disabled_findings) as pipeline:
             reading = pipeline.run(images, recorded=None if candidate else then)
         now = provenance_of(pipeline, reading, then.inputs)
         verdict, comparison = compare(then.model_dump(), now.model_dump())

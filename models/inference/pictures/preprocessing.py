@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from models.bundle.manifest import Preprocessing
+from models.inference.pictures import as_card_says
 from models.inference.pictures.borders import Crop, inside_borders
 
 Picture = NDArray[np.float32]
@@ -30,18 +31,22 @@ def from_pixels(pixels: Pixels, side: int) -> Picture:
 
 
 def crop_of(picture: Picture, how: Preprocessing) -> Crop:
-    """Return the part of the picture that the network is shown: all of it, or what is inside its borders."""
+    """Return the part of the picture that the network is shown: all, its middle, or what is inside its borders."""
+    if how.card:
+        return as_card_says.crop_of(picture, how.card)
     if how.restores:
         return inside_borders(picture)
     return slice(0, picture.shape[0]), slice(0, picture.shape[1])
 
 
 def prepare(picture: Picture, how: Preprocessing, crop: Crop | None = None) -> NDArray[np.float32]:
-    """Crop, resize and normalise a picture, and return it as channels x side x side.
+    """Crop, resize and normalise a picture, and return it as channels x height x width.
 
     Audit records name the method, and a replay must give the same input. So any change to a method's output needs a new
     method name.
     """
+    if how.card:
+        return as_card_says.prepare(picture, how.card)
     picture = picture[crop or crop_of(picture, how)]
     sized = picture if picture.shape[:2] == (how.side, how.side) else resize(picture, how.side)
     squares = np.ascontiguousarray(np.moveaxis(np.atleast_3d(sized), 2, 0), np.float32)

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors import safe_open
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from models.bundle import registry
 from models.bundle.digests import file_sha256
-from models.bundle.folders import WEIGHTS, Bundle
+from models.bundle.folders import IMPORTED, WEIGHTS, Bundle
 from models.bundle.manifest import Preprocessing
 from models.errors import ModelError
 from models.inference.pictures.preprocessing import Picture, prepare
@@ -37,18 +38,32 @@ def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.devi
     return torch.from_numpy(np.stack([prepare(picture, how) for picture in pictures])).to(device)
 
 
+def known_pattern(colour: bool) -> Picture:
+    """Return the test pattern of the known answer."""
+    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0 : 3 if colour else 1]
+    pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
+    return np.asarray(pattern, np.float32)
+
+
+def without_tf32() -> None:
+    """Turn TF32 off, for the known answer and the serving that follows. With it, a GPU would give other scores."""
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def require_known_answer(answer: Sequence[float], bundle: Bundle) -> None:
+    """Raise `ModelError` unless this is the answer that the bundle's manifest records."""
+    if not np.allclose(answer, bundle.manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
+        raise ModelError(f"{bundle.manifest.name} does not give its known answer on this machine, so it is not served")
+
+
 @torch.inference_mode()
 def known_answer(network: nn.Module, preprocessing: Preprocessing, device: torch.device) -> tuple[float, ...]:
     """Return the network's logits for a fixed test pattern.
 
     They depend on the preprocessing, the backbone and the trained tensors, so a fault in any of those changes them.
     """
-    # TF32 stays off, here and in the serving that follows. With it, a GPU's scores would not match a processor's.
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    channels = 3 if preprocessing.colour else 1
-    rows, columns, tint = np.mgrid[0:1:500j, 0:1:450j, 0:channels]
-    pattern = 0.5 + np.sin(9 * rows + 14 * columns**2 + tint) * np.cos(23 * rows * columns) / 2
-    logits, *_ = network.eval()(as_batch([pattern.astype(np.float32)], preprocessing, device))
+    without_tf32()
+    logits, *_ = network.eval()(as_batch([known_pattern(preprocessing.colour)], preprocessing, device))
     return tuple(round(logit, 5) for logit in logits[0].tolist())
 
 
@@ -64,10 +79,17 @@ def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path)
     return {"weights_sha256": file_sha256(folder / WEIGHTS), "known_answer": answer}
 
 
+def stored_tensors(bundle: Bundle, imported: bool = False) -> dict[str, Tensor]:
+    """Read a bundle's trained tensors or, with `imported`, those of the network that a site brought."""
+    with safe_open(bundle.folder / WEIGHTS, "pt") as stored:
+        names = [name for name in stored.offset_keys() if name.startswith(IMPORTED) == imported]
+        return {name.removeprefix(IMPORTED): stored.get_tensor(name) for name in names}
+
+
 def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
     """Build a bundle's network on the processor, and load its trained tensors."""
     manifest = bundle.manifest
-    tensors = {name: tensor.float() for name, tensor in load_file(bundle.folder / WEIGHTS).items()}
+    tensors = {name: tensor.float() for name, tensor in stored_tensors(bundle).items()}
     network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
     needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
     if needed != {name: tensor.shape for name, tensor in tensors.items()}:
@@ -81,9 +103,7 @@ def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.
     network, manifest = load_network(bundle, backbone), bundle.manifest
     merge(network)
     network.requires_grad_(False)
-    answer = known_answer(network.to(device), manifest.preprocessing, device)
-    if not np.allclose(answer, manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
-        raise ModelError(f"{manifest.name} does not give its known answer on this machine, so it is not served")
+    require_known_answer(known_answer(network.to(device), manifest.preprocessing, device), bundle)
     return network
 
 

@@ -58,7 +58,7 @@ def test_a_score_that_rounding_could_move_too_far_is_computed_in_float32(readers
 
 def test_a_batch_that_runs_out_of_memory_is_halved(readers, monkeypatch):
     capsule, some = readers("capsule"), pictures("capsule", 6)
-    expected, network, sizes = capsule.read_batch(some), capsule._networks["float32"], []
+    expected, network, sizes = capsule.read_batch(some), capsule.predictor._networks["float32"], []
 
     def cramped(batch):
         sizes.append(len(batch))
@@ -66,7 +66,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(readers, monkeypatch):
             raise torch.OutOfMemoryError
         return network(batch)
 
-    monkeypatch.setitem(capsule._networks, "float32", cramped)
+    monkeypatch.setitem(capsule.predictor._networks, "float32", cramped)
     assert_alike(capsule.read_batch(some), expected, 2e-4)
     assert sizes[0] == len(some) > 2 * sizes[-1]
 

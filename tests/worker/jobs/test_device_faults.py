@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from models.inference.classifier import Classifier
+from models.inference.predictors.trained import TrainedPredictor
 from tests.support.films import NAME, film
 from worker.errors import DeviceError
 from worker.processes.workers.assembly import preload
@@ -31,7 +31,7 @@ def test_a_device_error_puts_the_jobs_back_and_ends_the_worker(make_site, monkey
     for _ in range(5):
         site.receive(film())
     with monkeypatch.context() as broken:
-        broken.setattr(Classifier, "_infer", raising(error))
+        broken.setattr(TrainedPredictor, "_infer", raising(error))
         for _ in range(5):  # More than would park a job that had killed its worker.
             site.pass_time()
             with pytest.raises(DeviceError, match=said):
@@ -55,7 +55,7 @@ def test_a_device_error_gives_a_replay_no_verdict(make_site, monkeypatch):
     site.process(film())
     number = site.start_replay()
     with monkeypatch.context() as broken:
-        broken.setattr(Classifier, "_infer", raising(ERRORS[0][0]))
+        broken.setattr(TrainedPredictor, "_infer", raising(ERRORS[0][0]))
         with pytest.raises(DeviceError):
             site.work()
     site.restart()

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from models.bundle import backbones
 from models.bundle.folders import Bundle, find_bundle, shipped_bundles
-from models.bundle.manifest import Backbone
+from models.bundle.manifest import NO_BACKBONE, Backbone
 from models.errors import ModelError
 from worker.errors import InvalidRequestError, NotFoundError, reraised
-from worker.routing.router import Router
 from worker.settings import Settings
 from worker.storage import atomic
 from worker.storage.local import DataFolder
@@ -20,14 +19,16 @@ if TYPE_CHECKING:
 
 
 def known_bundles(settings: Settings) -> list[Bundle]:
-    """The shipped bundles, and any other that a route names."""
-    routed = Router(settings.routes, find=DataFolder.of(settings).routed_bundle).bundles
+    """The shipped bundles, and any other that the settings name."""
+    routed = settings.router(DataFolder.of(settings).routed_bundle).bundles
     return list(({bundle.digest: bundle for bundle in shipped_bundles()} | routed).values())
 
 
 def fetch_backbones(settings: Settings, folder: Path) -> Iterator[Backbone]:
     """Put the backbone of each known bundle into a folder, for a machine with no internet. Yields each in turn."""
     for backbone in dict.fromkeys(bundle.manifest.backbone for bundle in known_bundles(settings)):
+        if backbone == NO_BACKBONE:
+            continue
         name = DataFolder.of(settings).backbone(backbone.sha256).name
         atomic.write(folder / name, backbones.verified(backbone).read_bytes())
         yield backbone

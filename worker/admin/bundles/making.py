@@ -1,4 +1,4 @@
-"""Making a new bundle: by training, by calibration, or by enrolling a class.
+"""Making a new bundle: by training, by import, by calibration, or by enrolling a class.
 
 The training code is imported only once the request has been checked, since torch takes seconds to import.
 """
@@ -7,18 +7,25 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from models.bundle import registry
 from models.bundle.folders import Bundle
 from models.bundle.manifest import WORD, Aims, Manifest, Record
 from models.data.layouts.tables import word
 from models.errors import ModelError
+from models.training.importing.card import Card
 from models.training.recipe import Recipe, choose_options
 from worker.admin.bundles.catalog import load_classifier
 from worker.errors import ConflictError, InvalidRequestError, reraised
 from worker.settings import Settings
 from worker.storage.local import DataFolder
+
+if TYPE_CHECKING:
+    from models.training.importing.bundling import Import
+
+_FIRST_SENSITIVITY = 0.9
+"""The aim for an imported model with one finding, unless the user gives another."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,15 @@ def train(task_name: str, data: list[Path], recipe: Recipe[Any]) -> Bundle:
     return bundle
 
 
+def import_model(card: Card, folder: Path, new: NewBundle) -> "Import":
+    """Make a bundle of a site's own model. The card's paths count from `folder`."""
+    from models.training.importing.bundling import import_card
+    from worker.admin.bundles.pictures import load_for
+
+    with reraised(ModelError, InvalidRequestError):
+        return import_card(card, folder, new.folder, new.tag, load_for)
+
+
 def calibrate(
     settings: Settings,
     model: str,
@@ -69,9 +85,9 @@ def calibrate(
     aim = _aim(manifest, sensitivity, aims)
 
     from models.training import calibration
-    from worker.admin.bundles.datasets import read_dataset
+    from worker.admin.bundles.datasets import read_for
 
-    examples, load = read_dataset(manifest.task, data, manifest.preprocessing.restores, manifest.labels)
+    examples, load = read_for(manifest, data)
     return calibration.calibrate(classifier, examples, load, new.folder, new.tag, aim)
 
 
@@ -88,6 +104,8 @@ def enrol(settings: Settings, model: str, name: str, images: Sequence[Path], new
     name = class_name(name)
     classifier = load_classifier(settings, model)
     manifest, task = classifier.manifest, registry.task(classifier.manifest.task)
+    if manifest.imported:
+        raise InvalidRequestError(f"{manifest.name} was imported, and cannot take on a class from examples")
     if not task.enrols:
         able = " and ".join(other for other in registry.TASKS if registry.task(other).enrols)
         raise InvalidRequestError(f"{manifest.task} cannot take on a class from examples; {able} can")
@@ -102,7 +120,13 @@ def enrol(settings: Settings, model: str, name: str, images: Sequence[Path], new
 
 def _aim(manifest: Manifest, sensitivity: float | None, aims: Mapping[str, float]) -> float | Aims:
     """What the user asks for, and the bundle's own aim in all else."""
-    if manifest.thresholds.sensitivity is not None:
+    if manifest.imported:  # Either aim may suit it, whatever the number of its findings.
+        if sensitivity and aims:
+            raise InvalidRequestError("give --sensitivity or the aims for whole images, not both")
+        for_one_finding = _FIRST_SENSITIVITY if len(manifest.labels) == 1 and not manifest.thresholds.aims else None
+        if not aims and (chosen_sensitivity := sensitivity or manifest.thresholds.sensitivity or for_one_finding):
+            return chosen_sensitivity
+    elif manifest.thresholds.sensitivity is not None:
         if aims:
             raise InvalidRequestError(
                 f"the threshold of {manifest.task} is chosen for a sensitivity: use --sensitivity"

@@ -14,7 +14,7 @@ from models.evaluation.classifiers import Evaluation
 from models.evaluation.page import evaluation_page
 from models.inference.classifier import Classifier
 from models.inference.runtime.drafter import Drafter
-from worker.admin.bundles.datasets import read_dataset
+from worker.admin.bundles.datasets import read_dataset, read_for
 from worker.errors import InvalidRequestError
 
 
@@ -23,7 +23,7 @@ def evaluate_classifier(
 ) -> Iterator[Figures]:
     """The figures on one split of each data set, or on "all". It can also write a page, and each image's scores."""
     manifest = classifier.manifest
-    examples, load = read_dataset(manifest.task, data, manifest.preprocessing.restores, manifest.labels)
+    examples, load = read_for(manifest, data)
     parts = _by_source(examples, split, "image")
     measured = []
     # Both files are opened first, so that a wrong path costs no time.

@@ -82,6 +82,8 @@ class Provenance(ModelIdentity):
 
     thresholds: dict[str, float | None]
     borderline_thresholds: dict[str, float] = {}
+    disabled_findings: list[str] = []
+    """The bundle's findings that the site had switched off."""
     software: dict[str, str]
     device: str
     precision: str

@@ -11,8 +11,11 @@ from dicom_node.dataset.attributes.age import age_in_years
 from dicom_node.dataset.attributes.views import stated_views
 from dicom_node.dataset.header import Header
 from dicom_node.errors import UnreadableError, UnsupportedError
-from dicom_node.results.report import CodedTerm, Finding, ImageResult
+from dicom_node.results.report import CodedTerm, Finding, FlagRecord, ImageResult
 from models.bundle.manifest import Label, Manifest
+
+_UNITS = {"tiles": "single fields", "frames": "single frames"}
+"""What the figures of a model that reads slides or recordings were measured on."""
 
 Places = dict[str, dict[str, Any]]
 """For each flagged finding that has a place, its `regions` and its `side`, as the audit record holds them."""
@@ -90,6 +93,9 @@ def findings(
             borderline=label.lists(score) and not label.flags(score),
             regions=tuple(map(tuple, place.get("regions", ()))),
             side=place.get("side"),
+            tested=_flag_record(manifest, label),
+            sensitivity=None if small else _sensitivity(manifest, label),
+            few_pixels=small,
         )
         listed.append(finding)
     return listed
@@ -101,33 +107,51 @@ def _performance(manifest: Manifest, label: Label, small: bool) -> str:
         return "sensitivity and specificity unknown"
     if label.threshold is None:
         return "not assessed"
+    if not manifest.figures:
+        return "not measured here"
     if label.borderline_only:
         return "never flagged, as such flags were too rare or too often wrong"
-    return "; ".join(filter(None, [_precision(manifest, label), _sensitivity(manifest, label, small)]))
+    sensitivity = _sensitivity_in_words(manifest, label, small)
+    if (record := _flag_record(manifest, label)) is None:
+        return sensitivity
+    return f"{record.share:.0%} of its flags were right in testing, {record.correct} of {record.flags}; {sensitivity}"
 
 
-def _precision(manifest: Manifest, label: Label) -> str | None:
+def _is_measured(manifest: Manifest, label: Label) -> bool:
+    """Whether the finding can be flagged, and was measured at its threshold."""
+    return bool(manifest.figures) and label.threshold is not None and not (label.unvalidated or label.borderline_only)
+
+
+def _flag_record(manifest: Manifest, label: Label) -> FlagRecord | None:
     """How many flags were right, over the test splits of all the sources that set the thresholds.
 
     One source alone has few flags of a finding.
     """
+    if not _is_measured(manifest, label):
+        return None
     quoted, *others = manifest.figures
     sources = manifest.thresholds.data.split(" and ")
     tests = [quoted, *(figures for figures in others if figures.split == quoted.split and figures.data in sources)]
+    tests = [figures for figures in tests if figures.sampling != "unknown"]
     measured = [figures.labels[label.name] for figures in tests if label.name in figures.labels]
     if not (flags := sum(one.flags for one in measured)):
         return None
-    right = sum(one.right_flags for one in measured)
-    return f"{right / flags:.0%} of its flags were right in testing, {right} of {flags}"
+    return FlagRecord(sum(one.right_flags for one in measured), flags, _UNITS.get(manifest.reads))
 
 
-def _sensitivity(manifest: Manifest, label: Label, small: bool) -> str:
+def _sensitivity(manifest: Manifest, label: Label) -> float | None:
+    """The share of the finding's cases that was flagged in testing."""
+    measured = manifest.figures[0].labels.get(label.name) if _is_measured(manifest, label) else None
+    return measured.sensitivity.value if measured and measured.sensitivity else None
+
+
+def _sensitivity_in_words(manifest: Manifest, label: Label, small: bool) -> str:
     if small:
         return "sensitivity unknown, and may be far lower, on an image of so few pixels"
     measured = manifest.figures[0].labels.get(label.name)
     if not (measured and measured.sensitivity and measured.specificity):
         return "sensitivity not measured"
-    cases = {"images": "cases", "tiles": "single fields", "frames": "single frames"}[manifest.reads]
+    cases = _UNITS.get(manifest.reads, "cases")
     return (
         f"sensitivity {measured.sensitivity.value:.0%} of {measured.positives} {cases}, "
         f"specificity {measured.specificity.value:.0%}"

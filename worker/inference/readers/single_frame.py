@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from dicom_node.dataset.files import parse_geometry
 from dicom_node.dataset.header import Header
@@ -13,7 +13,8 @@ from dicom_node.imaging.films.restoring import Restored, restore
 from dicom_node.imaging.pixels import Decoded, decode
 from dicom_node.results.presentation.drawing import thumbnail
 from dicom_node.results.report import Finding, HeatMap, ImageResult
-from models.bundle.manifest import Manifest
+from models.bundle.manifest import Manifest, Preprocessing
+from models.errors import NoScoreError
 from models.inference.classifier import Classifier, Prediction
 from models.inference.pictures.scale import objection
 from worker.inference.readers.image_result import ImageReading, Places, check_header, findings, unread
@@ -27,6 +28,8 @@ def read_still(classifier: Classifier, header: Header, path: Path, alone: bool =
         decoded, prediction = _first_suitable(classifier, _renderings(manifest, header, path))
     except (UnreadableError, UnsupportedError) as error:
         return unread(header, error)
+    except NoScoreError as error:
+        return unread(header, UnreadableError(str(error)))
     details: dict[str, Any] = {
         "window": decoded.window,
         "input_sha256": prediction.input_sha256,
@@ -38,9 +41,8 @@ def read_still(classifier: Classifier, header: Header, path: Path, alone: bool =
         return ImageReading(ImageResult(header, "declined", prediction.refusal), details)
     small = min(decoded.picture[prediction.crop].shape[:2]) < manifest.preprocessing.side
     found = findings(manifest, prediction.scores, small, details.get("places"))
-    result = ImageResult(
-        header, "done", findings=found, maps=_maps(decoded, prediction, found), mirrored=prediction.mirrored
-    )
+    maps = _maps(decoded, prediction, found) if classifier.heat_maps else []
+    result = ImageResult(header, "done", findings=found, maps=maps, mirrored=prediction.mirrored)
     structure = structure_of(decoded.picture) if isinstance(decoded, Restored) and not alone else None
     return ImageReading(result, details | {"small": small}, structure)
 
@@ -53,12 +55,23 @@ def _renderings(manifest: Manifest, header: Header, path: Path) -> Iterator[Deco
             yield from restore(stream)
             return
         check_header(header, manifest)
-        decoded = decode(stream, manifest.preprocessing.colour)
+        decoded = _decode(stream, manifest.preprocessing)
     if manifest.scale and header.pixel_microns:
         width = header.pixel_microns * decoded.picture.shape[1]
         if cause := objection(width, manifest.scale):
             raise UnsupportedError(cause)
     yield decoded
+
+
+def _decode(stream: BinaryIO, how: Preprocessing) -> Decoded:
+    """The image in colour or in grey, whichever the model reads."""
+    try:
+        return decode(stream, how.colour)
+    except UnsupportedError:
+        if not how.grey_too:
+            raise
+    stream.seek(0)
+    return decode(stream)
 
 
 def _first_suitable(classifier: Classifier, renderings: Iterator[Decoded]) -> tuple[Decoded, Prediction]:
@@ -100,10 +113,27 @@ def _how_restored(manifest: Manifest, film: Restored, prediction: Prediction) ->
 
 
 def _maps(decoded: Decoded, prediction: Prediction, found: list[Finding]) -> list[HeatMap]:
-    """The prediction's heat maps, the highest score first."""
-    if not prediction.heat:
+    """What the summary picture shows of each flagged finding, the highest score first."""
+    flagged = {column: finding for column, finding in enumerate(found) if finding.flagged}
+    if not flagged:
         return []
     with timed("write"):
         picture = thumbnail(decoded.picture[prediction.crop])
-    maps = [HeatMap(found[column], picture, heat) for column, heat in prediction.heat.items()]
+    maps = [
+        HeatMap(finding, picture, prediction.heat.get(column), outlines=_outlines(prediction, column, finding))
+        for column, finding in flagged.items()
+    ]
     return sorted(maps, key=lambda one: -one.finding.score)
+
+
+def _outlines(prediction: Prediction, column: int, finding: Finding) -> list[list[float]]:
+    """A finding's regions, in shares of the part of the picture that was read."""
+    place = prediction.place(column)
+    if not (place and finding.regions):
+        return []
+    rows, columns = prediction.crop
+    origin, size = (columns.start, rows.start) * 2, (columns.stop - columns.start, rows.stop - rows.start) * 2
+    return [
+        [(edge - start) / length for edge, start, length in zip(region, origin, size, strict=True)]
+        for region in place.regions
+    ]

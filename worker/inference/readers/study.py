@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from dicom_node.dataset.header import Header
+from dicom_node.errors import UnreadableError
 from dicom_node.imaging.recordings import is_recording
 from dicom_node.imaging.slides.levels import is_slide
+from models.errors import NoScoreError
 from models.inference import threads
 from models.inference.classifier import Classifier
 from worker.inference.readers.copies import without_copies
-from worker.inference.readers.image_result import ImageReading
+from worker.inference.readers.image_result import ImageReading, unread
 from worker.inference.readers.recordings.frame_series import read_frame_series
 from worker.inference.readers.recordings.multi_frame import read_recording
 from worker.inference.readers.single_frame import read_still
@@ -26,19 +28,28 @@ def read_images(classifier: Classifier, images: Sequence[tuple[Header, Path]]) -
     """A reading for each image, in their order. The manifest says whether slides or recordings are read as such."""
     manifest = classifier.manifest
     headers = {path: header for header, path in images}
-    readings: dict[Path, ImageReading] = {}
     with timed("model"):  # Slides and recordings are decoded as the model goes, so the two are timed as one.
-        if manifest.reads == "tiles":
-            readings = read_slides(classifier, {path: header for path, header in headers.items() if is_slide(header)})
-        elif manifest.reads == "frames":
-            recordings = {path: header for path, header in headers.items() if is_recording(header)}
-            readings = {path: read_recording(classifier, header, path) for path, header in recordings.items()}
+        readings = _read_slides_or_recordings(classifier, headers)
     stills = {path: header for path, header in headers.items() if path not in readings}
     if manifest.reads == "frames" and manifest.study_rule:
         readings |= read_frame_series(classifier, stills, MAX_MAPPED)
     else:
         readings |= _read_stills(classifier, stills)
     return without_copies([readings[path] for _, path in images])
+
+
+def _read_slides_or_recordings(classifier: Classifier, headers: Mapping[Path, Header]) -> dict[Path, ImageReading]:
+    """The readings of the study's slides or recordings, if the model reads those."""
+    large: dict[Path, Header] = {}
+    try:
+        if classifier.manifest.reads == "tiles":
+            large = {path: header for path, header in headers.items() if is_slide(header)}
+            return read_slides(classifier, large)
+        if classifier.manifest.reads == "frames":
+            large = {path: header for path, header in headers.items() if is_recording(header)}
+        return {path: read_recording(classifier, header, path) for path, header in large.items()}
+    except NoScoreError as error:
+        return {path: unread(header, UnreadableError(str(error))) for path, header in large.items()}
 
 
 def _read_stills(classifier: Classifier, stills: Mapping[Path, Header]) -> dict[Path, ImageReading]:

@@ -1,0 +1,102 @@
+"""The predictor of a bundle that `wetread models import` made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.bundle.folders import Bundle
+from models.bundle.manifest import Imported, Label, Manifest, NetworkInput, Preprocessing
+from models.errors import NoScoreError
+from models.inference import suitability
+from models.inference.pictures.as_card_says import without_padding
+from models.inference.pictures.preprocessing import Picture, crop_of, prepare
+from models.inference.predictors.interface import Prediction, Predictor, Wanted, input_digest
+from models.inference.predictors.networks.interface import ImportedNetwork, scores_of
+from models.inference.predictors.trained import TrainedPredictor
+from models.inference.runtime.networks import known_pattern, require_known_answer, stored_tensors
+
+
+def imported_network(
+    imported: Imported, card: NetworkInput, tensors: Mapping[str, Tensor], device: torch.device
+) -> ImportedNetwork:
+    """Load the network that these tensors of a bundle hold. Only the library that it needs is imported."""
+    if imported.timm:
+        from models.inference.predictors.networks.timm_model import TimmNetwork, architecture
+
+        return TimmNetwork(architecture(imported.timm, card, len(imported.outputs)), tensors, device)
+    from models.inference.predictors.networks.onnx_runtime import TENSOR, OnnxNetwork
+
+    assert imported.output is not None
+    return OnnxNetwork(tensors[TENSOR].numpy().tobytes(), imported.output)
+
+
+def answer_of(network: ImportedNetwork, how: Preprocessing) -> tuple[float, ...]:
+    """Return an imported network's outputs for the test pattern: its known answer."""
+    outputs = network.outputs(prepare(known_pattern(how.colour), how))
+    return tuple(round(output, 5) for output in outputs.tolist())
+
+
+class ImportedPredictor(Predictor):
+    """A site's network, behind the suitability check of the model that its card names as `like`."""
+
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+        manifest = bundle.manifest
+        assert isinstance(manifest, Manifest)
+        imported, card = manifest.imported, manifest.preprocessing.card
+        assert imported is not None
+        assert card is not None
+        self._manifest, self._card, self._activation = manifest, card, imported.activation
+        self._positions = [imported.outputs.index(label.name) for label in manifest.labels]
+        self._network = imported_network(imported, card, stored_tensors(bundle, imported=True), device)
+        require_known_answer(answer_of(self._network, manifest.preprocessing), bundle)
+        self._like = None
+        if imported.like:
+            self._like = TrainedPredictor(replace(bundle, manifest=imported.like), backbone, device)
+        self.device_name = self._network.device_name
+
+    def at(self, precision: str) -> Self:
+        """Return this predictor. It stays in float32, as nothing is known of its errors in a narrow precision."""
+        return self
+
+    def predict(self, pictures: Sequence[Picture]) -> list[Prediction]:
+        """Score several pictures. Raises `NoScoreError` if the network gives no scores for a suitable one."""
+        checks = self._like.predict(pictures) if self._like else [None] * len(pictures)
+        return [self._prediction(picture, check) for picture, check in zip(pictures, checks, strict=True)]
+
+    def explain(self, picture: Picture, wanted: Wanted) -> Prediction:
+        """Score one picture, with the wanted heat maps. A map that points nowhere is left out."""
+        (prediction,) = self.predict([picture])
+        columns = {self._positions[column]: column for column in wanted(prediction)}
+        if not columns:
+            return prediction
+        maps = self._network.heat(prepare(picture, self._manifest.preprocessing), columns, self._activation)
+        heat = {
+            columns[position]: without_padding(values, picture, self._card)
+            for position, values in maps.items()
+            if np.isfinite(values).all() and values.max() > 0
+        }
+        return replace(prediction, heat=heat)
+
+    def _prediction(self, picture: Picture, check: Prediction | None) -> Prediction:
+        manifest = self._manifest
+        crop, prepared = crop_of(picture, manifest.preprocessing), prepare(picture, manifest.preprocessing)
+        refusal = check.refusal if check else suitability.refusal(picture, crop, 0, (), manifest.suitability)
+        try:
+            scores = scores_of(self._network.outputs(prepared), self._activation)[self._positions].tolist()
+        except NoScoreError:
+            if not refusal:
+                raise
+            scores = [0] * len(self._positions)  # A network may divide by zero on a blank picture, which is declined.
+        return Prediction(
+            scores=tuple(map(Label.rounded, manifest.labels, scores)),
+            refusal=refusal,
+            distance=check.distance if check else 0,
+            input_sha256=input_digest(prepared),
+            crop=crop,
+            mirrored=check.mirrored if check else False,
+        )

@@ -1,0 +1,67 @@
+"""Running an architecture of timm with a site's weights."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import timm
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor
+
+from models.bundle.manifest import NetworkInput
+from models.errors import ModelError
+from models.inference.predictors.networks.interface import ImportedNetwork, Values, log_odds
+from models.inference.runtime.networks import device_name, without_tf32
+from models.inference.saliency import heat_of, hook, tracing
+
+
+def architecture(name: str, card: NetworkInput, outputs: int) -> Any:
+    """Build one of timm's architectures for this input, with random weights. Nothing is downloaded."""
+    if not timm.is_model(name):
+        raise ModelError(f"timm {timm.__version__} has no architecture {name!r}")
+    try:
+        config = timm.get_pretrained_cfg(name)
+        size: dict[str, Any] = {"img_size": card.size} if config and config.fixed_input_size else {}
+        return timm.create_model(name, num_classes=outputs, in_chans=card.channels, **size)
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+        raise ModelError(f"timm cannot build {name} for an input of size {list(card.size)}: {error}") from error
+
+
+class TimmNetwork(ImportedNetwork):
+    """A timm model. Its heat maps come from gradients, if it is a plain ViT or ends in a feature map."""
+
+    def __init__(self, model: Any, tensors: Mapping[str, Tensor], device: torch.device) -> None:
+        without_tf32()
+        model.load_state_dict(tensors)
+        self._model, self._device = model.eval().requires_grad_(False).to(device), device
+        self.device_name = device_name(device)
+        if isinstance(model, VisionTransformer):
+            hook(model.get_submodule(f"blocks.{len(model.blocks) - 1}.norm1"))
+
+    @torch.inference_mode()
+    def outputs(self, prepared: Values) -> Tensor:
+        """The outputs for one input of channels x height x width."""
+        outputs: Tensor = self._model(self._batch(prepared))
+        return outputs[0].cpu()
+
+    def heat(self, prepared: Values, positions: Collection[int], activation: str) -> dict[int, Values]:
+        """A heat map for the outputs at these positions. It takes a second pass, which only flagged pictures need."""
+        with tracing() as traced:
+            features = self._model.forward_features(self._batch(prepared))
+            if not traced:
+                if not (isinstance(features, Tensor) and features.ndim == 4):
+                    return {}
+                traced.append(features.requires_grad_())
+            outputs = self._model.forward_head(features.clone())[0]
+            return {one: heat_of(log_odds(outputs, one, activation), traced[0], self._as_grid) for one in positions}
+
+    def _batch(self, prepared: Values) -> Tensor:
+        return torch.from_numpy(prepared)[None].to(self._device)
+
+    def _as_grid(self, features: Tensor) -> Tensor:
+        """Channels x rows x columns, from a ViT's tokens or from a feature map with its channels first or last."""
+        if features.ndim == 3:
+            rows, columns = self._model.patch_embed.grid_size
+            return features[0, -rows * columns :].T.reshape(-1, rows, columns)
+        channels_last = getattr(self._model, "output_fmt", "NCHW") == "NHWC"
+        return features[0].permute(2, 0, 1) if channels_last else features[0]
