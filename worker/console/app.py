@@ -12,12 +12,12 @@ from worker.console.access.gate import Gate
 from worker.console.api import feedback
 from worker.console.backend import Backend
 from worker.db.database import Database
-from worker.settings import Settings
+from worker.intake.reloading.in_force import InForce
 
 
-def create_app(settings: Settings, database: Database) -> FastAPI:
+def create_app(in_force: InForce, database: Database) -> FastAPI:
     """The application for one installation."""
-    console, logins = settings.console, Logins(database)
+    console, logins = in_force.settings.console, Logins(database)
     cookies = Middleware(
         SessionMiddleware,
         secret_key=logins.cookie_key(),
@@ -33,7 +33,7 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
         redoc_url=None,
         middleware=[Middleware(Edge, console, failures.explain), cookies, Middleware(Gate)],
     )
-    app.state.backend = Backend(settings, database, logins)
+    app.state.backend = Backend(in_force, database, logins)
     for expected in failures.EXPECTED:
         app.add_exception_handler(expected, failures.explain)
     app.include_router(feedback.router)

@@ -9,6 +9,7 @@ from fastapi.security import HTTPBearer, SecurityScopes
 from worker.admin.access.logins import Logins
 from worker.admin.access.roles import ROLES_WITH, Caller, Permission
 from worker.db.database import Database
+from worker.intake.reloading.in_force import InForce
 from worker.service import Service
 from worker.settings import Settings
 
@@ -22,9 +23,14 @@ _BEARER = HTTPBearer(auto_error=False, scheme_name="token", description="A token
 class Backend:
     """The installation that one console serves."""
 
-    settings: Settings
+    in_force: InForce
     database: Database
     logins: Logins
+
+    @property
+    def settings(self) -> Settings:
+        """The settings now. They change with a reload."""
+        return self.in_force.settings
 
 
 def backend_of(request: Request) -> Backend:

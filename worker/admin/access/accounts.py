@@ -10,7 +10,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from worker.admin.access import credentials
-from worker.admin.access.roles import AccountKind, Caller, Role
+from worker.admin.access.roles import AccessRole, AccountKind, Caller
 from worker.audit import chain, events
 from worker.db.tables import Account, Login, now
 from worker.errors import ConflictError, InvalidRequestError, NotFoundError
@@ -33,11 +33,11 @@ class AccountSummary:
 class AccountService(Service):
     """Users and tokens. The audit chain records every change."""
 
-    def add_user(self, name: str, role: Role, password: str) -> None:
+    def add_user(self, name: str, role: AccessRole, password: str) -> None:
         """Add a user. The name of a revoked one can be used again."""
         self._add(AccountKind.USER, name, role, credentials.hash_password(password))
 
-    def add_token(self, name: str, role: Role) -> str:
+    def add_token(self, name: str, role: AccessRole) -> str:
         """Add a token, and return it. It cannot be shown again."""
         token = credentials.new_secret()
         self._add(AccountKind.TOKEN, name, role, credentials.hash_secret(token))
@@ -52,7 +52,7 @@ class AccountService(Service):
             session.execute(delete(Login).where(Login.account == account))
             self._record(session, account, "password")
 
-    def set_role(self, name: str, role: Role) -> None:
+    def set_role(self, name: str, role: AccessRole) -> None:
         """Give a user another role. It holds from their next request."""
         with self.database.write() as session:
             account = _require(session, AccountKind.USER, name)
@@ -90,7 +90,7 @@ class AccountService(Service):
                 for one in session.scalars(select(Account).where(Account.kind == kind).order_by(Account.name))
             ]
 
-    def _add(self, kind: AccountKind, name: str, role: Role, secret_hash: str) -> None:
+    def _add(self, kind: AccountKind, name: str, role: AccessRole, secret_hash: str) -> None:
         if not _NAME.fullmatch(_tidy(name)):
             raise InvalidRequestError("a name has up to 64 letters, digits, spaces and the signs . @ ' - _")
         with self.database.write() as session:
@@ -112,7 +112,7 @@ class AccountService(Service):
 
 def caller_of(account: Account) -> Caller:
     """The caller that an account's row describes."""
-    return Caller(AccountKind(account.kind), account.name, Role(account.role))
+    return Caller(AccountKind(account.kind), account.name, AccessRole(account.role))
 
 
 def find_active(session: Session, kind: AccountKind, name: str) -> Account | None:

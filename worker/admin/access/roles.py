@@ -6,7 +6,7 @@ from enum import StrEnum
 from worker.actors import Actor
 
 
-class Role(StrEnum):
+class AccessRole(StrEnum):
     """What a user or a token is for."""
 
     READER = "reader"
@@ -25,10 +25,10 @@ class Permission(StrEnum):
 
 
 ROLES_WITH = {
-    Permission.VIEW: tuple(Role),
-    Permission.REVIEW: (Role.READER, Role.ADMIN),
-    Permission.OPERATE: (Role.OPERATOR, Role.ADMIN),
-    Permission.AUDIT: (Role.AUDITOR, Role.ADMIN),
+    Permission.VIEW: tuple(AccessRole),
+    Permission.REVIEW: (AccessRole.READER, AccessRole.ADMIN),
+    Permission.OPERATE: (AccessRole.OPERATOR, AccessRole.ADMIN),
+    Permission.AUDIT: (AccessRole.AUDITOR, AccessRole.ADMIN),
 }
 
 
@@ -45,7 +45,7 @@ class Caller:
 
     kind: AccountKind
     name: str
-    role: Role
+    role: AccessRole
 
     @property
     def actor(self) -> Actor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from worker import actors
-from worker.admin.access.roles import AccountKind, Role
+from worker.admin.access.roles import AccessRole, AccountKind
 from worker.cli.common import Config, Json, open_service, print_json, print_table, start
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ app.add_typer(users_app, name="users")
 app.add_typer(tokens_app, name="tokens")
 
 Name = Annotated[str, typer.Argument(help="The name that the audit chain records.")]
-RoleOption = Annotated[Role, typer.Option("--role", help="What it may do.")]
+RoleOption = Annotated[AccessRole, typer.Option("--role", help="What it may do.")]
 
 
 @users_app.command("add")
@@ -39,7 +39,7 @@ def set_password(name: Name, config: Config = None) -> None:
 
 
 @users_app.command("role")
-def set_role(name: Name, role: Role, config: Config = None) -> None:
+def set_role(name: Name, role: AccessRole, config: Config = None) -> None:
     """Give a user another role."""
     _service(config).set_role(name, role)
     print(f"{name} now has the role {role}.")
@@ -78,15 +78,13 @@ def list_tokens(config: Config = None, json: Json = False) -> None:
 
 
 @app.command(hidden=True)
-def console(
-    listening: Annotated[int, typer.Option()], supervisor: Annotated[int, typer.Option()], config: Config = None
-) -> None:
+def console(listening: Annotated[int, typer.Option()], supervisor: Annotated[int, typer.Option()]) -> None:
     """Serve the console on a socket that the daemon has opened."""
     from worker.console.server import serve
-    from worker.processes.supervisor import attach
+    from worker.processes.supervisor import attach, child_settings
 
     attach(supervisor)
-    serve(start(config), listening)
+    serve(child_settings(None), listening)
 
 
 def _service(config: Path | None) -> "AccountService":

@@ -1,0 +1,1 @@
+"""Browsing: finding studies, looking at one, and counting them over time."""
