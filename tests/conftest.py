@@ -24,6 +24,7 @@ hypothesis_settings.load_profile("seeded")
 silence_libraries()
 for name in [name for name in os.environ if name.startswith("WETREAD_")]:
     del os.environ[name]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # MONAI imports ONNX Runtime before wetread can set this.
 # Tests run side by side, and torch's threads slow each other down when they share cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)

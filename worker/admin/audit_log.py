@@ -1,28 +1,31 @@
-"""The service that reads and verifies the audit chain. It changes nothing."""
+"""The service that reads and verifies the audit chain, and exports it."""
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, union
 
 from models.bundle.folders import MANIFEST, find_bundle, is_folder
 from models.errors import ModelError
-from worker.audit import chain
+from worker.audit import chain, events, signing
 from worker.audit.chain import Checkpoint
+from worker.audit.proof.checkpoints import KeptCheckpoint, message
+from worker.audit.proof.export import Export
+from worker.audit.proof.layout import ExportSummary
+from worker.audit.timeline import StudyHistory, history_of
 from worker.audit.verify import Verification
 from worker.db.job_filter import JobFilter
 from worker.db.paging import PAGE_SIZE, Page, page_of
-from worker.db.tables import AuditRecord, Flag, Study
-from worker.errors import ChangedRecordError, InvalidRequestError, NoMatchError, NotFoundError, reraised
+from worker.db.tables import Flag, Study
+from worker.errors import NoMatchError, NotFoundError, reraised
 from worker.service import Service
 from worker.settings import Settings
 from worker.storage.local import DataFolder
 
-_CHECKPOINT = re.compile(r"\b(\d{1,18}):([0-9a-f]{64})\b", re.IGNORECASE)
 _SHORTEST_DIGEST = 6
 
 
@@ -38,22 +41,47 @@ class AuditService(Service):
         """A check of the whole chain and its files, which runs as its `problems` are read."""
         return Verification(self.database, DataFolder.of(self.settings), list(checkpoints))
 
-    def study_records(self, uid_or_accession: str, after: int = 0, limit: int = PAGE_SIZE) -> Page[AuditRecord]:
-        """A page of one study's records, oldest first. Raises ChangedRecordError if one does not fit its hash."""
-        conditions = (Study.study_uid == uid_or_accession, Study.has_accession(uid_or_accession))
-        if not uid_or_accession:  # It would match every study that has no accession number.
-            raise NoMatchError("there is no record of a study with an empty name")
+    def signed_head(self) -> KeptCheckpoint:
+        """The checkpoint of the newest record, signed with the site's key."""
+        head = self.head()
+        return KeptCheckpoint(head, signing.sign(self.settings, message(head)))
+
+    def export(self, since: date, until: date, out: Path) -> ExportSummary:
+        """Write the results of a period, with their records and a signature, as a zip file. The chain records that."""
+        if not out.parent.is_dir():
+            raise NotFoundError(f"there is no folder {out.parent}")
+        summary = Export(self.settings, self.database, since, until, self.actor.name).write(out)
+        event = events.Exported(
+            operator=self.actor.name,
+            since=str(since),
+            until=str(until),
+            results=summary.manifest.results,
+            fingerprint=summary.fingerprint,
+        )
+        with self.database.write() as session:
+            chain.append(session, None, event)
+        return summary
+
+    def histories(
+        self, wanted: JobFilter, named: str | None = None, after: int = 0, limit: int = PAGE_SIZE
+    ) -> Page[StudyHistory]:
+        """A page of the studies that the filter chooses, each with all its records.
+
+        `named` is a Study Instance UID or an accession number. Raises ChangedRecordError if a record does not fit its
+        hash.
+        """
+        query = wanted.studies().where(Study.id > after).order_by(Study.id).limit(limit + 1)
+        if named is not None:
+            if not named.strip():  # It would match every study that has no accession number.
+                raise NoMatchError("there is no record of a study with an empty name")
+            by_uid = select(Study.id).where(Study.study_uid == named.strip())
+            by_accession = select(Study.id).where(Study.has_accession(named.strip()))
+            query = query.where(Study.id.in_(union(by_uid.correlate(None), by_accession.correlate(None))))
         with self.database.read() as session:
-            studies = {study for one in conditions for study in session.scalars(select(Study.id).where(one))}
-            records = [record for study in studies for record in chain.of_study(session, study)]
-        if not records:
-            raise NoMatchError(f"there is no record of the study {uid_or_accession}")
-        later = sorted((record for record in records if record.id > after), key=lambda record: record.id)
-        page = page_of([(record.id, record) for record in later], limit)
-        for record in page.items:
-            if not chain.is_intact(record):
-                raise ChangedRecordError(f"record {record.id} has been changed: run `wetread audit verify`")
-        return page
+            histories = [(study.id, history_of(session, study)) for study in session.scalars(query).all()]
+        if not histories and not after:
+            raise NoMatchError(f"there is no record of the study {named}" if named else "no study fits that selection")
+        return page_of(histories, limit)
 
 
 def narrowed(service: Service, wanted: JobFilter, finding: str | None, bundle: str | None) -> JobFilter:
@@ -103,16 +131,3 @@ def _kept_manifests(settings: Settings) -> dict[str, dict[str, Any]]:
     """The manifest of every bundle that has been used here, by its digest."""
     paths = DataFolder.of(settings).existing().root.glob(f"bundles/*/{MANIFEST}")
     return {path.parent.name: json.loads(path.read_bytes()) for path in paths}
-
-
-def read_checkpoints(given: str) -> list[Checkpoint]:
-    """The checkpoint that `given` is, or those in the file that it names."""
-    text = given.strip()
-    if not _CHECKPOINT.fullmatch(text):
-        text = Path(given).read_text(encoding="utf-8-sig", errors="replace") if Path(given).is_file() else ""
-    lines = [line for line in text.splitlines() if line.strip()]
-    if not lines or not all(_CHECKPOINT.search(line) for line in lines):
-        raise InvalidRequestError(
-            f"{given} is neither a checkpoint, NUMBER:HASH, nor a UTF-8 file with one on each line"
-        )
-    return [Checkpoint(int(record), digest.lower()) for record, digest in _CHECKPOINT.findall(text)]

@@ -1,14 +1,18 @@
 """Audit records in words, as `wetread audit show` prints them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pydicom.uid import UID
+from sqlalchemy.orm import Session
 
 from dicom_node.dataset.header import printable
 from models.bundle.manifest import reaches
 from worker.audit import chain, events
-from worker.db.tables import AuditRecord
+from worker.db import result_queries
+from worker.db.tables import AuditRecord, Study
+from worker.errors import ChangedRecordError
 
 _SENTENCES = {
     "received": "{sop_instance_uid} from {calling_ae} at {address} to {called_ae}, in association {association:.8}",
@@ -25,23 +29,52 @@ _SENTENCES = {
     "expired": "an object that no route took",
     "renamed": "the destinations {destinations}, by {operator}",
     "dropped": "the destinations {destinations}, by {operator}",
+    "exported": "{results} results from {since} to {until}, by {operator}",
     "pruned": "by {operator}",
     "erased": "by {operator}",
 }
 _DETAIL_INDENT = " " * 42
 
 
-def describe_study(records: Iterable[AuditRecord]) -> Iterator[str]:
-    """The lines for a study's records. If they are of several patients or studies, each gets a part with a heading."""
-    parts: dict[int | None, list[AuditRecord]] = {}
+@dataclass(frozen=True)
+class StudyHistory:
+    """One study of one patient: its records, and what the database holds of it outside the chain."""
+
+    study_uid: str | None
+    accession: str
+    records: Sequence[AuditRecord]
+    findings: Mapping[int, list[dict[str, Any]]]
+    """For each job that has a result, its findings."""
+
+    def as_json(self) -> Iterator[dict[str, Any]]:
+        """The records as `wetread audit show --json` prints them."""
+        for record in self.records:
+            shown = chain.as_json(record) | {"accession": self.accession}
+            if record.kind == "result":
+                shown["findings"] = self.findings.get(shown["job"], [])
+            yield shown
+
+
+def history_of(session: Session, study: Study) -> StudyHistory:
+    """A study's history. Raises ChangedRecordError if one of its records does not fit its hash."""
+    records = chain.of_study(session, study.id)
     for record in records:
-        parts.setdefault(record.study_id, []).append(record)
-    for number, part in enumerate(parts.values(), start=1):
-        heading = f"Study {chain.event_of(part[0]).study_uid}"
-        if len(parts) > 1:
-            heading += f" (patient or study {number} of {len(parts)})"
+        if not chain.is_intact(record):
+            raise ChangedRecordError(f"record {record.id} has been changed: run `wetread audit verify`")
+    findings = {result.job_id: result.findings for result in result_queries.of_study(session, study)}
+    return StudyHistory(study.study_uid, study.accession, records, findings)
+
+
+def describe_studies(histories: Iterable[StudyHistory], total: int | None = None) -> Iterator[str]:
+    """The lines for studies, each under a heading. If one name has found a `total` of several, they are numbered."""
+    for number, history in enumerate(histories, start=1):
+        heading = f"Study {history.study_uid}"
+        if history.accession:
+            heading += f", accession {history.accession}"
+        if total and total > 1:
+            heading += f" (patient or study {number} of {total})"
         yield printable(heading)
-        for record in part:
+        for record in history.records:
             yield from _describe_record(record)
 
 

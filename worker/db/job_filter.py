@@ -1,7 +1,7 @@
 """Choosing jobs. Every command and page that takes dates, a study or a finding chooses with this one filter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
 from sqlalchemy import ColumnElement, Select, func, select
@@ -42,20 +42,32 @@ class JobFilter:
 
     def jobs(self) -> Select[Job]:
         """The query for the wanted jobs, joined to their studies."""
-        query = select(Job).join(Study, Job.study_id == Study.id).where(*self._period())
-        for column, wanted in ((Job.status, self.status), (Job.model, self.model), (Study.study_uid, self.study_uid)):
+        query = select(Job).join(Study, Job.study_id == Study.id).where(*self._of_study(), *self._period())
+        for column, wanted in ((Job.status, self.status), (Job.model, self.model)):
             if wanted is not None:
                 query = query.where(column == wanted)
-        if self.accession is not None:
-            query = query.where(Study.has_accession(self.accession.strip()))
-        if self.patient_id is not None:
-            query = query.where(Study.patient_id == self.patient_id.strip())
         if self.finding is not None:
             flags = select(Flag.id).join(Result).where(Result.job_id == Job.id, Flag.label == self.finding)
             query = query.where(flags.correlate(Job).exists())
         if self.bundles is not None:
             query = query.where(Job.bundle.in_(self.bundles) | Job.classifier.in_(self.bundles))
         return query
+
+    def studies(self) -> Select[Study]:
+        """The query for the studies that have a wanted job. If only a study is described, it need have no job yet."""
+        if replace(self, study_uid=None, accession=None, patient_id=None) == JobFilter():
+            return select(Study).where(*self._of_study())
+        return select(Study).where(Study.id.in_(self.jobs().with_only_columns(Job.study_id).correlate(None)))
+
+    def _of_study(self) -> list[ColumnElement[bool]]:
+        conditions = []
+        if self.study_uid is not None:
+            conditions.append(Study.study_uid == self.study_uid.strip())
+        if self.accession is not None:
+            conditions.append(Study.has_accession(self.accession.strip()))
+        if self.patient_id is not None:
+            conditions.append(Study.patient_id == self.patient_id.strip())
+        return conditions
 
     def _period(self) -> list[ColumnElement[bool]]:
         """The conditions on the date, and the range of IDs that they give.
@@ -67,7 +79,7 @@ class JobFilter:
             within.append(Job.created_at >= start_of(self.since))
         if self.until:
             within.append(Job.created_at < start_of(self.until + timedelta(days=1)))
-        if not within or self.study_uid or self.accession or self.patient_id:
+        if not within or self._of_study():
             return within
         # The addition makes the database use the index of the dates, and not look for the first ID that fits.
         first, last = (select(end(Job.id + 0)).where(*within).correlate(None) for end in (func.min, func.max))

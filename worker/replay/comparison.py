@@ -52,14 +52,27 @@ def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
         verdict = Verdict.IDENTICAL
     runs = {name: [then[name], now[name]] for name in ("bundle", "device", "precision")}
     software = {name: [used, now["software"].get(name)] for name, used in then["software"].items()}
+    other_software = {name: versions for name, versions in software.items() if versions[0] != versions[1]}
     return verdict, {
         "largest_change": largest,
         "tolerance": tolerance,
         "flips": flips,
         "differences": [difference.words for difference in differences],
         **runs,
-        "other_software": {name: versions for name, versions in software.items() if versions[0] != versions[1]},
+        "other_software": other_software,
+        "causes": [] if verdict == Verdict.IDENTICAL else _causes(runs, other_software),
     }
+
+
+def _causes(runs: Json, other_software: Json) -> list[str]:
+    """What was not the same for the two runs, and so can explain a difference."""
+    (old_bundle, new_bundle), causes = runs["bundle"], []
+    if old_bundle != new_bundle:
+        causes.append("another bundle ran")
+    for name, (old, new) in ({name: runs[name] for name in ("device", "precision")} | other_software).items():
+        if old != new:
+            causes.append(f"{name.replace('_', ' ')} was {old} and is {new}")
+    return causes or ["the bundle, device, precision and software are all as recorded, so the cause is not known"]
 
 
 def _flips(old: Json, new: Json, old_thresholds: Json, new_thresholds: Json) -> Iterator[Json]:

@@ -30,6 +30,8 @@ def notes(row: Row) -> list[str]:
     lines = list(row["differences"])
     if row["largest_change"]:
         lines.insert(0, f"a score moved by {row['largest_change']:.4f}, and the tolerance is {row['tolerance']}")
+    if causes := row.get("causes"):
+        lines.append(f"cause: {'; '.join(causes)}")
     return lines
 
 

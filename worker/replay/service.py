@@ -7,7 +7,6 @@ from typing import Any
 
 from sqlalchemy import select
 
-from models.bundle import registry
 from models.bundle.folders import find_bundle
 from models.errors import ModelError
 from worker.db.job_filter import JobFilter
@@ -44,8 +43,6 @@ class ReplayService(Service):
         """Queue a replay and return its number. With a `bundle`, that is tried in place of the ones that were used."""
         folder = DataFolder.of(self.settings).existing()
         with reraised(ModelError, InvalidRequestError):
-            if selection.model:
-                registry.task(selection.model)
             candidate = find_bundle(bundle) if bundle else None
         if candidate:
             task = candidate.manifest.task
@@ -121,6 +118,7 @@ def _row(rerun: Rerun, job: Job, study: Study) -> Row:
         "findings": [],
         "flips": [],
         "differences": [],
+        "causes": [],
         "largest_change": None,
         "tolerance": None,
     }

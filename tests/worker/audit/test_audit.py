@@ -13,7 +13,7 @@ from tests.support.films import BIRTH_DATE, NAME, PATIENT_ID, again, beside, che
 from worker.audit import chain, events
 from worker.db.database import Database
 from worker.db.tables import AuditRecord
-from worker.errors import ChangedRecordError, InvalidRequestError
+from worker.errors import ChangedRecordError, InvalidRequestError, NoMatchError
 
 
 def test_a_result_is_linked_to_all_that_it_rests_on_and_to_no_patient(site, reader):
@@ -152,3 +152,25 @@ def test_show_tells_the_story_by_uid_or_accession_and_keeps_patients_apart(site)
     site.tamper("UPDATE audit_events SET at = '1999' WHERE id = 1")
     with pytest.raises(ChangedRecordError, match="record 1 has been changed"):
         site.command("audit", "show", "A7")
+
+
+def test_show_chooses_studies_by_filters_and_gives_accessions_and_findings(site):
+    site.process(film(AccessionNumber="A1", PatientID="P1"), film(AccessionNumber="A2", PatientID="P2", Modality="CT"))
+    site.receive(film(AccessionNumber="A3", PatientID="P2"))
+    findings = site.jobs()[0]["findings"]
+    flagged = next(one["label"] for one in findings if one["flagged"])
+
+    def shown(*options):
+        lines = site.command("audit", "show", *options)[1].splitlines()
+        return [line.rpartition(", accession ")[2] for line in lines if line.startswith("Study ")]
+
+    assert shown("--patient-id", "P2") == ["A2", "A3"]
+    assert shown("--since", "2020-01-01") == ["A1", "A2"]
+    assert shown("--finding", flagged) == shown("--bundle", "chest.nih") == shown("--accession", "A1") == ["A1"]
+    records = [json.loads(line) for line in site.command("audit", "show", "A1", "--json")[1].splitlines()]
+    assert {record["accession"] for record in records} == {"A1"}
+    assert [record["findings"] for record in records if record["kind"] == "result"] == [findings]
+    with pytest.raises(NoMatchError):
+        shown("A2", "--finding", flagged)
+    with pytest.raises(InvalidRequestError, match="name a study"):
+        shown()

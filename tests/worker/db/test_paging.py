@@ -14,7 +14,7 @@ from worker.replay.service import ReplayService
 
 @pytest.mark.parametrize("limit", [1, 2, 3])
 def test_pages_of_any_size_add_up_to_the_whole_list(site, limit):
-    site.process(first := film(), film(Modality="CT"), film())
+    site.process(film(), film(Modality="CT"), film())
     site.replay()
     site.replay()
     listings = {
@@ -22,11 +22,13 @@ def test_pages_of_any_size_add_up_to_the_whole_list(site, limit):
         partial(site.service(JobService).jobs, JobFilter(status="done")): 2,
         site.service(ReplayService).replays: 2,
         partial(site.service(ReplayService).reruns, 2): 2,
-        partial(site.service(AuditService).study_records, first.StudyInstanceUID): 7,
+        partial(site.service(AuditService).histories, JobFilter(model="chest"), None): 2,
     }
     for listing, count in listings.items():
         whole, page = listing(), listing(limit=limit)
         assert (len(whole.items), whole.next_after) == (count, None)
         assert (len(page.items), page.next_after is None) == (min(limit, count), limit >= count)
         paged = list(every_item(partial(listing, limit=limit)))
-        assert [getattr(one, "id", one) for one in paged] == [getattr(one, "id", one) for one in whole.items]
+        assert [getattr(one, "study_uid", one) for one in paged] == [
+            getattr(one, "study_uid", one) for one in whole.items
+        ]

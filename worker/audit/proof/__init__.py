@@ -1,0 +1,1 @@
+"""Evidence that leaves the site: signed checkpoints, and the export of a period."""
