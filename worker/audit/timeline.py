@@ -30,6 +30,11 @@ _SENTENCES = {
     "renamed": "the destinations {destinations}, by {operator}",
     "dropped": "the destinations {destinations}, by {operator}",
     "exported": "{results} results from {since} to {until}, by {operator}",
+    "access": "{account}, {role}: {change}, by {operator}",
+    "login": "{operator} from {address}",
+    "viewed": "{what}, by {operator}",
+    "listed": "a list of studies, by {operator}",
+    "verdict": "on {model}, by {reader}",
     "pruned": "by {operator}",
     "erased": "by {operator}",
 }
@@ -122,6 +127,9 @@ def details(event: events.Event) -> Iterator[str]:
                 yield f"remove {' and '.join(uids)} from {destination}"
         case events.FilesRemoved():
             yield f"removed {len(event.inputs)} input(s) and {len(event.reports)} report(s)"
+        case events.VerdictGiven():
+            present = ", ".join(label for label, there in event.present.items() if there)
+            yield f"present: {present or 'nothing'}, of {len(event.present)} finding(s) judged"
         case events.Replayed():
             if event.candidate:
                 yield f"with the candidate bundle {event.candidate:.12}"

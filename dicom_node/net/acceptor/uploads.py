@@ -50,8 +50,13 @@ class Upload:
         """The object's Study Instance UID, or None if the bytes so far do not show it. Any thread may ask."""
         head = bytes(self._head)
         if len(head) > self._searched_bytes and self._study_uid is None:
-            self._study_uid, self._searched_bytes = _find_study_uid(head), len(head)
+            header, self._searched_bytes = _header_of(head), len(head)
+            self._study_uid = (header.study_uid or None) if header else None
         return self._study_uid
+
+    def header_so_far(self) -> Header | None:
+        """The header as far as the object's start shows it, to name an object that was refused. None if it cannot."""
+        return _header_of(bytes(self._head))
 
     def finish(self) -> str:
         """Sync the bytes to disk and return their SHA-256."""
@@ -84,9 +89,9 @@ class Upload:
         self.close()
 
 
-def _find_study_uid(head: bytes) -> str | None:
+def _header_of(head: bytes) -> Header | None:
     with suppress(UnreadableError):
         dataset = parse_header(BytesIO(head))
         if max(dataset.keys(), default=0) > _STUDY_UID:  # Only a later element shows that the UID is whole.
-            return Header(dataset).study_uid or None
+            return Header(dataset)
     return None

@@ -205,3 +205,18 @@ def test_a_slide_is_more_than_its_highest_score(change, verdict):
     then = provenance(0.9, slide={"read_fields": 500, "flagged_fields": 10, "regions": [{"corners_mm": [[1, 1]]}]})
     (now := copy.deepcopy(then))["images"][0]["slide"].update(change)
     assert compare(then, now)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("now", "cause"),
+    [
+        ({"precision": "bfloat16"}, "precision was float32 and is bfloat16"),
+        ({"software": {"cpu_instructions": "AVX2"}}, "cpu instructions was AVX512 and is AVX2"),
+        ({"bundle": {"name": "other"}}, "another bundle ran"),
+        ({}, "the bundle, device, precision and software are all as recorded, so the cause is not known"),
+    ],
+)
+def test_a_difference_is_blamed_only_on_what_did_change(now, cause):
+    then = provenance(0.6) | {"software": {"cpu_instructions": "AVX512"}}
+    assert compare(then, then | {"images": provenance(0.601)["images"]} | now)[1]["causes"] == [cause]
+    assert compare(then, then | now)[1]["causes"] == []
