@@ -33,6 +33,16 @@ class Box:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """How an image came to be judged, if it is one of a site's own studies that readers gave a verdict on."""
+
+    weights: Mapping[str, float] = field(hash=False)
+    """For each finding that was judged, how many studies the image stands for. The others are unknown."""
+    representative: bool
+    """False if it is not known how the studies were chosen. Every weight is then the same."""
+
+
+@dataclass(frozen=True)
 class Example:
     """One labelled image of a data set."""
 
@@ -48,6 +58,11 @@ class Example:
     """The patient, or the nearest thing that is known. A group is never in two splits."""
     split: str
     boxes: tuple[Box, ...] = field(default=(), kw_only=True)
+    sample: Sample | None = field(default=None, kw_only=True)
+
+    def weight(self, label: str) -> float:
+        """How much the image counts in the figures of a finding."""
+        return self.sample.weights.get(label, 0.0) if self.sample else 1.0
 
 
 ExampleT = TypeVar("ExampleT", bound=Example)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Literal
 
 import numpy as np
 
@@ -61,6 +62,10 @@ class Evaluation:
         """Which image has which finding, as images x labels."""
         return truth(self.examples, [label.name for label in labels])
 
+    def weights(self, labels: Sequence[Label]) -> Scores:
+        """How many studies each image stands for, as images x labels. It is 0 where a finding was not judged."""
+        return np.array([[example.weight(label.name) for label in labels] for example in self.examples])
+
     def without_declined(self) -> "Evaluation":
         """The part that passes the suitability check. Raises ModelError if nothing does."""
         if self.declined.all():
@@ -81,11 +86,12 @@ class Evaluation:
     ) -> tuple[Label, ...]:
         """The labels with thresholds from these images. `aim` is a sensitivity, or the aims for whole films."""
         actual, without_finding = self.truth(labels), normal(self.examples)
-        assessed = thresholds.assessable(actual, self.scores, without_finding, self.groups)
+        weights = self.weights(labels)
+        assessed = thresholds.assessable(actual, self.scores, without_finding, self.groups, weights)
         if isinstance(aim, Aims):
-            levels = thresholds.for_whole_films(actual, self.scores, without_finding, assessed, aim)
+            levels = thresholds.for_whole_films(actual, self.scores, without_finding, assessed, aim, weights)
         else:
-            levels = thresholds.for_sensitivity(actual, self.scores, assessed, aim, listed_sensitivity)
+            levels = thresholds.for_sensitivity(actual, self.scores, assessed, aim, listed_sensitivity, weights)
         return tuple(
             label.model_copy(update={"threshold": upper, "borderline_threshold": lower, "unvalidated": False})
             for label, (upper, lower) in zip(labels, levels, strict=True)
@@ -102,12 +108,13 @@ class Evaluation:
         """All figures for these labels and their thresholds."""
         data, actual = source_names(self.examples), self.truth(labels)
         split = "+".join(sorted({example.split for example in self.examples}))
-        (mean_auc,) = estimates(metrics.mean_auc, actual, self.scores, self.groups)
+        (mean_auc,) = estimates(metrics.mean_auc, actual, self.scores, self.groups, self.weights(labels))
         if mean_auc is None:
             raise ModelError(f"the {split} split of {data} needs images with and without a finding")
         with_finding, served = ~normal(self.examples), self.served(labels)
         reached = self._reaching([label.threshold for label in labels])
-        false_flags = None if with_finding.all() else round(reached[~with_finding].sum(axis=1).mean(), 4)
+        clear = ~with_finding * self._whole_image_weights(labels)
+        false_flags = round(np.average(reached.sum(axis=1), weights=clear), 4) if clear.any() else None
         has_two_levels = any(label.borderline_threshold is not None for label in labels)
         return Figures(
             data=data,
@@ -119,8 +126,19 @@ class Evaluation:
             mean_auc=mean_auc,
             flags_without_finding=false_flags,
             labels=self._label_figures(labels, reached, served),
-            films=self._whole_image_figures(actual, served) if len(labels) > 1 or has_two_levels else None,
+            films=self._whole_image_figures(labels, served) if len(labels) > 1 or has_two_levels else None,
+            sampling=self._sampling(),
         )
+
+    def _sampling(self) -> Literal["weighted", "unknown"] | None:
+        samples = [example.sample for example in self.examples if example.sample]
+        if not samples:
+            return None
+        return "weighted" if all(sample.representative for sample in samples) else "unknown"
+
+    def _whole_image_weights(self, labels: Sequence[Label]) -> Scores:
+        assessed = np.array([label.threshold is not None for label in labels])
+        return thresholds.whole_film_weights(self.weights(labels), assessed)
 
     def _reaching(self, levels: Sequence[float | None]) -> Truth:
         """Which scores reach their label's level, whether or not the image is declined."""
@@ -133,35 +151,39 @@ class Evaluation:
         ]
 
     def _label_figures(self, labels: Sequence[Label], reached: Truth, served: ServedFlags) -> dict[str, LabelFigures]:
-        actual, groups = self.truth(labels), self.groups
+        actual, groups, weights = self.truth(labels), self.groups, self.weights(labels)
         flags = np.where([label.threshold is None for label in labels], np.nan, reached)
         columns = {
-            "auc": estimates(metrics.aucs, actual, self.scores, groups),
-            "average_precision": estimates(metrics.average_precisions, actual, self.scores, groups),
-            "sensitivity": estimates(metrics.sensitivities, actual, flags, groups),
-            "specificity": estimates(metrics.specificities, actual, flags, groups),
-            "f1": estimates(metrics.f1_scores, actual, flags, groups),
-            "accuracy": estimates(metrics.accuracies, actual, flags, groups),
+            "auc": estimates(metrics.aucs, actual, self.scores, groups, weights),
+            "average_precision": estimates(metrics.average_precisions, actual, self.scores, groups, weights),
+            "sensitivity": estimates(metrics.sensitivities, actual, flags, groups, weights),
+            "specificity": estimates(metrics.specificities, actual, flags, groups, weights),
+            "f1": estimates(metrics.f1_scores, actual, flags, groups, weights),
+            "accuracy": estimates(metrics.accuracies, actual, flags, groups, weights),
         }
         places = self._places(labels, served.flagged)
+        flag_counts = (served.flagged & (weights > 0)).sum(axis=0)
+        # The right ones are scaled to their weighted share, since a result quotes the two counts as a rate.
+        right_counts = np.nan_to_num(flag_counts * metrics.sensitivities(served.flagged, 1.0 * actual, weights)).round()
         return {
             label.name: LabelFigures(
                 positives=int(actual[:, index].sum()),
-                flags=int(served.flagged[:, index].sum()),
-                right_flags=int((served.flagged & actual)[:, index].sum()),
+                flags=int(flag_counts[index]),
+                right_flags=int(right_counts[index]),
                 places=places[index],
                 **{name: column[index] for name, column in columns.items()},
             )
             for index, label in enumerate(labels)
         }
 
-    def _whole_image_figures(self, actual: Truth, served: ServedFlags) -> FilmFigures:
-        flagged, listed = served.flagged.any(axis=1), served.listed.any(axis=1)
-        clear, groups = normal(self.examples), self.groups
+    def _whole_image_figures(self, labels: Sequence[Label], served: ServedFlags) -> FilmFigures:
+        flagged, listed, groups = served.flagged.any(axis=1), served.listed.any(axis=1), self.groups
+        weights, flags = self._whole_image_weights(labels), served.flagged * self.weights(labels)
+        clear, abnormal = normal(self.examples) * weights, ~normal(self.examples) * weights
         return FilmFigures(
-            normal_flagged=metrics.share(flagged & clear, clear, groups),
-            abnormal_flagged=metrics.share(flagged & ~clear, ~clear, groups),
-            flags_right=metrics.share((served.flagged & actual).sum(axis=1), served.flagged.sum(axis=1), groups),
-            normal_listed=metrics.share(listed & clear, clear, groups),
-            abnormal_listed=metrics.share(listed & ~clear, ~clear, groups),
+            normal_flagged=metrics.share(flagged * clear, clear, groups),
+            abnormal_flagged=metrics.share(flagged * abnormal, abnormal, groups),
+            flags_right=metrics.share((flags * self.truth(labels)).sum(axis=1), flags.sum(axis=1), groups),
+            normal_listed=metrics.share(listed * clear, clear, groups),
+            abnormal_listed=metrics.share(listed * abnormal, abnormal, groups),
         )

@@ -1,16 +1,18 @@
 """Figures for each column of scores, with bootstrap intervals. scikit-learn's are too slow to resample."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from models.bundle.manifest import Estimate
 
 Truth = NDArray[np.bool_]
 Scores = NDArray[np.floating]
-Metric = Callable[[Truth, Scores], Scores]
+Weights = NDArray[np.floating] | float
+"""For each image and column, how many studies it stands for. With 0 it is left out, since nobody judged it."""
+Metric = Callable[[Truth, Scores, Weights], Scores]
 """A function that gives one figure for each column, or NaN where it is undefined."""
 
 MIN_PATIENTS = 10
@@ -23,67 +25,81 @@ That happens when fewer than about five patients have the finding.
 """
 
 
-def aucs(truth: Truth, scores: Scores) -> Scores:
+def aucs(truth: Truth, scores: Scores, weights: Weights = 1.0) -> Scores:
     """The area under the ROC curve of each column."""
-    positives = truth.sum(axis=0)
-    wins = (rankdata(scores, axis=0) * truth).sum(axis=0) - positives * (positives + 1) / 2
-    return _ratio(wins, positives * (len(truth) - positives))
+    positive, negative = truth * weights, ~truth * weights
+    below, up_to = _cumulated(scores, negative)
+    return _ratio((positive * (below + up_to) / 2).sum(axis=0), positive.sum(axis=0) * negative.sum(axis=0))
 
 
-def mean_auc(truth: Truth, scores: Scores) -> Scores:
+def mean_auc(truth: Truth, scores: Scores, weights: Weights = 1.0) -> Scores:
     """The mean AUC of the columns that have both classes."""
-    values = aucs(truth, scores)
+    values = aucs(truth, scores, weights)
     return _ratio(np.nansum(values, keepdims=True), np.isfinite(values).sum())
 
 
-def average_precisions(truth: Truth, scores: Scores) -> Scores:
+def average_precisions(truth: Truth, scores: Scores, weights: Weights = 1.0) -> Scores:
     """The average precision of each column."""
-    hits = rankdata(np.where(truth, -scores, np.inf), "max", axis=0)
-    return _ratio((hits / rankdata(-scores, "max", axis=0) * truth).sum(axis=0), truth.sum(axis=0))
+    positive = truth * weights
+    (_, hits), (_, misses) = _cumulated(-scores, positive), _cumulated(-scores, ~truth * weights)
+    return _ratio(np.nansum(positive * _ratio(hits, hits + misses), axis=0), positive.sum(axis=0))
 
 
-def sensitivities(truth: Truth, flags: Scores) -> Scores:
+def _cumulated(scores: Scores, weights: Scores) -> tuple[Scores, Scores]:
+    """For each score, the weight in its column of the lower scores, and of those that are not higher."""
+    below, up_to = np.empty(scores.shape), np.empty(scores.shape)
+    for column, own in enumerate(scores.T):
+        _, levels = np.unique(own, return_inverse=True)
+        at_level = np.bincount(levels, weights[:, column])
+        up_to[:, column] = at_level.cumsum()[levels]
+        below[:, column] = up_to[:, column] - at_level[levels]
+    return below, up_to
+
+
+def sensitivities(truth: Truth, flags: Scores, weights: Weights = 1.0) -> Scores:
     """The share of each column's cases that is flagged. `flags` is 1 or 0, or NaN in a column with no threshold."""
-    return _ratio((flags * truth).sum(axis=0), truth.sum(axis=0))
+    return _ratio((flags * truth * weights).sum(axis=0), (truth * weights).sum(axis=0))
 
 
-def specificities(truth: Truth, flags: Scores) -> Scores:
+def specificities(truth: Truth, flags: Scores, weights: Weights = 1.0) -> Scores:
     """The share of each column's other images that is not flagged."""
-    return sensitivities(~truth, 1 - flags)
+    return sensitivities(~truth, 1 - flags, weights)
 
 
-def f1_scores(truth: Truth, flags: Scores) -> Scores:
+def f1_scores(truth: Truth, flags: Scores, weights: Weights = 1.0) -> Scores:
     """The F1 score of each column."""
-    return _ratio(2 * (flags * truth).sum(axis=0), flags.sum(axis=0) + truth.sum(axis=0))
+    return _ratio(2 * (flags * truth * weights).sum(axis=0), (flags * weights + truth * weights).sum(axis=0))
 
 
-def accuracies(truth: Truth, flags: Scores) -> Scores:
+def accuracies(truth: Truth, flags: Scores, weights: Weights = 1.0) -> Scores:
     """The share of each column's images that is judged rightly."""
-    return np.asarray(1 - np.abs(flags - truth).mean(axis=0))
+    return sensitivities(np.ones_like(truth), 1 - np.abs(flags - truth), weights)
 
 
-def estimates(metric: Metric, truth: Truth, scores: Scores, groups: Sequence[str]) -> list[Estimate | None]:
+def estimates(
+    metric: Metric, truth: Truth, scores: Scores, groups: Sequence[str], weights: Weights = 1.0
+) -> list[Estimate | None]:
     """A metric for each column, with its 95% interval. Patients are resampled whole, since their images are alike."""
     members: dict[str, list[int]] = {}
     for row, group in enumerate(groups):
         members.setdefault(group, []).append(row)
     patients = [np.array(rows) for rows in members.values()]
+    weights = np.broadcast_to(weights, truth.shape)
+    values = metric(truth, scores, weights)
     if len(patients) < MIN_PATIENTS:
-        return [_estimate(value, None) for value in metric(truth, scores)]
+        return [_estimate(value, None) for value in values]
     rng = np.random.default_rng(0)
     draws = []
     for _ in range(_RESAMPLES):
         rows = np.concatenate([patients[index] for index in rng.integers(len(patients), size=len(patients))])
-        draws.append(metric(truth[rows], scores[rows]))
-    return [_estimate(*column) for column in zip(metric(truth, scores), np.transpose(draws), strict=True)]
+        draws.append(metric(truth[rows], scores[rows], weights[rows]))
+    return [_estimate(*column) for column in zip(values, np.transpose(draws), strict=True)]
 
 
-def share(
-    parts: NDArray[np.integer | np.bool_], wholes: NDArray[np.integer | np.bool_], groups: Sequence[str]
-) -> Estimate | None:
+def share(parts: NDArray[Any], wholes: NDArray[Any], groups: Sequence[str]) -> Estimate | None:
     """The sum of each image's part over the sum of its whole, such as its right flags over its flags."""
 
-    def of_rows(_: Truth, counts: Scores) -> Scores:
+    def of_rows(_truth: Truth, counts: Scores, _weights: Weights) -> Scores:
         return _ratio(counts[:, :1].sum(axis=0), counts[:, 1:].sum(axis=0))
 
     return estimates(of_rows, wholes > 0, np.column_stack([parts, wholes]).astype(float), groups)[0]

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from models.bundle.manifest import NEVER, STEP, Aims, reaches
-from models.evaluation.metrics import Scores, Truth, aucs, estimates
+from models.evaluation.metrics import Scores, Truth, Weights, aucs, estimates
 
 MIN_IMAGES = 10
 """The fewest images with a finding, and with none, that support a threshold."""
@@ -21,65 +20,78 @@ Levels = tuple[float | None, float | None]
 """The thresholds for flagged and for borderline."""
 
 
-def assessable(truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str]) -> Truth:
+def assessable(truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str], weights: Weights = 1.0) -> Truth:
     """Which findings have enough images, and an AUC that can be told from chance."""
-    enough = np.minimum(truth.sum(axis=0), normal.sum()) >= MIN_IMAGES
-    lowest = _lowest_aucs(truth, scores, groups)
+    judged = np.broadcast_to(weights, truth.shape) > 0
+    enough = np.minimum((truth & judged).sum(axis=0), judged[normal].sum(axis=0)) >= MIN_IMAGES
+    lowest = _lowest_aucs(truth, scores, groups, weights)
     if (enough & np.isnan(lowest)).any():  # Too few patients for an interval, so each image counts as one.
         each_alone = [str(row) for row in range(len(truth))]
-        lowest = np.where(np.isnan(lowest), _lowest_aucs(truth, scores, each_alone), lowest)
+        lowest = np.where(np.isnan(lowest), _lowest_aucs(truth, scores, each_alone, weights), lowest)
     return np.asarray(enough & (lowest > 0.5))
 
 
-def _lowest_aucs(truth: Truth, scores: Scores, groups: Sequence[str]) -> Scores:
+def _lowest_aucs(truth: Truth, scores: Scores, groups: Sequence[str], weights: Weights) -> Scores:
     """The lower end of the interval of each finding's AUC, or NaN if it has none."""
-    return np.array([auc.low if auc else None for auc in estimates(aucs, truth, scores, groups)], dtype=float)
+    found = estimates(aucs, truth, scores, groups, weights)
+    return np.array([auc.low if auc else None for auc in found], dtype=float)
 
 
 def for_sensitivity(
-    truth: Truth, scores: Scores, assessed: Truth, sensitivity: float, listed_sensitivity: float | None = None
+    truth: Truth,
+    scores: Scores,
+    assessed: Truth,
+    sensitivity: float,
+    listed_sensitivity: float | None = None,
+    weights: Weights = 1.0,
 ) -> list[Levels]:
     """For each finding by itself, the highest thresholds at which these shares of its cases are flagged and listed.
 
     There is no borderline level if it would not be the lower one.
     """
     levels: list[Levels] = []
-    for actual, own, wanted in zip(truth.T, scores.T, assessed, strict=True):
+    for cases, own, wanted in zip((truth * weights).T, scores.T, assessed, strict=True):
         if not wanted:
             levels.append((None, None))
             continue
-        upper = _reached_by(sensitivity, own[actual])
-        lower = _reached_by(listed_sensitivity or sensitivity, own[actual])
+        upper = _reached_by(sensitivity, own, cases)
+        lower = _reached_by(listed_sensitivity or sensitivity, own, cases)
         levels.append((upper, lower if lower < upper else None))
     return levels
 
 
-def _reached_by(share: float, scores: Scores) -> float:
-    """The highest threshold that this share of the scores reaches."""
-    return -float(np.quantile(-scores, share, method="inverted_cdf"))
+def _reached_by(share: float, scores: Scores, weights: Scores) -> float:
+    """The highest threshold that this share of the weighted scores reaches."""
+    return -float(np.quantile(-scores[weights > 0], share, method="inverted_cdf", weights=weights[weights > 0]))
 
 
-def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth, aims: Aims) -> list[Levels]:
+def for_whole_films(
+    truth: Truth, scores: Scores, normal: Truth, assessed: Truth, aims: Aims, weights: Weights = 1.0
+) -> list[Levels]:
     """Two levels for all findings together, since a reader meets the false flags of all of them on one worklist.
 
     Each level is one chance of being right, the same for every finding: no other way of spending a budget of false
     flags gets more flags right. A finding whose flags would too often be wrong there gets a higher threshold, or none.
     """
-    if not assessed.any():
+    weights = np.broadcast_to(weights, truth.shape)
+    of_films = whole_film_weights(weights, assessed)
+    normal = normal & (of_films > 0)
+    if not assessed.any() or normal.sum() < MIN_IMAGES:
         return [(None, None)] * len(assessed)
-    slope, offsets = _log_odds(truth, scores, assessed)
+    slope, offsets = _log_odds(truth, scores, assessed, weights)
     odds = slope * _logits(scores) + offsets
     cuts = np.quantile(odds[normal][:, assessed].max(axis=1), np.linspace(1, 0, _CUTS), method="higher")
     just_over_cuts = (expit((cuts[:, None] - offsets) / slope) + STEP).round(4).clip(max=NEVER)
     levels = np.where(assessed, just_over_cuts, NEVER)
     precise = np.column_stack(
-        [_raised(*columns, aims.flags_right) for columns in zip(levels.T, truth.T, scores.T, strict=True)]
+        [_raised(*columns, aims.flags_right) for columns in zip(levels.T, truth.T, scores.T, weights.T, strict=True)]
     )
 
     def lowest(candidates: Scores, share: float) -> Scores:
         """The last row of thresholds that no more than that share of the normal films reaches."""
-        kept = [row for row in candidates if (reaches(scores[normal], row) & assessed).any(axis=1).mean() <= share]
-        return np.asarray(kept[-1] if kept else candidates[0])
+        reached = [(reaches(scores[normal], row) & assessed).any(axis=1) for row in candidates]
+        kept = candidates[np.average(reached, axis=1, weights=of_films[normal]) <= share]
+        return np.asarray(kept[-1] if len(kept) else candidates[0])
 
     upper = lowest(precise, aims.normal_flagged)
     lower = lowest(np.minimum(levels, upper), aims.normal_listed).clip(max=NEVER - STEP)
@@ -87,31 +99,32 @@ def for_whole_films(truth: Truth, scores: Scores, normal: Truth, assessed: Truth
     return [(high, low) if wanted else (None, None) for high, low, wanted in pairs]
 
 
-def _raised(thresholds: Scores, truth: Truth, scores: Scores, share_right: float) -> Scores:
+def whole_film_weights(weights: Scores, assessed: Truth) -> Scores:
+    """The weight of each film as a whole. It is 0 unless every finding that can be flagged was judged."""
+    return np.asarray(weights[:, assessed if assessed.any() else slice(None)].min(axis=1))
+
+
+def _raised(thresholds: Scores, truth: Truth, scores: Scores, weights: Scores, share_right: float) -> Scores:
     """Each of one finding's thresholds, raised to the first at which enough of its flags are right."""
     candidates = np.unique(np.concatenate([thresholds, scores[truth]]))
-    flags, right = (_count_reaching(some, candidates) for some in (scores, scores[truth]))
-    good = np.append(candidates[(flags >= _MIN_FLAGS) & (right >= share_right * flags)], NEVER)
+    counted = np.column_stack([weights > 0, weights, weights * truth])
+    seen, flags, right = np.transpose([counted[reaches(scores, one)].sum(axis=0) for one in candidates])
+    good = np.append(candidates[(seen >= _MIN_FLAGS) & (right >= share_right * flags)], NEVER)
     return np.asarray(good[np.searchsorted(good, thresholds)])
-
-
-def _count_reaching(scores: Scores, thresholds: Scores) -> NDArray[np.int64]:
-    """For each threshold, how many of the scores reach it."""
-    return np.array([reaches(scores, threshold).sum() for threshold in thresholds])
 
 
 def _logits(scores: Scores) -> Scores:
     return np.asarray(logit(scores.clip(STEP / 2, 1 - STEP / 2)))
 
 
-def _log_odds(truth: Truth, scores: Scores, assessed: Truth) -> tuple[float, Scores]:
+def _log_odds(truth: Truth, scores: Scores, assessed: Truth, weights: Scores) -> tuple[float, Scores]:
     """One slope, and an offset for each finding, that turn logits into the log odds of being right.
 
     The offsets are held near each other, since a rare finding has too few films to set its own.
     """
     findings = np.tile(np.eye(assessed.sum()), (len(scores), 1))
     features = np.column_stack([_logits(scores[:, assessed]).ravel(), findings])
-    fitted = LogisticRegression(C=0.3).fit(features, truth[:, assessed].ravel())
+    fitted = LogisticRegression(C=0.3).fit(features, truth[:, assessed].ravel(), weights[:, assessed].ravel())
     offsets = np.zeros(len(assessed))
     offsets[assessed] = fitted.coef_[0, 1:] + fitted.intercept_
     return max(float(fitted.coef_[0, 0]), STEP), offsets

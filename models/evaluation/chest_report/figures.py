@@ -10,7 +10,7 @@ from models.data.examples import source_names, truth
 from models.evaluation import metrics
 from models.evaluation.chest_report import scoring
 from models.evaluation.chest_report.scoring import Texts
-from models.evaluation.metrics import Scores, Truth, estimates
+from models.evaluation.metrics import Scores, Truth, Weights, estimates
 from models.tasks.chest.labels import FINDINGS
 from models.tasks.chest_report.language.composed import compose
 from models.tasks.chest_report.language.labeler import meaning
@@ -21,7 +21,7 @@ _CANDIDATES = 100
 """So many of the commonest references are tried as the constant report."""
 
 
-def _macro_f1(actual: Truth, stated: Scores) -> Scores:
+def _macro_f1(actual: Truth, stated: Scores, _weights: Weights = 1.0) -> Scores:
     """The mean F1 over the findings that some reference asserts."""
     present = actual.any(axis=0)
     if not present.any():
@@ -29,7 +29,7 @@ def _macro_f1(actual: Truth, stated: Scores) -> Scores:
     return np.array([metrics.f1_scores(actual, stated)[present].mean()])
 
 
-def _micro_f1(actual: Truth, stated: Scores) -> Scores:
+def _micro_f1(actual: Truth, stated: Scores, _weights: Weights = 1.0) -> Scores:
     """The F1 of all findings of all studies, counted together."""
     return metrics.f1_scores(actual.reshape(-1, 1), stated.reshape(-1, 1))
 

@@ -33,6 +33,24 @@ def test_each_figure_with_ties_is_scikit_learns(seed):
         assert ours(truth, values) == pytest.approx(list(map(theirs, truth.T, values.T)))
 
 
+@settings(max_examples=10)
+@given(st.integers(0, 10**6))
+def test_a_weight_counts_as_that_many_copies_of_the_image(seed):
+    truth, scores, _ = sample(seed, images=400)
+    copies, flags = np.random.default_rng(seed).integers(0, 4, len(truth)), (scores >= 0.3).astype(float)
+    weights, rows = np.repeat(copies[:, None], 3, axis=1).astype(float), np.repeat(np.arange(len(truth)), copies)
+    by_scores = [(metric, scores) for metric in (aucs, mean_auc, metrics.average_precisions)]
+    by_flags = (metrics.sensitivities, metrics.specificities, metrics.f1_scores, metrics.accuracies)
+    for metric, values in (*by_scores, *((metric, flags) for metric in by_flags)):
+        assert metric(truth, values, weights) == pytest.approx(metric(truth[rows], values[rows]))
+    assessed, clear = np.ones(3, bool), ~truth.any(axis=1)
+    copied = for_sensitivity(truth[rows], scores[rows], assessed, 0.777, 0.913)
+    assert for_sensitivity(truth, scores, assessed, 0.777, 0.913, weights) == copied
+    aims = Aims(flags_right=0)
+    upper = np.array(for_whole_films(truth, scores, clear, assessed, aims, weights))[:, 0]
+    assert aims.normal_flagged / 2 < (scores[rows][clear[rows]] >= upper).any(axis=1).mean() <= aims.normal_flagged
+
+
 def test_a_finding_with_no_positive_has_no_auc_and_no_part_in_the_mean():
     data = sample(0, separation=(2, 2), prevalence=(0.2, 0))
     (mean,) = estimates(mean_auc, *data)
