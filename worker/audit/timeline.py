@@ -35,6 +35,9 @@ _SENTENCES = {
     "viewed": "{what}, by {operator}",
     "listed": "a list of studies, by {operator}",
     "verdict": "on {model}, by {reader}",
+    "caught_up": "asked of {source} by catch-up, which sent {objects} object(s)",
+    "returned": "it was erased, and has been sent again",
+    "kept": "although it was erased before, by {operator}",
     "pruned": "by {operator}",
     "erased": "by {operator}",
 }
@@ -54,7 +57,8 @@ class StudyHistory:
     def as_json(self) -> Iterator[dict[str, Any]]:
         """The records as `wetread audit show --json` prints them."""
         for record in self.records:
-            shown = chain.as_json(record) | {"accession": self.accession}
+            shown = chain.as_json(record)
+            shown["accession"] = self.accession
             if record.kind == "result":
                 shown["findings"] = self.findings.get(shown["job"], [])
             yield shown
@@ -115,6 +119,8 @@ def details(event: events.Event) -> Iterator[str]:
             if event.routes:
                 line += ", for " + ", ".join(f"{model} by {route!r}" for model, route in event.routes.items())
             yield line
+            for reason, routes in event.passed_over.items():
+                yield f"passed over by {', '.join(map(repr, routes))}: {reason}"
         case events.ResultCommitted():
             for image in event.images:
                 yield f"input {image['sha256']:.12}: {_outcome(image, event.thresholds)}"
@@ -123,6 +129,8 @@ def details(event: events.Event) -> Iterator[str]:
             for document in event.documents:
                 yield f"made {UID(document['sop_class_uid']).name} {document['sop_instance_uid']}"
         case events.Withdrawn():
+            if event.operator:
+                yield f"by {event.operator}"
             for destination, uids in event.remove.items():
                 yield f"remove {' and '.join(uids)} from {destination}"
         case events.FilesRemoved():

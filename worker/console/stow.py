@@ -67,8 +67,9 @@ class WebIntake:
             raise HTTPException(415, 'send multipart/related; type="application/dicom", with no Content-Encoding')
         async with contextmanager_in_threadpool(self._receiving(boundary, origin, study_uid)) as receiving:
             pieces = request.stream()
-            while (piece := await self._next_piece(pieces)) and await run_in_threadpool(receiving.write, piece):
-                pass
+            wants_more = True
+            while wants_more and (piece := await self._next_piece(pieces)):
+                wants_more = await run_in_threadpool(receiving.write, piece)
         status, answer = receiving.answer()
         return JSONResponse(answer, status, media_type="application/dicom+json")
 

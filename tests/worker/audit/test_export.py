@@ -81,7 +81,7 @@ def test_an_export_says_what_was_said_and_what_became_of_it(site, tmp_path, monk
     rows = list(csv.DictReader(io.StringIO(files["results.csv"].decode("utf-8-sig"))))
     assert [(row["job"], row["status"], row["state"][:15]) for row in rows] == [
         ("2", "done", "replaced by job"),
-        ("3", "done", "withdrawn: an i"),
+        ("3", "done", "withdrawn: a re"),
         ("4", "failed", "current"),
     ]
     flagged = [one["label"] for one in site.jobs()[1]["findings"] if one["flagged"]]

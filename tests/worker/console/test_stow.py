@@ -46,7 +46,7 @@ def leftovers(site):
 def served(site):
     """The console on a real socket. Gives its port and a sender's header."""
     client = client_of(site, "operator")
-    server = uvicorn.Server(uvicorn.Config(client.app, HOST, port := free_port(), log_config=None, access_log=False))
+    server = uvicorn.Server(uvicorn.Config(client.app, HOST, port := free_port(), log_config=None, lifespan="off"))
     (thread := threading.Thread(target=server.run)).start()
     try:
         wait_for(lambda: server.started)
@@ -67,7 +67,7 @@ def begun(port, token, body, length):
 
 
 def test_orthanc_and_dicomweb_client_send_studies_that_are_read(make_site, tmp_path):
-    site, first, second = make_site(), film(), film()
+    site, first, second = make_site(listener={"quiet_seconds": 0}), film(), film()
     with served(site) as (port, token):
         url = f"http://{HOST}:{port}/dicom-web"
         client = DICOMwebClient(url, headers=token, chunk_size=2**16)

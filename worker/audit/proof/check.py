@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from typing import cast
+from zipfile import BadZipFile, ZipExtFile, ZipFile
 
 from pydantic import ValidationError
 
@@ -108,8 +109,8 @@ def _check_files(archive: ZipFile, manifest: ExportManifest) -> Iterator[str]:
         if name not in counts:
             yield f"{name} is missing"
             continue
-        with archive.open(name) as stream:
-            if hashlib.file_digest(io.BufferedReader(stream), "sha256").hexdigest() != sha256:
+        with cast(ZipExtFile, archive.open(name)) as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != sha256:
                 yield f"{name} has been changed"
 
 
