@@ -11,6 +11,7 @@ from worker.console.access.edge import Edge
 from worker.console.access.gate import Gate
 from worker.console.api import feedback
 from worker.console.backend import Backend
+from worker.console.stow import WebIntake
 from worker.db.database import Database
 from worker.intake.reloading.in_force import InForce
 
@@ -37,4 +38,5 @@ def create_app(in_force: InForce, database: Database) -> FastAPI:
     for expected in failures.EXPECTED:
         app.add_exception_handler(expected, failures.explain)
     app.include_router(feedback.router)
+    app.include_router(WebIntake(in_force, database).router())
     return app
