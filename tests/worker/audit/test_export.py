@@ -71,7 +71,7 @@ def test_an_export_says_what_was_said_and_what_became_of_it(site, tmp_path, monk
     site.process(film(AccessionNumber="EARLIER"))
     site.process(first := film(AccessionNumber="=1+<b>x</b>"), wrong := film(AccessionNumber="A3"), corrupt())
     site.process(film(Modality="CT"))
-    site.process(beside(first, chest(1.1)), rejection_note(wrong))
+    site.process(beside(first, chest(1.1), AccessionNumber=first.AccessionNumber), rejection_note(wrong))
     with site.database.write() as session:
         session.execute(update(Job).where(Job.id == 1).values(created_at=now() - timedelta(days=2)))
         session.execute(update(Job).where(Job.id > 4).values(created_at=now() + timedelta(days=2)))
