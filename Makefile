@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install viewer
+.PHONY: demo test lint install viewer validator
 
 demo: $(INSTALLED)
 	$(BIN)/wetread demo
@@ -28,6 +28,12 @@ build/axe.min.js:
 build/ohif:
 	mkdir -p build
 	cd build && tar -xzf "$$(npm pack --silent @ohif/app@3.13.2)" --transform 's,^package/dist,ohif,' package/dist && rm ohif-app-*.tgz
+
+# A second implementation of FHIR R4, for the test that validates our messages.
+validator: build/fhir
+
+build/fhir:
+	npm install --silent --ignore-scripts --prefix $@ fhir@4.12.0
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "wetread needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -20,9 +20,10 @@ from pydicom import Dataset
 from pynetdicom import evt
 
 from dicom_node.net.acceptor.association import StreamingAssociation
-from dicom_node.net.acceptor.negotiation import narrow_contexts
+from dicom_node.net.acceptor.negotiation import commitment_context, narrow_contexts
 from dicom_node.net.acceptor.server import AcceptorServer
 from dicom_node.net.acceptor.uploads import Upload
+from dicom_node.net.commitment.answers import PUSH_MODEL, AnswerKeeper, on_report
 from dicom_node.net.peers import application_entity
 
 log = logging.getLogger(__name__)
@@ -114,12 +115,20 @@ class _Caller(Generic[Study]):
 class Listener(Generic[Study]):
     """A running C-STORE provider, which writes objects to the folder `incoming`.
 
-    `keep` makes an arrival durable and returns its study. The sender hears success only after that.
+    `keep` makes an arrival durable and returns its study. The sender hears success only after that. `answers` takes
+    the answers to our requests for Storage Commitment.
     """
 
-    def __init__(self, config: ListenerConfig, incoming: Path, keep: Callable[[Arrival], Study]) -> None:
+    def __init__(
+        self,
+        config: ListenerConfig,
+        incoming: Path,
+        keep: Callable[[Arrival], Study],
+        answers: AnswerKeeper | None = None,
+    ) -> None:
         self._config = config
         self._keep = keep
+        self._answers = answers
         self._callers: set[_Caller[Study]] = set()
         self._admitting = threading.Lock()
         self._server = AcceptorServer(
@@ -157,6 +166,8 @@ class Listener(Generic[Study]):
         caller = _Caller[Study](association, address)
         association.bind(evt.EVT_REQUESTED, self._on_request, [caller])
         association.bind(evt.EVT_C_STORE, self._on_store, [caller])
+        if self._answers:
+            association.bind(evt.EVT_N_EVENT_REPORT, on_report, [self._answers.keep])
         try:
             association.serve()
         finally:
@@ -172,7 +183,21 @@ class Listener(Generic[Study]):
             log.warning("rejected an association from %r at %s to %r: %s", *origin, rejection.words)
             association.acse.send_reject(rejection.result, rejection.source, rejection.reason)
         else:
-            association.acceptor.supported_contexts = narrow_contexts(request.presentation_context_definition_list)
+            contexts = narrow_contexts(request.presentation_context_definition_list)
+            if self._comes_to_answer(caller):
+                contexts.append(commitment_context())
+            association.acceptor.supported_contexts = contexts
+
+    def _comes_to_answer(self, caller: _Caller[Study]) -> bool:
+        """Whether the caller brings an answer on Storage Commitment. One that wants us to commit is refused.
+
+        It should say so by asking for the SCP role, but some archives leave that out.
+        """
+        requestor = caller.association.requestor
+        if not self._answers or all(one.abstract_syntax != PUSH_MODEL for one in requestor.requested_contexts):
+            return False
+        role = requestor.role_selection.get(PUSH_MODEL)
+        return bool(role.scp_role) if role else self._answers.expects(caller.calling_ae)
 
     def _admit(self, caller: _Caller[Study]) -> _AssociationRejection | None:
         """Count the caller in, or say why not. pynetdicom takes one called title, and counts idle connections too."""

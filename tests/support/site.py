@@ -59,7 +59,7 @@ class Site:
         self.in_force = InForce(settings)
         self.in_force.configuration.keep()
         with self.database.write() as session:
-            destinations.register(session, settings.addresses)
+            destinations.register(session, settings.active_destinations)
         for backbone in {bundle.manifest.backbone for bundle in self.in_force.router.bundles.values()}:
             if not (kept := self.folder.backbone(backbone.sha256)).exists() and backbone != NO_BACKBONE:
                 kept.parent.mkdir(exist_ok=True)

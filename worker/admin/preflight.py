@@ -6,15 +6,16 @@ import socket
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from dicom_node.errors import PeerError
 from dicom_node.net.peers import Peer
 from dicom_node.net.storage_scu import echo
 from models.bundle.folders import Bundle
 from worker.db.database import Database
-from worker.delivery.transports import peer_of, web_peer_of
+from worker.delivery.destinations import never_flagged
+from worker.delivery.transports import probe
 from worker.errors import UnavailableError
+from worker.intake.reloading.in_force import Configuration
 from worker.logs import describe
 from worker.routing.router import Router, missing_bundles
 from worker.settings import Settings
@@ -47,7 +48,7 @@ def run_checks(settings: Settings, check_broker: Callable[[Settings], str]) -> I
 
 def checks(settings: Settings, check_broker: Callable[[Settings], str]) -> Iterator[tuple[str, Callable[[], str]]]:
     """Each check's name, and a function that says what it found or raises."""
-    router = Router(settings.routes, find=DataFolder.of(settings).routed_bundle)
+    router = Configuration.of(settings).router
     yield "settings", lambda: f"{len(settings.routes)} routes, results to {', '.join(settings.wanted_objects)}"
     yield "data folder", partial(_data_folder, settings)
     yield "database", partial(_database, settings)
@@ -58,7 +59,7 @@ def checks(settings: Settings, check_broker: Callable[[Settings], str]) -> Itera
         yield f"model {bundle.manifest.name}", partial(_model, settings, bundle)
     yield "listener", partial(_listener, settings.listener)
     for destination in settings.active_destinations:
-        yield f"destination {destination.name}", partial(_destination, destination, settings.listener.ae_title)
+        yield f"destination {destination.name}", partial(_destination, destination, settings.listener, router)
 
 
 def _data_folder(settings: Settings) -> str:
@@ -71,7 +72,8 @@ def _data_folder(settings: Settings) -> str:
         )
     with folder.incoming():  # That also shows whether the volume can lock files.
         folder.try_writing()
-    return f"{_writable(settings.data_dir)}, {free_mb >> 10} GB free"
+        atomic.try_writing(settings.data_dir)
+    return f"{settings.data_dir} is writable, {free_mb >> 10} GB free"
 
 
 def _database(settings: Settings) -> str:
@@ -85,12 +87,6 @@ def _database(settings: Settings) -> str:
 
 def _fail(cause: str) -> str:
     raise UnavailableError(cause)
-
-
-def _writable(folder: Path) -> str:
-    folder.mkdir(parents=True, exist_ok=True)
-    atomic.try_writing(folder)
-    return f"{folder} is writable"
 
 
 def _model(settings: Settings, bundle: Bundle) -> str:
@@ -118,11 +114,13 @@ def _listener(listener: ListenerSettings) -> str:
     return f"{address} is free"
 
 
-def _destination(destination: Destination, calling_ae: str) -> str:
-    if destination.folder:
-        return _writable(destination.folder)
-    if destination.url:
-        return web_peer_of(destination).probe()
-    peer = peer_of(destination)
-    echo(peer, calling_ae)
-    return f"{peer} answers C-ECHO"
+def _destination(destination: Destination, listener: ListenerSettings, router: Router) -> str:
+    """Try the destination. It also fails if none of the findings that it waits for can be flagged."""
+    silent = never_flagged(destination, router)
+    warning = f"the live models never flag {' or '.join(silent)}, which when_flagged names"
+    if silent and len(silent) == len(destination.when_flagged or ()):
+        raise UnavailableError(warning)
+    found, callers = probe(destination, listener.ae_title), listener.allowed_callers
+    if destination.storage_commitment and callers and destination.ae_title not in callers:
+        found += ", but it is not in listener.allowed_callers, so it cannot call back with its answer"
+    return f"{found}, but {warning}" if silent else found

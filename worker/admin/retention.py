@@ -250,7 +250,8 @@ def _old_inputs(before: datetime) -> Select[int]:
 
 def _old_results(before: datetime) -> Select[Result]:
     """The query for results from before a time whose pictures can go, oldest first: nothing of them is undelivered."""
-    waiting = exists().where(Delivery.result_id == Result.id, Delivery.status.in_(UNDELIVERED))
+    may_go_again = Delivery.status.in_(UNDELIVERED) | Delivery.uncommitted_since.is_not(None)
+    waiting = exists().where(Delivery.result_id == Result.id, may_go_again)
     return select(Result).where(Result.pictures_since < before, ~waiting).order_by(Result.pictures_since)
 
 

@@ -17,7 +17,7 @@ from worker.db.tables import AuditRecord, Result
 from worker.storage.local import DataFolder
 
 _BATCH = 1000
-_KINDS_WITH_FILES = ("started", "received", "result", "recalled")
+_KINDS_WITH_FILES = ("started", "received", "result", "recalled", "composed")
 
 
 @dataclass
@@ -95,6 +95,8 @@ class Verification:
                 yield from self._check_file("input", self.folder.instance(event.sha256), event.sha256, record)
             case events.Retracted():
                 yield from self._check_file("rejection note", self.folder.report(event.sha256), event.sha256, record)
+            case events.MessageComposed():
+                yield from self._check_file("message", self.folder.report(event.sha256), event.sha256, record)
             case events.ResultCommitted():
                 yield from self._check_result(record, event, results.get(event.result))
 

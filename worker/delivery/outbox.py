@@ -1,6 +1,7 @@
-"""The outbox: a row for each object and destination. A row waits until it is delivered or cancelled."""
+"""The outbox: a row for each object or message, and destination. A row waits until it is delivered or cancelled."""
 
 import hashlib
+import secrets
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
@@ -14,13 +15,21 @@ from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects.common import ResultObject
 from dicom_node.results.recasting import recast_reference
 from dicom_node.results.report import Reference
+from models.bundle import registry
 from worker.audit import chain, events
-from worker.db.states import UNDELIVERED, DeliveryStatus
+from worker.db import result_queries
+from worker.db.states import UNDELIVERED, DeliveryStatus, JobStatus
 from worker.db.tables import Delivery, Result, now
-from worker.delivery.destinations import current_name
+from worker.delivery.destinations import asks_for, current_name
+from worker.delivery.messages import order
+from worker.routing.deployments import Deployment
+from worker.settings.destinations import MessageKind
 
 MAX_BACK_OFF_SECONDS = 60
 MAX_REFUSALS = 10
+_REPLACED = "a newer result replaces it"
+_CONTROL_ID_LENGTH = 20
+"""The most that HL7 v2.5.1 allows in MSH-10."""
 
 
 def entry_for(made: ResultObject) -> dict[str, str]:
@@ -31,20 +40,76 @@ def entry_for(made: ResultObject) -> dict[str, str]:
 def add(session: Session, result: Result, destinations: Mapping[str, Collection[str]]) -> None:
     """Queue a result for destinations, with the kinds of object that each takes.
 
-    One that has rows of it already gets no more.
+    One that has rows of it already gets no more. One with `when_flagged` gets it only if it has such a flag, or
+    corrects a result that went there.
     """
+    if result.job.trial:
+        return
+    flagged = [finding["label"] for finding in result.findings if finding["flagged"]]
     served = {delivery.destination for delivery in of_result(session, result)}
     named = {current_name(session, ordered): kinds for ordered, kinds in destinations.items()}
     for destination, kinds in named.items():
         if destination is None or destination in served:
             continue
-        for entry in result.objects:
-            if entry["kind"] in kinds and result.holds(entry["sop_class_uid"]):
-                add_one(session, result, destination, entry)
+        wanted = asks_for(session, destination, flagged)
+        if message_kind := next((kind for kind in MessageKind if kind in kinds), None):
+            _add_message(session, result, destination, message_kind, wanted)
+        elif wanted or _had_earlier(session, result, destination):
+            for entry in result.objects:
+                if entry["kind"] in kinds and result.holds(entry["sop_class_uid"]):
+                    add_one(session, result, destination, entry)
 
 
-def add_one(session: Session, result: Result, destination: str, entry: Mapping[str, str]) -> None:
-    """Queue one object for one destination."""
+def _had_earlier(session: Session, result: Result, destination: str) -> bool:
+    """Whether the destination may hold another result of the same study and deployment."""
+    results = result_queries.history(session, result.job.study_id, result.job.deployment)
+    return any(destination in possibly_held(session, other) for other in results if other is not result)
+
+
+def _add_message(session: Session, result: Result, destination: str, kind: str, wanted: bool) -> None:
+    """Queue a result's message, in place of the unsent ones before it."""
+    if _is_left_to_classifier(session, result, destination):
+        return
+    earlier = order.history(session, result.job, destination)
+    if any(one.result_id > result.id for one in earlier):  # An old draft that is sent again.
+        return
+    _cancel(session, [one for one in earlier if one.status in UNDELIVERED and not one.withdraws], _REPLACED)
+    if wanted or order.told(earlier):
+        _new_message(session, result, destination, kind)
+
+
+def _is_left_to_classifier(session: Session, result: Result, destination: str) -> bool:
+    """Whether the result is a draft whose classifier reports to the destination. A draft has the same flags."""
+    task = registry.task(result.job.deployment.model).classifier
+    classified = result_queries.latest(session, result.job.study_id, Deployment(task)) if task else None
+    if classified is None or (classified.job.status == JobStatus.FAILED and result.findings):
+        return False
+    served = {current_name(session, name) for name in classified.job.destinations}
+    return destination in served.union(delivery.destination for delivery in of_result(session, classified))
+
+
+def _new_message(session: Session, result: Result, destination: str, kind: str, withdraws: bool = False) -> None:
+    control_id = secrets.token_hex(_CONTROL_ID_LENGTH // 2).upper()
+    entry = {"kind": kind, "sop_class_uid": kind, "sop_instance_uid": control_id, "sha256": ""}
+    add_one(session, result, destination, entry | {"topic": order.topic_of(result.job), "withdraws": withdraws})
+
+
+def withdraw_messages(session: Session, result: Result) -> None:
+    """Queue a withdrawal for each destination that may have been told of a withdrawn result, or of one before it."""
+    for destination in sorted({delivery.destination for delivery in of_result(session, result) if delivery.topic}):
+        told = order.told(order.history(session, result.job, destination))
+        if told and told[-1].result_id <= result.id and current_name(session, destination):
+            take_back(session, told[-1])
+
+
+def take_back(session: Session, message: Delivery) -> None:
+    """Queue the withdrawal of the report that a message gave, unless there is one already."""
+    if not any(one.withdraws and one.status != DeliveryStatus.CANCELLED for one in order.around(session, message)[1]):
+        _new_message(session, message.result, message.destination, message.kind, withdraws=True)
+
+
+def add_one(session: Session, result: Result, destination: str, entry: Mapping[str, object]) -> None:
+    """Queue one object or message for one destination."""
     priority = result.job.priority
     session.add(
         Delivery(result=result, destination=destination, priority=priority, status=DeliveryStatus.PENDING, **entry)
@@ -74,7 +139,7 @@ def is_overtaken(session: Session, delivery: Delivery) -> bool:
 
 def _due(destination: str) -> Select[Delivery]:
     pending = select(Delivery).where(Delivery.status == DeliveryStatus.PENDING, Delivery.destination == destination)
-    return pending.where(Delivery.due_at <= now())
+    return pending.where(Delivery.due_at <= now(), order.HAS_ITS_TURN)
 
 
 def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) -> bool:
@@ -82,16 +147,28 @@ def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) ->
     delivery = session.get_one(Delivery, delivery_id)
     if delivery.status != DeliveryStatus.PENDING or delivery.due_at > now():
         return False
+    if delivery.topic is None:
+        delivery.sent_as = [*(other for other in delivery.sent_as if other != sop_class), sop_class]
+    elif not order.has_its_turn(session, delivery):
+        return False
+    elif order.is_outdated(session, delivery):
+        cancel_one(session, delivery, "a later message has corrected it")
+        return False
+    else:
+        order.begin_attempt(delivery)
     delivery.due_at = now() + timedelta(seconds=seconds)
     delivery.attempts += 1
-    delivery.sent_as = [*(other for other in delivery.sent_as if other != sop_class), sop_class]
     return True
 
 
-def delivered(session: Session, delivery_id: int, answer: str) -> None:
-    """Record that the destination has taken the object."""
+def delivered(session: Session, delivery_id: int, answer: str, awaits_commitment: bool = False) -> None:
+    """Record that the destination has taken the object or message."""
     delivery = session.get_one(Delivery, delivery_id)
     delivery.status, delivery.error = DeliveryStatus.DELIVERED, None
+    if delivery.topic:
+        order.end_attempt(delivery, may_have_it=True)
+    if awaits_commitment:
+        delivery.uncommitted_since, delivery.silences, delivery.ask_at = now(), 0, None
     _record(session, "delivered", delivery, answer=answer)
 
 
@@ -129,9 +206,9 @@ def back_off(failures: int) -> float:
 def cancel(session: Session, result: Result, reason: str, notes_too: bool = False) -> int:
     """Cancel a result's undelivered objects, and return how many there were.
 
-    Its rejection notes stay, unless `notes_too`.
+    Its rejection notes and withdrawals stay, unless `notes_too`.
     """
-    rows = (delivery for delivery in of_result(session, result) if notes_too or delivery.kind != ObjectKind.REJECTION)
+    rows = (delivery for delivery in of_result(session, result) if notes_too or not retracts(delivery))
     unsent = [delivery for delivery in rows if delivery.status in UNDELIVERED]
     return _cancel(session, unsent, reason)
 
@@ -142,33 +219,53 @@ def cancel_for(session: Session, destination: str, reason: str) -> int:
     return _cancel(session, session.scalars(unsent).all(), reason)
 
 
+def cancel_one(session: Session, delivery: Delivery, reason: str) -> None:
+    """Cancel one undelivered row."""
+    delivery.status, delivery.uncommitted_since = DeliveryStatus.CANCELLED, None
+    _record(session, "cancelled", delivery, reason=reason)
+
+
+def retracts(delivery: Delivery) -> bool:
+    """Whether a row takes a result back: it is a rejection note, or a message of withdrawal."""
+    return delivery.kind == ObjectKind.REJECTION or delivery.withdraws
+
+
+def has_rejection_notes(result: Result) -> bool:
+    """Whether rejection notes have been made for a result. Its `notes` list its messages too."""
+    return any(entry["kind"] == ObjectKind.REJECTION for entry in result.notes)
+
+
 def _cancel(session: Session, unsent: Collection[Delivery], reason: str) -> int:
     for delivery in unsent:
-        delivery.status = DeliveryStatus.CANCELLED
-        _record(session, "cancelled", delivery, reason=reason)
+        cancel_one(session, delivery, reason)
     return len(unsent)
 
 
 def possibly_held(session: Session, result: Result, without: Collection[str] = ()) -> dict[str, list[Reference]]:
     """For each destination, the objects that it has or may have: an object can arrive and its answer be lost.
 
-    Rejection notes are left out, and so are the kinds in `without`.
+    Messages and rejection notes are left out, and so are the kinds in `without`.
     """
     held = defaultdict(list)
     for delivery in of_result(session, result):
-        if delivery.kind == ObjectKind.REJECTION or delivery.kind in without:
+        if delivery.topic or retracts(delivery) or delivery.kind in without:
             continue
         for sop_class in delivery.sent_as:
-            held[delivery.destination].append(_sent_reference(delivery, sop_class))
+            held[delivery.destination].append(sent_reference(delivery, sop_class))
     return held
 
 
 def possibly_sent(session: Session, result: Result) -> dict[str, list[str]]:
-    """For each destination, the SOP Instance UIDs of the objects that it has or may have."""
-    return {name: [one.sop_instance_uid for one in held] for name, held in possibly_held(session, result).items()}
+    """For each destination, the UIDs of the objects that it has or may have, or the control IDs of messages."""
+    sent = {name: [one.sop_instance_uid for one in held] for name, held in possibly_held(session, result).items()}
+    for message in order.told(delivery for delivery in of_result(session, result) if delivery.topic):
+        sent.setdefault(message.destination, []).append(message.sop_instance_uid)
+    return sent
 
 
-def _sent_reference(delivery: Delivery, sop_class: str) -> Reference:
+def sent_reference(delivery: Delivery, sop_class: str | None = None) -> Reference:
+    """The UIDs that an object has in a class. The default is the class in which it was last sent."""
+    sop_class = sop_class or (delivery.sent_as[-1] if delivery.sent_as else delivery.sop_class_uid)
     return recast_reference(
         Reference(delivery.sop_class_uid, delivery.sop_instance_uid, delivery.series_uid), sop_class
     )
@@ -182,7 +279,7 @@ def of_result(session: Session, result: Result) -> list[Delivery]:
 def _record(
     session: Session, kind: Literal["delivered", "undelivered", "parked", "cancelled"], delivery: Delivery, **why: str
 ) -> None:
-    sent = _sent_reference(delivery, delivery.sent_as[-1] if delivery.sent_as else delivery.sop_class_uid)
+    sent = sent_reference(delivery)
     event = events.DeliveryEvent(
         kind=kind,
         job=delivery.result.job_id,

@@ -24,6 +24,7 @@ from worker.storage.journal import Files, Journal
 log = logging.getLogger(__name__)
 
 _WITHDRAWN = "an image that they rest on was rejected, or belongs to another patient or study"
+_WITHDRAWN_BY_OPERATOR = "the operator of wetread withdrew them"
 _REPLACED = "a newer result for this study replaces them"
 
 
@@ -53,7 +54,7 @@ def _to_retract(session: Session, result: Result) -> tuple[str, dict[str, list[R
     """The cause, and for each destination the objects that its note must name."""
     successor = result_queries.latest(session, result.job.study_id, result.job.deployment)
     if result.withdrawn or successor is None:
-        return _WITHDRAWN, outbox.possibly_held(session, result)
+        return _WITHDRAWN_BY_OPERATOR if result.withdrawn_by else _WITHDRAWN, outbox.possibly_held(session, result)
     return _REPLACED, outbox.possibly_held(session, result, without=successor.sr_kinds)
 
 

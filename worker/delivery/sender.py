@@ -1,4 +1,4 @@
-"""Sending the objects in the outbox to one destination."""
+"""Sending the objects and messages in the outbox to one destination."""
 
 import hashlib
 import logging
@@ -15,8 +15,11 @@ from dicom_node.results.recasting import possible_classes, recast, uncompressed
 from worker.db.database import Database
 from worker.db.tables import Delivery
 from worker.delivery import outbox
+from worker.delivery.messages import order
+from worker.delivery.messages.composing import Composer
 from worker.delivery.transports import open_channel
 from worker.settings.destinations import Destination
+from worker.storage.journal import Journal
 from worker.storage.local import DataFolder
 
 log = logging.getLogger(__name__)
@@ -54,6 +57,11 @@ class Sender:
             due = outbox.due(self.destination.name, _BATCH, self._interrupting).options(joinedload(Delivery.result))
             if not (batch := list(session.scalars(due))):
                 return False
+        if misfits := [delivery for delivery in batch if not self._fits(delivery)]:
+            self._fail(
+                misfits, f"it was queued when {self.destination.name} was another kind of destination", park=True
+            )
+            return True
         try:
             classes = {sop_class for delivery in batch for sop_class in self._classes(delivery)}
             with open_channel(self.destination, self.calling_ae, classes) as channel:
@@ -75,6 +83,9 @@ class Sender:
         """Begin no further object. Any thread may call this."""
         self._closed = True
 
+    def _fits(self, delivery: Delivery) -> bool:
+        return self.destination.message_kind == (delivery.kind if delivery.topic else None)
+
     def _classes(self, delivery: Delivery) -> list[str]:
         """The SOP classes in which an object can be sent.
 
@@ -94,14 +105,15 @@ class Sender:
         """Send one object. Returns False if the batch ends here: a more urgent object has come, or the link is gone."""
         try:
             sop_class = self._accepted_class(delivery, channel)
-            content = self._stored(delivery, sop_class)
+            if (content := self._content(delivery, sop_class)) is None:
+                return True
             with self.database.write() as session:
                 self._record_answer(session)
                 if outbox.is_overtaken(session, delivery):
                     return False
                 if not outbox.claim(session, delivery.id, sop_class, self.claim_seconds):
                     return True
-            self._answered = delivery, channel.store(content)
+            self._answered = delivery, self._store(delivery, channel, content)
         except InterruptedStoreError as error:
             self._refused(delivery, error)
             if delivery.kind in self._interrupting:
@@ -114,6 +126,18 @@ class Sender:
             self._interrupting.discard(delivery.kind)
         return True
 
+    def _store(self, delivery: Delivery, channel: Channel, content: bytes) -> str:
+        """Send what has been claimed. If a message fails, note whether the receiver may have it all the same."""
+        try:
+            return channel.store(content)
+        except (PeerError, RefusedError, OSError) as error:
+            if delivery.topic:
+                unknown = isinstance(error, InterruptedStoreError)
+                turned_down = isinstance(error, RefusedError) and not unknown
+                with self.database.write() as session:
+                    order.end_attempt(session.get_one(Delivery, delivery.id), unknown, turned_down)
+            raise
+
     def _refused(self, delivery: Delivery, error: RefusedError) -> None:
         park = isinstance(error, UnsendableError)
         if not park:
@@ -124,12 +148,16 @@ class Sender:
     def _record_answer(self, session: Session) -> None:
         if self._answered:
             (delivery, answer), self._answered = self._answered, None
-            outbox.delivered(session, delivery.id, answer)
+            outbox.delivered(session, delivery.id, answer, self.destination.storage_commitment)
             log.info("job %d delivered its %s to %s", delivery.result.job_id, delivery.kind, self.destination.name)
 
-    def _stored(self, delivery: Delivery, sop_class: str) -> bytes:
-        path = self.folder.report(delivery.sha256)
-        if not path.exists() or hashlib.sha256(content := path.read_bytes()).hexdigest() != delivery.sha256:
+    def _content(self, delivery: Delivery, sop_class: str) -> bytes | None:
+        """The bytes to send. A new message is composed first, and gives None if it is not to be sent now."""
+        sha256 = delivery.sha256 or Composer(Journal(self.database, self.folder), self.destination).compose(delivery.id)
+        if sha256 is None:
+            return None
+        path = self.folder.report(sha256)
+        if not path.exists() or hashlib.sha256(content := path.read_bytes()).hexdigest() != sha256:
             raise UnsendableError(f"the stored file {path} is missing or has been changed")
         if not self.destination.compressed:
             content = uncompressed(content)

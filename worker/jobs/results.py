@@ -85,6 +85,8 @@ def failed_images(session: Session, result: Result) -> set[str]:
 
 def _withdraw_one(session: Session, result: Result, title: str, cause: str) -> None:
     outbox.cancel(session, result, cause)
+    if title != RETENTION:
+        outbox.withdraw_messages(session, result)
     sent = outbox.possibly_sent(session, result)
     result.withdrawn = True
     # An archive that is deleting an old study would get the study back with our note.
@@ -98,5 +100,7 @@ def _withdraw_one(session: Session, result: Result, title: str, cause: str) -> N
 def _retire(session: Session, old: Result, new: Result) -> None:
     """Cancel what is unsent of a replaced result, and retract the objects that the new SRs cannot name as replaced."""
     outbox.cancel(session, old, "a newer result replaces it")
-    if not (old.withdrawn or old.notes) and outbox.possibly_held(session, old, without=new.sr_kinds):
+    if not (old.withdrawn or outbox.has_rejection_notes(old)) and outbox.possibly_held(
+        session, old, without=new.sr_kinds
+    ):
         old.retraction = QUALITY

@@ -29,6 +29,7 @@ class ProblemKind(StrEnum):
     NO_WORKER = "no_worker"
     SETBACK = "setback"
     REFUSED = "refused"
+    COMMITMENT = "commitment"
     ROUTE = "route"
     ERASURE = "erasure"
     RETURNED = "returned"
@@ -87,6 +88,12 @@ def _of_deliveries(snapshot: Snapshot) -> Iterator[Problem]:
             yield Problem(
                 ProblemKind.OUTBOX, name, f"an object for {name} has waited for {_minutes(outbox.oldest_seconds)}"
             )
+        if outbox.uncommitted:
+            text = (
+                f"{name} has given no Storage Commitment for {outbox.uncommitted} object(s), "
+                f"after up to {_minutes(outbox.uncommitted_seconds)}"
+            )
+            yield Problem(ProblemKind.COMMITMENT, name, text)
     if (waited := snapshot.oldest_recall_seconds) > _DELIVERY_SECONDS:
         yield Problem(ProblemKind.REJECTION_NOTES, "", f"a rejection note has waited for {_minutes(waited)} to be made")
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from worker.db.states import UNDELIVERED, UNFINISHED, DeliveryStatus, JobStatus
 from worker.db.tables import AuditRecord, ConsoleFault, Delivery, Job, Result, Study, now
+from worker.delivery import commitment
 from worker.intake.records import erasures
 from worker.jobs.queue import heartbeats
 from worker.monitoring import disk
@@ -53,6 +54,9 @@ class Outbox:
     oldest_seconds: float = 0
     """The age of the oldest pending object."""
     error: str | None = None
+    uncommitted: int = 0
+    """The delivered objects whose Storage Commitment is overdue."""
+    uncommitted_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,10 @@ def _outboxes(session: Session, settings: Settings) -> dict[str, Outbox]:
             outbox.pending, outbox.oldest_seconds = count, _age(queued_at)
         else:
             outbox.parked = count
+    for destination in settings.destinations:
+        if destination.storage_commitment:
+            outbox, overdue = outboxes[destination.name], commitment.overdue(session, destination)
+            outbox.uncommitted, outbox.uncommitted_seconds = overdue.objects, _age(overdue.oldest)
     return outboxes
 
 

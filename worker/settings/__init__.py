@@ -112,14 +112,7 @@ class Settings(BaseSettings):
     @property
     def wanted_objects(self) -> dict[str, list[str]]:
         """For each destination, the kinds of object that it takes."""
-        return {
-            destination.name: [kind.value for kind in destination.objects] for destination in self.active_destinations
-        }
-
-    @property
-    def addresses(self) -> dict[str, str]:
-        """For each destination, its address."""
-        return {destination.name: destination.address for destination in self.active_destinations}
+        return {destination.name: destination.kinds for destination in self.active_destinations}
 
     @classmethod
     def settings_customise_sources(

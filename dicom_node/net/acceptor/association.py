@@ -14,18 +14,21 @@ from pydicom import Dataset
 from pydicom.uid import UID
 from pynetdicom import AE, Association
 from pynetdicom.dimse import DIMSEServiceProvider
-from pynetdicom.dimse_messages import C_ECHO_RQ, C_STORE_RQ, DIMSEMessage
+from pynetdicom.dimse_messages import C_ECHO_RQ, C_STORE_RQ, N_EVENT_REPORT_RQ, DIMSEMessage
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.service_class import StorageServiceClass, VerificationServiceClass
+from pynetdicom.service_class_n import StorageCommitmentServiceClass
 from pynetdicom.transport import AddressInformation, AssociationSocket
 
 from dicom_node.dataset.encoding import file_start
 from dicom_node.errors import PeerError
 from dicom_node.net.acceptor.pdus import IS_COMMAND, IS_LAST, MAX_LENGTH
 from dicom_node.net.acceptor.uploads import Upload
+from dicom_node.net.commitment.answers import PUSH_MODEL
 
 _MAX_COMMAND_BYTES = 2**16
+_MAX_REPORT_BYTES = 2**20
 _UNRECOGNISED_OPERATION = 0x0211
 """A status of PS3.7 annex C."""
 _AWAITING_REQUEST, _ESTABLISHED, _INVALID_PDU = "Sta2", "Sta6", "Evt19"
@@ -166,9 +169,19 @@ class _StreamingDimse(DIMSEServiceProvider):
     def _receive_data(self, fragment: bytes) -> bool:
         if not self._expects_data:
             raise PeerError("it sent data with no valid command")
-        if self._association.upload:  # The data set of any other request is dropped.
+        if self._association.upload:
             self._association.upload.write(memoryview(fragment)[1:])
+        elif self._is_commitment_answer():  # The data set of any other request is dropped.
+            assert self._message.data_set
+            self._message.data_set.write(fragment[1:])
+            if self._message.data_set.tell() > _MAX_REPORT_BYTES:
+                raise PeerError("its answer on Storage Commitment is too long")
         return bool(fragment[0] & IS_LAST)
+
+    def _is_commitment_answer(self) -> bool:
+        message: Any = self._message
+        context = self.assoc._accepted_cx[message.context_id]
+        return isinstance(message, N_EVENT_REPORT_RQ) and context.abstract_syntax == PUSH_MODEL
 
     def _answer(self) -> None:
         """The command chooses the service. pynetdicom would choose by the SOP class, and knows no private one."""
@@ -180,6 +193,9 @@ class _StreamingDimse(DIMSEServiceProvider):
         request = message.message_to_primitive()
         if isinstance(message, C_ECHO_RQ):
             VerificationServiceClass(self.assoc).SCP(request, context)
+            return
+        if self._is_commitment_answer():
+            StorageCommitmentServiceClass(self.assoc).SCP(request, context)
             return
         response = type(request)()
         response.MessageIDBeingRespondedTo, response.Status = request.MessageID, _UNRECOGNISED_OPERATION

@@ -4,6 +4,9 @@ from pydicom import uid
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
+from dicom_node.net.commitment.answers import PUSH_MODEL
+from dicom_node.net.peers import PROPOSED_SYNTAXES
+
 _LOSSLESS = (
     uid.ExplicitVRLittleEndian,
     uid.ImplicitVRLittleEndian,
@@ -62,6 +65,13 @@ def narrow_contexts(proposed: list[PresentationContext]) -> list[PresentationCon
                 context.transfer_syntax = [syntax]
                 chosen[sop_class].append(syntax)
     return [build_context(sop_class, syntaxes) for sop_class, syntaxes in chosen.items()]
+
+
+def commitment_context() -> PresentationContext:
+    """The context in which an archive answers on Storage Commitment. It calls us, but is the SCP (PS3.4 J.3.3)."""
+    context = build_context(PUSH_MODEL, list(PROPOSED_SYNTAXES))
+    context.scu_role, context.scp_role = False, True
+    return context
 
 
 def _choose_syntax(sop_class: uid.UID, offered: list[uid.UID]) -> uid.UID | None:

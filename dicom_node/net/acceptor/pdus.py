@@ -11,6 +11,7 @@ from io import BufferedIOBase
 from pynetdicom.pdu import A_ASSOCIATE_RQ
 
 from dicom_node.errors import PeerError
+from dicom_node.net.commitment.answers import PUSH_MODEL
 
 MAX_LENGTH = 2**20
 """The maximum PDU length that we announce (PS3.8 annex D.1). A longer P-DATA-TF PDU is read all the same."""
@@ -23,8 +24,12 @@ _ITEM_HEADER = struct.Struct(">BxH")  # Type, length.
 _FRAGMENT_HEADER = struct.Struct(">IBB")  # Length of all that follows it, presentation context, control header.
 _ASSOCIATE_RQ, _P_DATA_TF, _RELEASE_RQ, _ABORT = 0x01, 0x04, 0x05, 0x07
 _APPLICATION_CONTEXT, _PRESENTATION_CONTEXT, _USER_INFORMATION = 0x10, 0x20, 0x50
-_ABSTRACT_SYNTAX, _TRANSFER_SYNTAX, _MAXIMUM_LENGTH = 0x30, 0x40, 0x51
+_ABSTRACT_SYNTAX, _TRANSFER_SYNTAX, _MAXIMUM_LENGTH, _ROLE_SELECTION = 0x30, 0x40, 0x51, 0x54
 _VERSION_1 = b"\0\1\0\0"
+_COMMITMENT_ROLES = [
+    struct.pack(">H", len(PUSH_MODEL)) + PUSH_MODEL.encode() + one for one in (b"\0\1", b"\1\0", b"\1\1")
+]
+"""The role selections that we use (PS3.7 annex D.3.3.4): those for Storage Commitment, as SCP, SCU or both."""
 
 
 def bounded_pdus(stream: BufferedIOBase) -> Iterator[bytes]:
@@ -78,6 +83,7 @@ def _cleaned_request(body: bytes) -> bytes:
     called, calling, items = body[4:20], body[20:36], body[68:]
     parts = [_VERSION_1, _padded_with_spaces(called), _padded_with_spaces(calling), bytes(32)]
     maximum_length = bytes(4)  # No limit, unless the sender states one.
+    roles = b""
     for kind, content in _items(items):
         if kind == _APPLICATION_CONTEXT:
             parts.append(_item(kind, content))
@@ -87,7 +93,9 @@ def _cleaned_request(body: bytes) -> bytes:
             parts.append(_item(kind, context_id + b"".join(syntaxes)))
         elif kind == _USER_INFORMATION:
             maximum_length = dict(_items(content)).get(_MAXIMUM_LENGTH, maximum_length)
-    parts.append(_item(_USER_INFORMATION, _item(_MAXIMUM_LENGTH, maximum_length)))
+            selected = {one for sub_kind, one in _items(content) if sub_kind == _ROLE_SELECTION}
+            roles = next((_item(_ROLE_SELECTION, one) for one in _COMMITMENT_ROLES if one in selected), roles)
+    parts.append(_item(_USER_INFORMATION, _item(_MAXIMUM_LENGTH, maximum_length) + roles))
     return _pdu(_ASSOCIATE_RQ, b"".join(parts))
 
 

@@ -51,7 +51,7 @@ def checked(settings: Settings) -> Configuration:
 def record_use(session: Session, configuration: Configuration, operator: str) -> None:
     """Record what a listener starts to use: its models' bundles, and its destinations."""
     switches.record(session, configuration, operator)
-    destinations.register(session, configuration.settings.addresses)
+    destinations.register(session, configuration.settings.active_destinations)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from worker.audit import hashing
+from worker.delivery.destinations import require_known_findings
 from worker.routing.router import Router
 from worker.settings import Settings
 from worker.storage import atomic
@@ -26,7 +27,10 @@ class Configuration:
     def of(cls, settings: Settings) -> Self:
         """Find the settings' bundles. Raises SettingsError if one is missing or does not fit."""
         public = settings.model_copy(update={"routes": settings.routes_in_force}).model_dump(mode="json")
-        return cls(settings, settings.router(DataFolder.of(settings).routed_bundle), public, hashing.digest(public))
+        folder = DataFolder.of(settings)
+        router = settings.router(folder.routed_bundle)
+        require_known_findings(settings.destinations, router, folder)
+        return cls(settings, router, public, hashing.digest(public))
 
     def keep(self) -> None:
         """Copy the settings and their bundles into the data folder, where workers and auditors find them."""

@@ -85,6 +85,6 @@ def _summary(session: Session, job: Job, study: Study, result: Result | None, wa
         delivery_error=error,
         withdrawn=withdrawn is not None,
         remove=outbox.possibly_sent(session, withdrawn) if withdrawn else {},
-        recalled=bool(withdrawn and withdrawn.notes and not withdrawn.retraction),
+        recalled=bool(withdrawn and outbox.has_rejection_notes(withdrawn) and not withdrawn.retraction),
         findings=result.findings if result else [],
     )

@@ -9,6 +9,7 @@ from dicom_node.net.storage_scp import Listener, ListenerConfig
 from worker import VERSION, actors
 from worker.audit import chain, events
 from worker.db.database import Database
+from worker.delivery.commitment import CommitmentAnswers
 from worker.errors import UnavailableError
 from worker.intake.ingest import Intake
 from worker.intake.reloading.following import following, record_use
@@ -58,7 +59,7 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
 
     with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
         try:
-            listener = Listener(config, incoming, intake.keep)
+            listener = Listener(config, incoming, intake.keep, CommitmentAnswers(database))
         except OSError as error:
             raise UnavailableError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
@@ -70,7 +71,7 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         loops.enter_context(repeating("leases", lambda: requeue_lapsed(database)))
         loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), _CLOCK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
-        loops.enter_context(delivering(settings, journal))
+        loops.enter_context(delivering(in_force, journal))
         loops.enter_context(keeping_up(settings, journal, in_force.router))
         loops.enter_context(serving_console(in_force, database))
         if settings.broker_url:

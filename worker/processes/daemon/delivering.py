@@ -3,50 +3,84 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from dicom_node.net import deadlines
+from worker.delivery.commitment import CommitmentAsker
 from worker.delivery.retraction import retract_next
 from worker.delivery.sender import Sender
+from worker.intake.reloading.in_force import InForce
 from worker.logs import describe
 from worker.loops import repeat, repeating
-from worker.settings import Settings
+from worker.settings.destinations import Destination
 from worker.storage.journal import Journal
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
 _RETRACTION_SECONDS = 1
+_COMMITMENT_SECONDS = 2
 
 
 @contextmanager
-def delivering(settings: Settings, journal: Journal) -> Iterator[None]:
+def delivering(in_force: InForce, journal: Journal) -> Iterator[None]:
     """Send to every destination, and retract what was withdrawn, for the length of a `with` block."""
-    title, claim_seconds = settings.listener.ae_title, 2 * settings.worker.lease_seconds
-    senders = [
-        Sender(journal.database, journal.folder, one, title, claim_seconds) for one in settings.active_destinations
-    ]
-    with repeating("retraction", lambda: retract_next(journal, settings), _RETRACTION_SECONDS), _sending(senders):
+    senders = _Senders(in_force, journal)
+    senders.follow_settings()
+    with (
+        repeating("retraction", lambda: retract_next(journal, in_force.settings), _RETRACTION_SECONDS),
+        closing(senders),
+        in_force.on_reload(senders.follow_settings),
+    ):
         yield
 
 
-@contextmanager
-def _sending(senders: Sequence[Sender]) -> Iterator[None]:
-    """Run a thread for each sender. At the end they have a short while, side by side, to send what is ready."""
-    stop = threading.Event()
-    threads = [threading.Thread(target=_deliver, args=[sender, stop], daemon=True) for sender in senders]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        _join(threads, _DRAIN_SECONDS)
-        for sender in senders:
+class _Senders:
+    """A thread for each destination in force, and another for one that has `storage_commitment`."""
+
+    def __init__(self, in_force: InForce, journal: Journal) -> None:
+        self._in_force, self._journal = in_force, journal
+        self._running: list[tuple[Sender, threading.Event]] = []
+        self._threads: list[threading.Thread] = []
+
+    def follow_settings(self) -> None:
+        """Replace the senders whose settings have changed. The others go on undisturbed."""
+        wanted = self._in_force.settings.active_destinations
+        for sender, stop in self._running:
+            if sender.destination not in wanted:
+                sender.close()
+                stop.set()
+        self._running = [(sender, stop) for sender, stop in self._running if not stop.is_set()]
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        served = [sender.destination for sender, _ in self._running]
+        for destination in wanted:
+            if destination not in served:
+                self._start(destination)
+
+    def close(self) -> None:
+        """Give the senders a short while, side by side, to send what is ready. Then cut them off."""
+        for _, stop in self._running:
+            stop.set()
+        _join(self._threads, _DRAIN_SECONDS)
+        for sender, _ in self._running:
             sender.close()
         deadlines.cut_off_all()
-        _join(threads, 1)
+        _join(self._threads, 1)
+
+    def _start(self, destination: Destination) -> None:
+        settings, database, stop = self._in_force.settings, self._journal.database, threading.Event()
+        title, claim_seconds = settings.listener.ae_title, 2 * settings.worker.lease_seconds
+        sender = Sender(database, self._journal.folder, destination, title, claim_seconds)
+        self._running.append((sender, stop))
+        self._spawn(_deliver, sender, stop)
+        if destination.storage_commitment:
+            ask = CommitmentAsker(database, destination, title).ask
+            self._spawn(repeat, f"commitment by {destination.name}", ask, stop, _COMMITMENT_SECONDS)
+
+    def _spawn(self, target: Callable[..., None], *arguments: object) -> None:
+        self._threads.append(thread := threading.Thread(target=target, args=arguments, daemon=True))
+        thread.start()
 
 
 def _deliver(sender: Sender, stop: threading.Event) -> None:
