@@ -1,10 +1,11 @@
-"""Backbones: pretrained weights that are downloaded once from timm's repositories on Hugging Face."""
+"""Backbones: pretrained weights that are downloaded once from Hugging Face, or that a site keeps in a folder."""
 
 import os
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub import logging as hub_logging
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from models.bundle.digests import file_sha256
 from models.bundle.manifest import NO_BACKBONE, Backbone
@@ -13,19 +14,33 @@ from models.errors import ModelError
 _FILE = "model.safetensors"
 
 
+def architecture_of(name: str) -> str:
+    """Return the architecture in timm of the backbone with this name."""
+    return name.partition("@")[0]
+
+
 def download(name: str) -> Path:
-    """Return the path of a backbone in Hugging Face's cache. A connection is made only if it is not there yet."""
+    """Return the path of a backbone's weights. A connection is made only if they are not on this machine yet."""
     if name == NO_BACKBONE.name:
         return Path(os.devnull)
-    repository = f"timm/{name}"
-    if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
-        return Path(cached)
+    return fetch(name.partition("@")[2] or f"timm/{name}", _FILE)
+
+
+def fetch(source: str, file: str) -> Path:
+    """Return the path of one file of a folder, or of a repository in Hugging Face's cache."""
+    if (path := Path(source, file)).is_absolute():
+        if not path.is_file():
+            raise ModelError(f"there is no {path}; for another machine, run `wetread models pull` where it is")
+        return path
     hub_logging.set_verbosity_error()  # It would log each of its retries.
     try:
-        return Path(hf_hub_download(repository, _FILE))
+        cached = try_to_load_from_cache(source, file)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(source, file))
+    except RemoteEntryNotFoundError as error:
+        raise ModelError(f"the backbone {source} has no {file}") from error
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
         raise ModelError(
-            f"cannot download the backbone {repository} from huggingface.co ({type(error).__name__}): "
+            f"cannot download the backbone {source} from huggingface.co ({type(error).__name__}): "
             "check the network, or run `wetread models pull` on another machine and set backbones_dir"
         ) from error
 

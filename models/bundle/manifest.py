@@ -47,7 +47,7 @@ class Backbone(Record):
     """The frozen pretrained network that a bundle's own weights are added to."""
 
     name: str
-    """Its name in timm."""
+    """Its name in timm, or `ARCHITECTURE@SOURCE` for one from another repository or from a folder."""
     sha256: Sha256
 
 
@@ -106,8 +106,10 @@ class NetworkInput(Record):
     channels: Literal[1, 3]
     fit: Literal["stretch", "crop", "pad"] = "stretch"
     """How a picture of another shape is fitted: stretched, cut to its middle, or centred on black."""
-    resize: Literal["bilinear", "bicubic", "area"] = "bilinear"
+    resize: Literal["bilinear", "bicubic", "area", "gaussian"] = "bilinear"
     antialias: bool = True
+    transpose: bool = False
+    """The network takes the picture with its rows and columns swapped, as MONAI loads one."""
     order: Literal["rgb", "bgr"] = "rgb"
     mean: tuple[float, ...] = (0,)
     std: tuple[float, ...] = (1,)

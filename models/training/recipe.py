@@ -24,6 +24,8 @@ class Recipe(Generic[OptionsT]):
     options: OptionsT
     seed: int
     device: str
+    backbone: str | None = None
+    """The name of the vision transformer to start from, if not the task's own."""
 
     @property
     def checkpoint_dir(self) -> Path:

@@ -37,6 +37,14 @@ def tiny_onnx(outputs=1, bias=0.0, channels=1, size=(64, 64), ending=None, seed=
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
 
 
+def spot_finder(**how):
+    """A tiny network whose one output rises with brightness."""
+    network = tiny_onnx(**how)
+    for tensor in network.graph.initializer[:2]:
+        tensor.CopyFrom(numpy_helper.from_array(np.abs(numpy_helper.to_array(tensor)) / 4, tensor.name))
+    return network
+
+
 def write_card(folder, name="tb", labels=LABELS, bias=0.0, network=None, input=(), **keys):
     """Write a network and its card into a folder, and return the card's path.
 

@@ -36,13 +36,17 @@ def train(
     caveat: Annotated[str | None, typer.Option(help="A sentence on where it fails, for every result.")] = None,
     preset: Annotated[str, typer.Option(help="The options to start from.")] = "shipped",
     changes: Annotated[list[str] | None, typer.Option("--set", help="An option, as NAME=VALUE. Repeatable.")] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="Another ViT to start from: a timm name, a Hugging Face repository or a folder.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     device: Device = None,
 ) -> None:
     """Train a bundle. Run the same command again to go on from the last finished epoch."""
     settings, new = start(None, device), making.NewBundle(out, tag)
     options = making.task_options(task, preset, changes or ())
-    recipe = Recipe(new.folder.resolve(), new.tag, credit, caveat, options, seed, settings.worker.device)
+    vit = making.vit_backbone(backbone, options) if backbone else None
+    recipe = Recipe(new.folder.resolve(), new.tag, credit, caveat, options, seed, settings.worker.device, vit)
     _print_bundle(making.train(task, data, recipe))
     print(f"Its checkpoints, in {recipe.checkpoint_dir}, can be deleted.")
 

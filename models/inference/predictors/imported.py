@@ -13,7 +13,7 @@ from models.bundle.folders import Bundle
 from models.bundle.manifest import Imported, Label, Manifest, NetworkInput, Preprocessing
 from models.errors import NoScoreError
 from models.inference import suitability
-from models.inference.pictures.as_card_says import without_padding
+from models.inference.pictures.as_card_says import over_picture
 from models.inference.pictures.preprocessing import Picture, crop_of, prepare
 from models.inference.predictors.interface import Prediction, Predictor, Wanted, input_digest
 from models.inference.predictors.networks.interface import ImportedNetwork, scores_of
@@ -76,7 +76,7 @@ class ImportedPredictor(Predictor):
             return prediction
         maps = self._network.heat(prepare(picture, self._manifest.preprocessing), columns, self._activation)
         heat = {
-            columns[position]: without_padding(values, picture, self._card)
+            columns[position]: over_picture(values, picture, self._card)
             for position, values in maps.items()
             if np.isfinite(values).all() and values.max() > 0
         }

@@ -71,12 +71,13 @@ def _fit_graph(stage: StageOne, recipe: Recipe[ChestOptions], everything: Splits
 def _design(recipe: Recipe[ChestOptions], splits: Splits, kinds: Sequence[str]) -> Design:
     """Return the part of the manifest that is known before training."""
     options = recipe.options
+    backbone = resnet_name(options.network) if options.network == "resnet50" else recipe.backbone or DINOV2
     return Design(
         task="chest",
         tag=recipe.tag,
         title="Chest X-ray findings",
         site=Concept(code="51185008", meaning="Chest"),
-        backbone=backbones.describe(resnet_name(options.network) if options.network == "resnet50" else DINOV2),
+        backbone=backbones.describe(backbone),
         architecture=architecture(options).model_dump(),
         preprocessing=Preprocessing(method="upright-trimmed-standardised", side=options.side, colour=False),
         labels=tuple(Label(name=name, code=code, meaning=meaning) for name, (code, meaning) in FINDINGS.items()),

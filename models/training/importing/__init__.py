@@ -1,1 +1,1 @@
-"""Importing a site's own model: reading its card, checking its network, and writing its bundle."""
+"""Importing a site's own networks: a classifier that a card describes, or a backbone to train from."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from models.bundle import registry
@@ -79,7 +79,7 @@ def import_card(
         checks.check_example(network, card, example, load(_beside(folder, example.image), how))
     with drafting(out) as draft:
         own = {IMPORTED + name: tensor.contiguous() for name, tensor in tensors.items()}
-        save_file(own | (stored_tensors(like) if like else {}), draft / WEIGHTS)
+        (draft / WEIGHTS).write_bytes(save(own | (stored_tensors(like) if like else {})))
         manifest = Manifest(
             format=2,
             task=card.name,

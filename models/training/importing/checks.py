@@ -22,7 +22,8 @@ TOLERANCE = 0.01
 _OTHER_INPUTS: dict[str, tuple[object, ...]] = {
     "order": ("rgb", "bgr"),
     "fit": ("stretch", "crop", "pad"),
-    "resize": ("bilinear", "bicubic", "area"),
+    "resize": ("bilinear", "bicubic", "area", "gaussian"),
+    "transpose": (False, True),
     "antialias": (True, False),
 }
 
@@ -98,7 +99,7 @@ def _agree(ours: Mapping[str, float], expected: Mapping[str, float]) -> bool:
 def _causes(
     network: ImportedNetwork, card: Card, example: CardExample, picture: Picture, ours: Mapping[str, float]
 ) -> Iterator[str]:
-    """Each single change to the card with which the example would get its scores."""
+    """What may be wrong, the surest first. Most are single changes to the card with which the example would fit."""
     got, expected = sorted(ours.values()), sorted(example.scores.values())
     if len(got) == len(expected) and np.allclose(got, expected, rtol=0, atol=TOLERANCE):
         yield "the same scores come in another order, so the labels are not in the order of the outputs"
@@ -106,6 +107,7 @@ def _causes(
         (key, value, card.model_copy(update={"input": card.input.model_copy(update={key: value})}))
         for key, values in _OTHER_INPUTS.items()
         for value in values
+        if key != "transpose" or card.input.size[0] == card.input.size[1]
     ]
     changes += [
         ("activation", one, card.model_copy(update={"activation": one})) for one in ("sigmoid", "softmax", "none")
@@ -116,3 +118,5 @@ def _causes(
                 yield f"it would fit with {key} = " + (f'"{value}"' if isinstance(value, str) else str(value).lower())
         except NoScoreError:
             continue
+    if np.atleast_3d(picture).shape[2] == 1 and np.ptp(picture) < 1:
+        yield "wetread stretches a grey picture to run from 0 to 1, and so must your code; also check mean and std"

@@ -20,7 +20,7 @@ from dicom_node.results.build import build_objects
 from models.bundle.folders import MANIFEST
 from models.errors import ModelError
 from tests.support.films import chest, film, header_of, saved
-from tests.support.own_models import import_from, import_own, tiny_onnx, write_card
+from tests.support.own_models import import_from, import_own, spot_finder, tiny_onnx, write_card
 from tests.support.reports import text_of
 from worker.inference.pipeline import Pipeline
 from worker.inference.provenance import provenance_of
@@ -83,14 +83,6 @@ def test_three_channels_take_grey_and_colour_and_may_come_last(tmp_path, read):
     assert abs(grey_score - colour_score) > 0.01
 
 
-def spot_finder(ending=None):
-    """Its one output rises with brightness."""
-    network = tiny_onnx(ending=ending)
-    for tensor in network.graph.initializer[:2]:
-        tensor.CopyFrom(numpy_helper.from_array(np.abs(numpy_helper.to_array(tensor)) / 4, tensor.name))
-    return network
-
-
 def spotted():
     """Twice as wide as high, with a bright spot that is a quarter of the way down and 65% of the way across."""
     pixels = np.zeros((200, 400), np.uint16)
@@ -112,8 +104,22 @@ def hottest(report):
 )
 def test_the_heat_map_of_an_onnx_network_lies_over_what_it_saw(tmp_path, read, fit, ending, across):
     keys = {"activation": "none" if ending else "sigmoid", "input": {"fit": fit, "mean": [0], "std": [1]}}
-    report = read(import_own(tmp_path, network=spot_finder(ending), **keys), spotted())
+    report = read(import_own(tmp_path, network=spot_finder(ending=ending), **keys), spotted())
     assert hottest(report) == pytest.approx([0.25, across], abs=0.06)
+
+
+def test_a_transposed_picture_gets_its_heat_map_turned_back(tmp_path, read):
+    given = {"size": [64, 32], "transpose": True, "fit": "pad", "mean": [0], "std": [1]}
+    report = read(import_own(tmp_path, network=spot_finder(size=(64, 32)), input=given), spotted())
+    assert hottest(report) == pytest.approx([0.25, 0.65], abs=0.06)
+
+
+def test_a_network_that_turns_the_picture_itself_gets_no_heat_map(tmp_path, read):
+    network = spot_finder()
+    network.graph.node.insert(0, helper.make_node("Transpose", ["picture"], ["turned"], perm=[0, 1, 3, 2]))
+    network.graph.node[1].input[0] = "turned"
+    report = read(import_own(tmp_path, network=network, labels={"tb": 0.0001}), spotted())
+    assert [heat.values for heat in report.images[0].maps] == [None]
 
 
 def test_a_network_with_no_feature_map_is_read_without_a_heat_map(tmp_path, read):

@@ -49,6 +49,18 @@ def task_options(task: str, preset: str, changes: Sequence[str]) -> Record:
         return choose_options(presets, preset, changes)
 
 
+def vit_backbone(given: str, options: Record) -> str:
+    """The name of the vision transformer that `--backbone` asks for, once it has been fetched and checked."""
+    network = dict(options).get("network", "")
+    if "vit" not in network:
+        raise InvalidRequestError(f"--backbone replaces a classifier's ViT, and {network or 'this model'} is not one")
+
+    from models.training.importing.vit_backbones import backbone_name
+
+    with reraised(ModelError, InvalidRequestError):
+        return backbone_name(given)
+
+
 def train(task_name: str, data: list[Path], recipe: Recipe[Any]) -> Bundle:
     """Train a bundle. With the same recipe, a run that was stopped goes on from its last checkpoint."""
     from worker.admin.bundles.datasets import read_dataset

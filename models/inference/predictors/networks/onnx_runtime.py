@@ -19,6 +19,8 @@ TENSOR = "onnx"
 INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 
 _POOLING = ("GlobalAveragePool", "AveragePool", "ReduceMean")
+_MOVING = ("CenterCropPad", "Gather", "GridSample", "Reshape", "ReverseSequence", "Slice", "Transpose")
+_TO_CHANNELS_FIRST = [0, 3, 1, 2]
 _FATAL = 4
 
 
@@ -89,7 +91,7 @@ class _Head:
         """The tensors that it needs from the whole network: the feature map, its average, and any others."""
         self._session: Any = None
         pooling = next((node for node in reversed(model.graph.node) if node.op_type in _POOLING), None)
-        if pooling is None:
+        if pooling is None or _moves_the_picture(model.graph):
             return
         made, nodes = {pooling.output[0]}, []
         for node in model.graph.node:
@@ -134,6 +136,17 @@ class _Head:
             model.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, value.shape))
         model.graph.output.append(onnx.ValueInfoProto(name=output))
         return open_session(model)
+
+
+def _moves_the_picture(graph: onnx.GraphProto) -> bool:
+    """Whether the network may turn, mirror or crop the picture first. Its heat map would then be misplaced."""
+    pictures = {one.name for one in graph.input} - {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        if pictures.intersection(node.input) and node.op_type not in ("Conv", "Shape"):
+            if node.op_type in _MOVING and [list(one.ints) for one in node.attribute] != [_TO_CHANNELS_FIRST]:
+                return True
+            pictures.update(node.output)
+    return False
 
 
 def _cells(features: NDArray[Any], average: NDArray[Any]) -> NDArray[Any] | None:

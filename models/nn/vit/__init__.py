@@ -1,18 +1,22 @@
 """A pretrained vision transformer (ViT): frozen with adapters on its last blocks, or trained whole."""
 
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import timm
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from timm.layers.patch_embed import PatchEmbed
-from timm.models.vision_transformer import VisionTransformer
+from timm.models import adapt_input_conv
+from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
 from torch import Tensor, nn
 
+from models.bundle.backbones import architecture_of
 from models.bundle.manifest import Record
+from models.errors import ModelError
 from models.nn.branch import Branch
 from models.nn.lora import adapt
+from models.nn.vit.weights import vit_tensors
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 MIDWAY = 5
@@ -40,17 +44,23 @@ def frozen(
     backbone: str, weights: Path, channels: int, side: int, patch: int, drop_path: float = 0
 ) -> VisionTransformer:
     """Load a pretrained transformer with all its weights frozen."""
+    tensors = vit_tensors(weights)
+    layer_scale: dict[str, Any] = {"init_values": 1.0} if "blocks.0.ls1.gamma" in tensors else {}
     vit = timm.create_model(
-        backbone,
-        pretrained=True,
-        pretrained_cfg_overlay={"file": str(weights)},
+        architecture_of(backbone),
         in_chans=channels,
         num_classes=0,
         img_size=side,
         patch_size=patch,
         drop_path_rate=drop_path,
         dynamic_img_size=True,
+        **layer_scale,
     )
+    if unmatched := sorted(vit.state_dict().keys() ^ tensors.keys()):
+        raise ModelError(f"the weights of {backbone} do not fit its architecture: only one of them has {unmatched[0]}")
+    tensors = checkpoint_filter_fn(tensors, cast(VisionTransformer, vit))  # It resamples to our side and patch.
+    first = tensors["patch_embed.proj.weight"]
+    vit.load_state_dict(tensors | {"patch_embed.proj.weight": adapt_input_conv(channels, first)})
     embedding = cast(PatchEmbed, vit.patch_embed)
     embedding.set_submodule("proj", _Patches(embedding.proj))
     return cast(VisionTransformer, vit).requires_grad_(False)
@@ -86,7 +96,7 @@ class Transformer(Branch):
                 adapt(block, sizes.rank)
         else:
             self.vit.requires_grad_(True)
-        self.width, self._checked = self.vit.embed_dim, sizes.checked_block
+        self.width, self._checked = self.vit.embed_dim, min(sizes.checked_block, len(self.vit.blocks) - 1)
         # Images of one kind have very similar features. The norm removes the common part and keeps the differences.
         self.norm = nn.BatchNorm1d(3 * self.width, affine=False, momentum=0.05)
         self.dropout = nn.Dropout(0.3)
