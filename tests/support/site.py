@@ -45,14 +45,14 @@ TESTER = Actor("tester")
 class Site:
     def __init__(self, settings, readers):
         self.readers = readers
-        self._start(settings)
+        self.start(settings)
 
     def restart(self, **changes):
         """With other settings, on the same data."""
         self.close()
-        self._start(Settings(**dict(self.settings) | changes))
+        self.start(Settings(**dict(self.settings) | changes))
 
-    def _start(self, settings):
+    def start(self, settings):
         self.settings, self.folder = settings, DataFolder(settings.data_dir)
         self.folder.create()
         self.database = prepare_database(settings)

@@ -78,10 +78,10 @@ class JobService(Service):
         return f"Job {job.id} is queued again as job {again.id}."
 
     def _cancel(self, session: Session, job: Job) -> str:
-        chain.append(session, job.study, events.JobCommanded(job=job.id, command="cancel", operator=self.actor.name))
         if job.status in UNFINISHED:
-            transitions.end(session, job, JobStatus.CANCELLED, "an operator cancelled it")
+            transitions.cancel(session, job, self.actor)
             return f"Job {job.id} is cancelled. Nothing goes to the PACS for it."
+        chain.append(session, job.study, events.JobCommanded(job=job.id, command="cancel", operator=self.actor.name))
         result = result_queries.of_job(session, job.id)
         if result and (count := outbox.cancel(session, result, "an operator cancelled it", notes_too=True)):
             return f"Job {job.id}: {count} undelivered object(s) will not be sent."

@@ -10,6 +10,7 @@ from functools import partial
 from dicom_node.errors import PeerError
 from dicom_node.net.peers import Peer
 from dicom_node.net.storage_scu import echo
+from models.bundle import registry
 from models.bundle.folders import Bundle
 from worker.db.database import Database
 from worker.delivery.destinations import never_flagged
@@ -33,6 +34,8 @@ class CheckResult:
     check: str
     ok: bool
     detail: str
+    warning: bool = False
+    """The settings work, but perhaps not as the site means them to."""
 
 
 def run_checks(settings: Settings, check_broker: Callable[[Settings], str]) -> Iterator[CheckResult]:
@@ -44,22 +47,35 @@ def run_checks(settings: Settings, check_broker: Callable[[Settings], str]) -> I
             raise  # The command names the extra that is missing.
         except Exception as error:
             yield CheckResult(name, False, describe(error))
+    for name, detail in _warnings(Configuration.of(settings).router, settings):
+        yield CheckResult(name, True, detail, warning=True)
 
 
 def checks(settings: Settings, check_broker: Callable[[Settings], str]) -> Iterator[tuple[str, Callable[[], str]]]:
     """Each check's name, and a function that says what it found or raises."""
-    router = Configuration.of(settings).router
-    yield "settings", lambda: f"{len(settings.routes)} routes, results to {', '.join(settings.wanted_objects)}"
+    router, routes = Configuration.of(settings).router, settings.routes_in_force
+    yield "settings", lambda: f"{len(routes)} routes, results to {', '.join(settings.wanted_objects)}"
     yield "data folder", partial(_data_folder, settings)
     yield "database", partial(_database, settings)
     yield "broker", lambda: check_broker(settings) if settings.broker_url else "none set: the built-in worker is used"
-    for route, cause in missing_bundles(settings.routes).items():
+    for route, cause in missing_bundles(routes, settings.models).items():
         yield f"route {route}", partial(_fail, cause)
     for bundle in router.bundles.values():
-        yield f"model {bundle.manifest.name}", partial(_model, settings, bundle)
+        yield f"model {bundle.manifest.name}", partial(try_bundle, settings, bundle)
     yield "listener", partial(_listener, settings.listener)
     for destination in settings.active_destinations:
         yield f"destination {destination.name}", partial(_destination, destination, settings.listener, router)
+
+
+def _warnings(router: Router, settings: Settings) -> Iterator[tuple[str, str]]:
+    """The name and the text of each warning: a model that reads nothing, or a trial that can show nothing."""
+    for model in dict.fromkeys([*registry.TASKS, *settings.models]):
+        if model not in router.live_models:
+            mend = "set default_routes = true" if model in registry.TASKS else f'write a route with model = "{model}"'
+            yield f"routes for {model}", f"no route gives images to {model}. To use it, {mend}"
+        for bundle in router.trials.get(model, ()):
+            if bundle.digest in router.live:
+                yield f"trials of {model}", f"{bundle.manifest.name} is live already: remove it from trials"
 
 
 def _data_folder(settings: Settings) -> str:
@@ -89,7 +105,8 @@ def _fail(cause: str) -> str:
     raise UnavailableError(cause)
 
 
-def _model(settings: Settings, bundle: Bundle) -> str:
+def try_bundle(settings: Settings, bundle: Bundle) -> str:
+    """Load a bundle as a worker would. Raises ModelError if it cannot be served."""
     from models.inference.runtime.loading import load
     from models.inference.runtime.networks import choose_device
 

@@ -64,6 +64,12 @@ def withdraw(session: Session, study: Study, sop_instance_uid: str | None, title
             _withdraw_one(session, result, title, cause)
 
 
+def withdraw_for(session: Session, result: Result, actor: actors.Actor) -> None:
+    """Withdraw one result because an operator says so."""
+    result.withdrawn_by = actor.name
+    _withdraw_one(session, result, QUALITY, "an operator withdrew it")
+
+
 def classified_for(session: Session, draft: Job) -> events.Provenance | None:
     """The record of the result that a draft's live classifier made from the same images, if there is one."""
     for record in reversed(chain.of_study(session, draft.study_id, "result")):
@@ -92,6 +98,8 @@ def _withdraw_one(session: Session, result: Result, title: str, cause: str) -> N
     # An archive that is deleting an old study would get the study back with our note.
     result.retraction = title if sent and title != RETENTION else None
     event = events.Withdrawn(job=result.job_id, result=result.id, reason=cause, remove=sent)
+    if result.withdrawn_by:
+        event = event.model_copy(update={"operator": result.withdrawn_by})
     chain.append(session, result.job.study, event)
     for destination, uids in sent.items():
         log.warning("job %d withdrawn, as %s: remove %s from %s", result.job_id, cause, " and ".join(uids), destination)

@@ -1,7 +1,7 @@
 """The worker's main step: claim a batch of jobs and run it. Celery's task and the built-in worker both call it."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -65,7 +65,7 @@ class Runner:
 
     def _run_long(self, work: leases.W, attempt: Callable[[leases.W], None]) -> None:
         """Run a slide, a recording or a large study in a thread of its own, so that films need not wait for it."""
-        with ThreadPoolExecutor(1) as pool:
+        with threads.beside() as pool:
             running = pool.submit(attempt, work)
             # A second attempt runs alone. If the worker dies again, this job is then known to be the cause.
             while work.attempts == 1 and not running.done():

@@ -1,6 +1,5 @@
 """Deciding whether a job has anything new to say, or the result before it stays current."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -50,17 +49,25 @@ def _only_repeats(session: Session, job: Job, report: Report, previous: Result, 
     """Whether the job has only files that were read before. Those make no new result, even after an upgrade.
 
     There are exceptions. An image that failed may be read now. And a result of another bundle may neither go to a new
-    destination, nor stay as the draft of a newer classifier's result.
+    destination, nor stay as the draft of a newer classifier's result, nor stay once an operator has asked for a reread.
     """
     seen = _files_seen(session, job, since=_first_referred_to(session, job) if pruned else previous.job_id)
     failed = results.failed_images(session, previous)
     mended = any(image.status != "failed" and image.header.sop_instance_uid in failed for image in report.images)
     if mended or not seen.issuperset(job.inputs):
         return False
-    if pruned or _bundles(job) == _bundles(previous.job):
+    if pruned or job.reading_setup == previous.job.reading_setup:
         return True
+    if _reread_since(session, job, previous):
+        return False
     served = {*previous.job.destinations, *(delivery.destination for delivery in outbox.of_result(session, previous))}
     return served.issuperset(job.destinations) and not _classified_since(session, job, previous)
+
+
+def _reread_since(session: Session, job: Job, previous: Result) -> bool:
+    """Whether this job is a reread, or has taken the place of one."""
+    later = select(Job.id).where(Job.of(job.study_id, job.deployment), Job.id > previous.job_id, Job.reread)
+    return job.reread or session.scalar(later.where(Job.status == JobStatus.SUPERSEDED).limit(1)) is not None
 
 
 def _first_referred_to(session: Session, job: Job) -> int:
@@ -88,12 +95,8 @@ def _says_the_same(folder: DataFolder, job: Job, reading: StudyReading, previous
 
     The names are taken from the stored result, since even a hash of a name must not be kept where it cannot be erased.
     """
-    if (reading.fingerprint, _bundles(job)) != (previous.fingerprint, _bundles(previous.job)):
+    if (reading.fingerprint, job.reading_setup) != (previous.fingerprint, previous.job.reading_setup):
         return False
     with suppress(FileNotFoundError, UnreadableError):
         return demographics(folder.filed_under(previous)) == demographics(reading.report.source)
     return False
-
-
-def _bundles(job: Job) -> Sequence[str | None]:
-    return job.bundle, job.classifier

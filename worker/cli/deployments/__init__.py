@@ -1,9 +1,7 @@
 """The commands that compare, switch and repair deployments."""
 
-import typer
+from worker.cli.deployments.reload import app
+from worker.cli.deployments.repair import jobs_app
+from worker.cli.deployments.trials import models_app
 
-app = typer.Typer()
-jobs_app = typer.Typer()
-"""Commands that join `wetread jobs`."""
-models_app = typer.Typer()
-"""Commands that join `wetread models`."""
+__all__ = ["app", "jobs_app", "models_app"]

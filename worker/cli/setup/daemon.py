@@ -101,5 +101,6 @@ def check(config: Config = None, json: Json = False) -> None:
         if json:
             print_json(asdict(result))
         else:
-            print(f"{'ok' if result.ok else 'FAILED':7}{result.check}: {result.detail}", flush=True)
+            word = "WARNING" if result.warning else "ok" if result.ok else "FAILED"
+            print(f"{word:6} {result.check}: {result.detail}", flush=True)
     raise typer.Exit(0 if all_ok else 1)

@@ -11,8 +11,24 @@ from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.errors import NotFoundError
 
 app = typer.Typer()
-routes_app = typer.Typer(help="Try the routes.", no_args_is_help=True)
+routes_app = typer.Typer(help="Show the routes, or try them on files.", no_args_is_help=True)
 app.add_typer(routes_app, name="routes")
+
+
+@routes_app.command()
+def show(
+    file: Annotated[bool, typer.Option("--file", help="The settings file's, even if a listener runs others.")] = False,
+    config: Config = None,
+) -> None:
+    """Print the routes in force as TOML, with the default ones written out."""
+    from worker.admin.deployments.routes import RouteSettings, running_routes
+
+    settings = start(config)
+    written = RouteSettings.of(settings)
+    running = None if file else running_routes(settings)
+    if running and running.as_toml() != written.as_toml():
+        print("# The listener runs these routes, and the settings file has others. --file shows those.\n")
+    print((running or written).as_toml(), end="")
 
 
 @routes_app.command("test")

@@ -99,6 +99,11 @@ class Job(Work):
         """The live service or the trial that this job belongs to."""
         return Deployment(self.model or "", self.trial)
 
+    @property
+    def reading_setup(self) -> tuple[object, ...]:
+        """All that decides what the job makes of its images: its bundles, and the findings that it leaves out."""
+        return self.bundle, self.classifier, self.disabled_findings
+
     @classmethod
     def of(cls, study_id: int, deployment: Deployment) -> ColumnElement[bool]:
         """The condition for one deployment's jobs on one study."""

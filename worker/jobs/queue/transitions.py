@@ -5,6 +5,7 @@ import logging
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from worker.actors import Actor
 from worker.audit import chain, events
 from worker.db.states import UNFINISHED, JobStatus
 from worker.db.tables import Job, Result, Study
@@ -54,6 +55,12 @@ def end(session: Session, job: Job, status: JobStatus, reason: str, current: Res
     if current:
         fields["result"] = current.id
     chain.append(session, job.study, events.JobEnded.model_validate(fields))
+
+
+def cancel(session: Session, job: Job, actor: Actor) -> None:
+    """End an unfinished job because an operator says so."""
+    chain.append(session, job.study, events.JobCommanded(job=job.id, command="cancel", operator=actor.name))
+    end(session, job, JobStatus.CANCELLED, "an operator cancelled it")
 
 
 def unfinished(session: Session, study: Study) -> list[Job]:
