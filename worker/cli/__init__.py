@@ -9,6 +9,7 @@ from dicom_node.errors import PeerError, RefusedError
 from models.errors import ModelError
 from worker import VERSION
 from worker.cli import access, deployments, models, train
+from worker.cli.access import feedback
 from worker.cli.auditing import audit, replay
 from worker.cli.operations import destinations, jobs, pull, retention, status
 from worker.cli.setup import daemon, init, read, routes
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _GROUPS = (init, daemon, status, read, routes, pull, jobs, destinations, audit, replay, retention, models, train)
-for commands in (*_GROUPS, deployments, access):
+for commands in (*_GROUPS, deployments, access, feedback):
     app.add_typer(commands.app)
 jobs.jobs_app.add_typer(deployments.jobs_app)
 models.models_app.add_typer(deployments.models_app)
