@@ -38,6 +38,9 @@ _SENTENCES = {
     "caught_up": "asked of {source} by catch-up, which sent {objects} object(s)",
     "returned": "it was erased, and has been sent again",
     "kept": "although it was erased before, by {operator}",
+    "composed": "the {status} {message} message {control_id} for {destination}, in report {report_id}",
+    "commitment": "{answered_by} answered for {destination}",
+    "unanswered": "{destination} has not said in time whether it commits to {sop_instance_uids}",
     "pruned": "by {operator}",
     "erased": "by {operator}",
 }
@@ -138,6 +141,9 @@ def details(event: events.Event) -> Iterator[str]:
         case events.VerdictGiven():
             present = ", ".join(label for label, there in event.present.items() if there)
             yield f"present: {present or 'nothing'}, of {len(event.present)} finding(s) judged"
+        case events.CommitmentAnswered():
+            yield from (f"committed {uid}" for uid in event.committed)
+            yield from (f"NOT committed {uid}: failure reason {reason}" for uid, reason in event.failed.items())
         case events.Replayed():
             if event.candidate:
                 yield f"with the candidate bundle {event.candidate:.12}"
