@@ -15,6 +15,13 @@ OTHER = "other"
 """The label of an abnormality that none of the model's findings names. Such an image does not count as normal."""
 SPLITS = ("train", "val", "test")
 
+SAMPLING_NOTES = {
+    "weighted": "The figures allow for how these studies were drawn for review. The counts are of the judged studies.",
+    "unknown": "The figures cannot allow for how these studies were chosen, and may not hold for the others. "
+    "For figures that do, have readers judge studies on the console's Review page.",
+}
+"""What is said beside figures from readers' verdicts, for each value of `Figures.sampling`."""
+
 Loader = Callable[[Traversable], Picture]
 """A function that reads an image file."""
 Vocabulary = Mapping[str, str | None]

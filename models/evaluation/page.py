@@ -9,6 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from sklearn.metrics import roc_curve
 
 from models.bundle.manifest import Figures, Label
+from models.data.examples import SAMPLING_NOTES
 from models.evaluation.classifiers import Evaluation
 from models.evaluation.metrics import Scores, Truth
 from models.inference.classifier import Classifier
@@ -30,7 +31,9 @@ def evaluation_page(classifier: Classifier, parts: Sequence[tuple[Evaluation, Fi
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
     sections = [(figures, list(_plots(evaluation, classifier.manifest.labels))) for evaluation, figures in parts]
-    return template.render(manifest=classifier.manifest, digest=classifier.bundle.digest, sections=sections)
+    return template.render(
+        manifest=classifier.manifest, digest=classifier.bundle.digest, sections=sections, sampling_notes=SAMPLING_NOTES
+    )
 
 
 def _plots(evaluation: Evaluation, labels: Sequence[Label]) -> Iterator[Plots]:

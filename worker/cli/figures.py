@@ -1,12 +1,15 @@
 """A classifier's figures, as tables for the terminal."""
 
 from models.bundle.manifest import Figures, FilmFigures, Label, Manifest
+from models.data.examples import SAMPLING_NOTES
 from worker.cli.common import print_table
 
 
 def print_figures(manifest: Manifest, figures: Figures) -> None:
     """Print what was measured on one split of one data set."""
     print(f"{manifest.name} on {figures.images} {figures.split} images of {figures.data}, with 95% intervals")
+    if figures.sampling:
+        print(SAMPLING_NOTES[figures.sampling])
     rows = []
     for label, got in zip(manifest.labels, figures.labels.values(), strict=True):
         right = f"{got.right_flags} of {got.flags}" if got.flags else None

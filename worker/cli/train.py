@@ -6,19 +6,27 @@ from typing import Annotated, Literal
 import typer
 
 from models.bundle import registry
-from models.bundle.folders import Bundle
+from models.bundle.folders import Bundle, find_bundle
 from models.bundle.manifest import Manifest
+from models.data.examples import Example
+from models.errors import ModelError
 from models.training.recipe import Recipe
-from worker.admin.bundles import making
-from worker.cli.bundle_options import Model, Out, Tag, load_classifier, load_model
-from worker.cli.common import Device, Json, print_json, start
+from worker import actors
+from worker.admin.bundles import catalog, making
+from worker.cli.bundle_options import Model, Out, Tag
+from worker.cli.common import Config, Device, Json, print_json, start
 from worker.cli.drafts import print_draft_evaluation, print_draft_figures
 from worker.cli.figures import print_figures
-from worker.errors import InvalidRequestError
+from worker.errors import InvalidRequestError, NotFoundError, reraised
+from worker.routing.bundles import bundle_name
+from worker.settings import Settings
 
 app = typer.Typer()
 
-Data = Annotated[list[Path], typer.Argument(help="Folders or zip files of labelled images.")]
+Data = Annotated[list[Path] | None, typer.Argument(help="Folders or zip files of labelled images.")]
+FromFeedback = Annotated[
+    bool, typer.Option("--from-feedback", help="Use the studies that readers have judged, from the daemon's data.")
+]
 Share = float | None
 
 
@@ -29,8 +37,9 @@ def _share(meaning: str) -> object:
 @app.command()
 def train(
     task: Annotated[str, typer.Argument(help=f"The model to train: {', '.join(registry.TASKS)}.")],
-    data: Data,
     out: Out,
+    data: Data = None,
+    from_feedback: FromFeedback = False,
     tag: Tag = "site",
     credit: Annotated[str, typer.Option(help="Whose data this is, and its licence.")] = "Not stated.",
     caveat: Annotated[str | None, typer.Option(help="A sentence on where it fails, for every result.")] = None,
@@ -40,22 +49,30 @@ def train(
         str | None, typer.Option(help="Another ViT to start from: a timm name, a Hugging Face repository or a folder.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    config: Config = None,
     device: Device = None,
 ) -> None:
     """Train a bundle. Run the same command again to go on from the last finished epoch."""
-    settings, new = start(None, device), making.NewBundle(out, tag)
+    settings, new = _settings(config, device, data, from_feedback), making.NewBundle(out, tag)
     options = making.task_options(task, preset, changes or ())
     vit = making.vit_backbone(backbone, options) if backbone else None
     recipe = Recipe(new.folder.resolve(), new.tag, credit, caveat, options, seed, settings.worker.device, vit)
-    _print_bundle(making.train(task, data, recipe))
+    feedback = _feedback(settings, task, whole_only=True) if from_feedback else ()
+    _print_bundle(making.train(task, data or [], recipe, feedback))
     print(f"Its checkpoints, in {recipe.checkpoint_dir}, can be deleted.")
 
 
 @app.command()
 def evaluate(
     model: Model,
-    data: Data,
-    split: Annotated[Literal["train", "val", "test", "all"], typer.Option(help="Which images to measure on.")] = "test",
+    data: Data = None,
+    from_feedback: FromFeedback = False,
+    split: Annotated[
+        Literal["train", "val", "test", "all"] | None,
+        typer.Option(
+            help="Which images to measure on. The default is test, and all feedback that the bundle never saw."
+        ),
+    ] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page with the figures and plots to this file.")] = None,
     scores: Annotated[Path | None, typer.Option(help="Write each image's scores to this file, as JSON lines.")] = None,
     classifier: Annotated[
@@ -63,16 +80,20 @@ def evaluate(
     ] = None,
     meteor: Annotated[bool, typer.Option("--meteor", help="For chest-report: add METEOR.")] = False,
     json: Json = False,
+    config: Config = None,
     device: Device = None,
 ) -> None:
     """Measure a bundle on labelled images, or on studies with reports."""
-    loaded = load_model(model, device)
+    settings = _settings(config, device, data, from_feedback)
+    model, data = bundle_name(model, settings.models), data or []
+    feedback = _feedback(settings, _task_of(model)) if from_feedback else ()
+    loaded = catalog.load_model(settings, model)
 
     from models.inference.classifier import Classifier
     from worker.admin.bundles.measuring import evaluate_classifier, evaluate_drafter
 
     if isinstance(loaded, Classifier):
-        for figures in evaluate_classifier(loaded, data, split, html, scores):
+        for figures in evaluate_classifier(loaded, data, split, html, scores, feedback):
             if json:
                 print_json(figures.model_dump())
             else:
@@ -80,8 +101,8 @@ def evaluate(
         return
     if html or scores:
         raise InvalidRequestError("--html and --scores are for classifiers")
-    held_to = load_classifier(classifier or str(registry.task(loaded.manifest.task).classifier), device)
-    for evaluation in evaluate_drafter(loaded, held_to, data, split, meteor):
+    held_to = catalog.load_classifier(settings, classifier or str(registry.task(loaded.manifest.task).classifier))
+    for evaluation in evaluate_drafter(loaded, held_to, data, split or "test", meteor):
         if json:
             print_json(evaluation.model_dump())
         else:
@@ -91,8 +112,9 @@ def evaluate(
 @app.command()
 def calibrate(
     model: Model,
-    data: Data,
     out: Out,
+    data: Data = None,
+    from_feedback: FromFeedback = False,
     tag: Tag = "site",
     sensitivity: Annotated[
         float | None, typer.Option(min=0.01, max=1, help="For a one-finding model. The default is the bundle's.")
@@ -100,13 +122,37 @@ def calibrate(
     normal_flagged: Annotated[Share, _share("For chest: the most of the normal films that may get a flag.")] = None,
     normal_listed: Annotated[Share, _share("For chest: the same, for a flag or a borderline finding.")] = None,
     flags_right: Annotated[Share, _share("For chest: the share of each finding's flags that must be right.")] = None,
+    config: Config = None,
     device: Device = None,
 ) -> None:
     """Make a bundle with the same weights, and with thresholds and figures from your own images."""
     given = {"normal_flagged": normal_flagged, "normal_listed": normal_listed, "flags_right": flags_right}
     aims = {name: share for name, share in given.items() if share is not None}
     new = making.NewBundle(out, tag)
-    _print_bundle(making.calibrate(start(None, device), model, data, new, sensitivity, aims))
+    settings = _settings(config, device, data, from_feedback)
+    model = bundle_name(model, settings.models)
+    feedback = _feedback(settings, _task_of(model)) if from_feedback else ()
+    _print_bundle(making.calibrate(settings, model, data or [], new, sensitivity, aims, feedback))
+
+
+def _settings(config: Path | None, device: str | None, data: list[Path] | None, from_feedback: bool) -> Settings:
+    """The daemon's settings for --from-feedback. Data sets alone need none, and so work on any machine."""
+    if not (data or from_feedback):
+        raise InvalidRequestError("give folders or zip files of labelled images, or --from-feedback, or both")
+    return start(config if from_feedback else None, device)
+
+
+def _task_of(model: str) -> str:
+    with reraised(ModelError, NotFoundError):
+        return find_bundle(model).manifest.task
+
+
+def _feedback(settings: Settings, task: str, whole_only: bool = False) -> list[Example]:
+    from worker.admin.feedback.examples import FeedbackExampleService
+
+    if registry.task(task).classifier:
+        raise InvalidRequestError(f"readers judge findings, and {task} needs reports")
+    return FeedbackExampleService.open(settings, actors.logged_in()).examples(task, whole_only)
 
 
 def _print_bundle(bundle: Bundle) -> None:

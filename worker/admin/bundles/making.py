@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from models.bundle import registry
 from models.bundle.folders import Bundle
 from models.bundle.manifest import WORD, Aims, Manifest, Record
+from models.data.examples import Example
 from models.data.layouts.tables import word
 from models.errors import ModelError
 from models.training.importing.card import Card
@@ -61,13 +62,13 @@ def vit_backbone(given: str, options: Record) -> str:
         return backbone_name(given)
 
 
-def train(task_name: str, data: list[Path], recipe: Recipe[Any]) -> Bundle:
+def train(task_name: str, data: list[Path], recipe: Recipe[Any], feedback: Sequence[Example] = ()) -> Bundle:
     """Train a bundle. With the same recipe, a run that was stopped goes on from its last checkpoint."""
     from worker.admin.bundles.datasets import read_dataset
 
     task = registry.task(task_name)
     trainer = task.training_module("train")
-    bundle: Bundle = trainer.train(recipe, *read_dataset(task_name, data, task.restores))
+    bundle: Bundle = trainer.train(recipe, *read_dataset(task_name, data, task.restores, feedback))
     return bundle
 
 
@@ -87,6 +88,7 @@ def calibrate(
     new: NewBundle,
     sensitivity: float | None,
     aims: Mapping[str, float],
+    feedback: Sequence[Example] = (),
 ) -> Bundle:
     """Make a bundle with the same weights, and with thresholds and figures from a site's own images.
 
@@ -99,7 +101,7 @@ def calibrate(
     from models.training import calibration
     from worker.admin.bundles.datasets import read_for
 
-    examples, load = read_for(manifest, data)
+    examples, load = read_for(manifest, data, feedback)
     return calibration.calibrate(classifier, examples, load, new.folder, new.tag, aim)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,12 +19,26 @@ from worker.errors import InvalidRequestError
 
 
 def evaluate_classifier(
-    classifier: Classifier, data: list[Path], split: str, html: Path | None, scores: Path | None
+    classifier: Classifier,
+    data: list[Path],
+    split: str | None,
+    html: Path | None,
+    scores: Path | None,
+    feedback: Sequence[Example] = (),
 ) -> Iterator[Figures]:
-    """The figures on one split of each data set, or on "all". It can also write a page, and each image's scores."""
+    """The figures on one split of each data set, or on "all". It can also write a page, and each image's scores.
+
+    With no `split`, it is the test split, and all the `feedback` if the bundle has not learned from any.
+    """
     manifest = classifier.manifest
-    examples, load = read_for(manifest, data)
-    parts = _by_source(examples, split, "image")
+    examples, load = read_for(manifest, data, feedback)
+    if split is None and feedback and not _has_seen(manifest, feedback[0].source):
+        parts = [
+            [one for one in examples if one.sample],
+            *by_source([one for one in examples if not one.sample], "test"),
+        ]
+    else:
+        parts = _by_source(examples, split or "test", "image")
     measured = []
     # Both files are opened first, so that a wrong path costs no time.
     with _opened(scores) as lines, _opened(html) as page:
@@ -48,6 +62,11 @@ def evaluate_drafter(
     studies, load = read_dataset(drafter.manifest.task, data, classifier.manifest.preprocessing.restores)
     for part in _by_source(studies, split, "study"):
         yield task.evaluation_module("evaluate").evaluate_drafter(drafter, classifier, part, load, meteor)
+
+
+def _has_seen(manifest: Manifest, source: str) -> bool:
+    """Whether a source had a part in the bundle's weights or thresholds."""
+    return source in (*manifest.training.data, *manifest.thresholds.data.split(" and "))
 
 
 def _by_source(examples: list[Any], split: str, unit: str) -> list[list[Any]]:
