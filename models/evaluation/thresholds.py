@@ -61,8 +61,9 @@ def for_sensitivity(
 
 
 def _reached_by(share: float, scores: Scores, weights: Scores) -> float:
-    """The highest threshold that this share of the weighted scores reaches."""
-    return -float(np.quantile(-scores[weights > 0], share, method="inverted_cdf", weights=weights[weights > 0]))
+    """The highest threshold that this share of the weighted scores reaches. It is never 0, which flags everything."""
+    judged = weights > 0
+    return max(-float(np.quantile(-scores[judged], share, method="inverted_cdf", weights=weights[judged])), STEP)
 
 
 def for_whole_films(

@@ -131,3 +131,9 @@ def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(seed, sensiti
     truth, scores, _ = sample(seed, separation=(2,), prevalence=(0.3,))
     ((threshold, _),) = for_sensitivity(truth, scores, [True], sensitivity)
     assert (scores[truth] > threshold).mean() < sensitivity <= (scores[truth] >= threshold).mean()
+
+
+def test_cases_that_score_zero_never_give_a_threshold_that_flags_everything():
+    truth, scores = np.array([[True]] * 4 + [[False]] * 4), np.array([[0.9], [0.8], [0], [0], [0], [0], [0], [0]])
+    assert for_sensitivity(truth, scores, np.array([True]), 0.5, 0.9) == [(0.8, 0.0001)]
+    assert for_sensitivity(truth, scores, np.array([True]), 0.9) == [(0.0001, None)]
