@@ -34,8 +34,10 @@ def _label_name(name: str) -> str:
 
 def _one_line(text: str) -> str:
     line = " ".join(text.split())
-    if not line or not line.isprintable() or "\\" in line:
-        raise ValueError("it must be text, with no control character and no backslash")
+    if not line:
+        raise ValueError("it is empty: fill it in, or leave the key out")
+    if re.search(r"[\x00-\x1f\x7f-\x9f\\]", line):
+        raise ValueError("DICOM allows no control character and no backslash here")
     return line
 
 

@@ -63,5 +63,5 @@ class TimmNetwork(ImportedNetwork):
         if features.ndim == 3:
             rows, columns = self._model.patch_embed.grid_size
             return features[0, -rows * columns :].T.reshape(-1, rows, columns)
-        channels_last = getattr(self._model, "output_fmt", "NCHW") == "NHWC"
+        channels_last = features.shape[3] == self._model.num_features != features.shape[1]
         return features[0].permute(2, 0, 1) if channels_last else features[0]

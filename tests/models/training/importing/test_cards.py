@@ -61,6 +61,7 @@ def unknown_operator(graph):
     [
         ({"name": "TB screen"}, "name: a name is up to 24"),
         ({"name": "chest-report"}, "only a classifier can be imported"),
+        ({"title": " "}, "title: it is empty"),
         ({"like": "lungs"}, "like: there is no model 'lungs'"),
         ({"like": "chest-report"}, "no suitability check of its own"),
         ({"name": "chest", "like": "skin"}, "would decline every image"),
