@@ -108,6 +108,16 @@ def test_the_heat_map_of_an_onnx_network_lies_over_what_it_saw(tmp_path, read, f
     assert hottest(report) == pytest.approx([0.25, across], abs=0.06)
 
 
+def test_layers_after_the_average_may_use_tensors_from_before_it(tmp_path, read):
+    """As in torch's export of ConvNeXt, which gathers the averages by computed positions."""
+    network, ones = spot_finder(), numpy_helper.from_array(np.ones((1, 4, 1, 1), np.float32))
+    network.graph.node.insert(0, helper.make_node("Constant", [], ["ones"], value=ones))
+    network.graph.node.insert(4, helper.make_node("Mul", ["average", "ones"], ["scaled"]))
+    network.graph.node[5].input[0] = "scaled"
+    report = read(import_own(tmp_path, network=network, input={"mean": [0], "std": [1]}), spotted())
+    assert hottest(report) == pytest.approx([0.25, 0.65], abs=0.06)
+
+
 def test_a_transposed_picture_gets_its_heat_map_turned_back(tmp_path, read):
     given = {"size": [64, 32], "transpose": True, "fit": "pad", "mean": [0], "std": [1]}
     report = read(import_own(tmp_path, network=spot_finder(size=(64, 32)), input=given), spotted())

@@ -12,7 +12,7 @@ from dicom_node.dataset.attributes.views import stated_views
 from dicom_node.dataset.header import Header
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.results.report import CodedTerm, Finding, FlagRecord, ImageResult
-from models.bundle.manifest import Label, Manifest
+from models.bundle.manifest import Label, LabelFigures, Manifest
 
 _UNITS = {"tiles": "single fields", "frames": "single frames"}
 """What the figures of a model that reads slides or recordings were measured on."""
@@ -139,16 +139,23 @@ def _flag_record(manifest: Manifest, label: Label) -> FlagRecord | None:
     return FlagRecord(sum(one.right_flags for one in measured), flags, _UNITS.get(manifest.reads))
 
 
+def _quoted(manifest: Manifest, label: Label) -> LabelFigures | None:
+    """The figures that give a finding's sensitivity. Readers' verdicts on an unknown choice of studies cannot."""
+    if not _is_measured(manifest, label) or manifest.figures[0].sampling == "unknown":
+        return None
+    return manifest.figures[0].labels.get(label.name)
+
+
 def _sensitivity(manifest: Manifest, label: Label) -> float | None:
     """The share of the finding's cases that was flagged in testing."""
-    measured = manifest.figures[0].labels.get(label.name) if _is_measured(manifest, label) else None
+    measured = _quoted(manifest, label)
     return measured.sensitivity.value if measured and measured.sensitivity else None
 
 
 def _sensitivity_in_words(manifest: Manifest, label: Label, small: bool) -> str:
     if small:
         return "sensitivity unknown, and may be far lower, on an image of so few pixels"
-    measured = manifest.figures[0].labels.get(label.name)
+    measured = _quoted(manifest, label)
     if not (measured and measured.sensitivity and measured.specificity):
         return "sensitivity not measured"
     cases = _UNITS.get(manifest.reads, "cases")

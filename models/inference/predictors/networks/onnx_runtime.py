@@ -115,7 +115,8 @@ class _Head:
         """Rows x columns x outputs, or None if what the network last averages is not a feature map."""
         features, average = tapped[:2]
         cells = _cells(features, average)
-        if cells is None or any(other.ndim == 4 for other in tapped[2:]):
+        uses_another_map = any(other.ndim == 4 and other.shape[2] > 1 for other in tapped[2:])
+        if cells is None or uses_another_map:
             return None
         given = dict(zip(self.taps[1:], tapped[1:], strict=True))
         try:

@@ -56,7 +56,6 @@ def test_a_new_model_from_its_card_to_its_replay(make_site, tmp_path):
     for name in ("imported", "measured"):
         shutil.rmtree(tmp_path / name)
     assert [rerun["verdict"] for rerun in site.replay()] == ["identical"] * 2
-    site.folder.backbone(NO_BACKBONE.sha256).unlink(missing_ok=True)
     site.folder.keep_backbone(NO_BACKBONE)  # As a worker does when it loads the bundle.
     assert site.problems() == []
 
