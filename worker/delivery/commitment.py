@@ -44,7 +44,8 @@ class Overdue(NamedTuple):
 def overdue(session: Session, destination: Destination) -> Overdue:
     """The objects that have waited for the archive's answer for longer than `commitment_minutes`."""
     query = select(func.count(), func.min(Delivery.uncommitted_since))
-    return Overdue(*session.execute(query.where(_awaited(destination, _deadline(destination)))).one())
+    late = Delivery.awaits_commitment(before=now() - timedelta(minutes=destination.commitment_minutes))
+    return Overdue(*session.execute(query.where(late, _delivered_to(destination))).one())
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class CommitmentAsker:
 
     def _due(self) -> Select[Delivery]:
         due = Delivery.ask_at.is_(None) | (Delivery.ask_at <= now())
-        return select(Delivery).where(_awaited(self.destination, now() + _LONGEST_WAIT), due)
+        return select(Delivery).where(Delivery.awaits_commitment(), _delivered_to(self.destination), due)
 
     def _open_request(self, transaction_uid: str) -> list[tuple[str, str]]:
         """Store a request before it is made, since its answer may come at once. Returns its objects' UIDs."""
@@ -140,15 +141,9 @@ class CommitmentAsker:
             chain.append(session, job.study, event)
 
 
-def _awaited(destination: Destination, before: datetime) -> ColumnElement[bool]:
-    """The condition for objects that were delivered before a time, and await their commitment."""
-    # The "" keeps SQLite on the index of those few rows. Nearly all rows are delivered.
-    delivered = Delivery.status.concat("") == DeliveryStatus.DELIVERED
-    return (Delivery.uncommitted_since <= before) & (Delivery.destination == destination.name) & delivered
-
-
-def _deadline(destination: Destination) -> datetime:
-    return now() - timedelta(minutes=destination.commitment_minutes)
+def _delivered_to(destination: Destination) -> ColumnElement[bool]:
+    # The "" keeps the database off the index of statuses, in which nearly every row is delivered.
+    return (Delivery.status.concat("") == DeliveryStatus.DELIVERED) & (Delivery.destination == destination.name)
 
 
 def _is_asked_about(request: CommitmentRequest, delivery: Delivery) -> bool:

@@ -126,7 +126,7 @@ def _reconsider_commitments(session: Session, committing: Collection[str]) -> No
 
     Those of a destination that no longer has `storage_commitment` are given up.
     """
-    awaited = update(Delivery).where(Delivery.uncommitted_since.is_not(None))
+    awaited = update(Delivery).where(Delivery.awaits_commitment())
     awaited = awaited.execution_options(synchronize_session=False)
     session.execute(awaited.where(Delivery.destination.not_in(committing)).values(uncommitted_since=None))
     session.execute(awaited.values(ask_at=None))

@@ -46,6 +46,8 @@ def add(session: Session, result: Result, destinations: Mapping[str, Collection[
     if result.job.trial:
         return
     flagged = [finding["label"] for finding in result.findings if finding["flagged"]]
+    if result.replaces_id:
+        flagged += result_queries.pruned_flags(session, result.job)
     served = {delivery.destination for delivery in of_result(session, result)}
     named = {current_name(session, ordered): kinds for ordered, kinds in destinations.items()}
     for destination, kinds in named.items():
@@ -53,7 +55,7 @@ def add(session: Session, result: Result, destinations: Mapping[str, Collection[
             continue
         wanted = asks_for(session, destination, flagged)
         if message_kind := next((kind for kind in MessageKind if kind in kinds), None):
-            _add_message(session, result, destination, message_kind, wanted)
+            _add_message(session, result, destination, message_kind, wanted, bool(flagged))
         elif wanted or _had_earlier(session, result, destination):
             for entry in result.objects:
                 if entry["kind"] in kinds and result.holds(entry["sop_class_uid"]):
@@ -66,7 +68,7 @@ def _had_earlier(session: Session, result: Result, destination: str) -> bool:
     return any(destination in possibly_held(session, other) for other in results if other is not result)
 
 
-def _add_message(session: Session, result: Result, destination: str, kind: str, wanted: bool) -> None:
+def _add_message(session: Session, result: Result, destination: str, kind: str, wanted: bool, flags: bool) -> None:
     """Queue a result's message, in place of the unsent ones before it."""
     if _is_left_to_classifier(session, result, destination):
         return
@@ -75,7 +77,7 @@ def _add_message(session: Session, result: Result, destination: str, kind: str, 
         return
     _cancel(session, [one for one in earlier if one.status in UNDELIVERED and not one.withdraws], _REPLACED)
     if wanted or order.told(earlier):
-        _new_message(session, result, destination, kind)
+        _new_message(session, result, destination, kind, can_wait=not flags)
 
 
 def _is_left_to_classifier(session: Session, result: Result, destination: str) -> bool:
@@ -88,10 +90,15 @@ def _is_left_to_classifier(session: Session, result: Result, destination: str) -
     return destination in served.union(delivery.destination for delivery in of_result(session, classified))
 
 
-def _new_message(session: Session, result: Result, destination: str, kind: str, withdraws: bool = False) -> None:
+def _new_message(
+    session: Session, result: Result, destination: str, kind: str, withdraws: bool = False, can_wait: bool = False
+) -> None:
+    """Queue a message. One that `can_wait` goes behind the others of its job's priority."""
     control_id = secrets.token_hex(_CONTROL_ID_LENGTH // 2).upper()
     entry = {"kind": kind, "sop_class_uid": kind, "sop_instance_uid": control_id, "sha256": ""}
-    add_one(session, result, destination, entry | {"topic": order.topic_of(result.job), "withdraws": withdraws})
+    message = add_one(session, result, destination, entry)
+    message.topic, message.withdraws = order.topic_of(result.job), withdraws
+    message.priority = 2 * message.priority + can_wait
 
 
 def withdraw_messages(session: Session, result: Result) -> None:
@@ -108,12 +115,12 @@ def take_back(session: Session, message: Delivery) -> None:
         _new_message(session, message.result, message.destination, message.kind, withdraws=True)
 
 
-def add_one(session: Session, result: Result, destination: str, entry: Mapping[str, object]) -> None:
+def add_one(session: Session, result: Result, destination: str, entry: Mapping[str, str]) -> Delivery:
     """Queue one object or message for one destination."""
     priority = result.job.priority
-    session.add(
-        Delivery(result=result, destination=destination, priority=priority, status=DeliveryStatus.PENDING, **entry)
-    )
+    row = Delivery(result=result, destination=destination, priority=priority, status=DeliveryStatus.PENDING, **entry)
+    session.add(row)
+    return row
 
 
 def any_pending(session: Session) -> bool:

@@ -72,8 +72,8 @@ class Destination(Section):
     receiving_facility: str = ""
     patient_systems: dict[str, str] = Field(default={})
     """For each issuer of patient IDs, the system that those IDs have on the FHIR server."""
-    secret: SecretStr | None = Field(default=None, repr=False, exclude=True)
-    secret_file: Path | None = Field(default=None, repr=False, exclude=True)
+    secret: SecretStr | None = Field(default=None, repr=False, exclude_if=lambda value: value is None)
+    secret_file: Path | None = Field(default=None, repr=False, exclude_if=lambda value: value is None)
     identifiers: bool = False
     """Whether a webhook is told the patient and the accession number."""
     username: str | None = None

@@ -1,9 +1,9 @@
 """The tables of delivery."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, ForeignKey, Index, false
+from sqlalchemy import JSON, ColumnElement, ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from worker.db.tables.base import Base, now
@@ -34,7 +34,7 @@ class Delivery(Base):
     refusals: Mapped[int] = mapped_column(default=0, server_default="0")
     """The attempts that failed while the destination took other objects."""
     priority: Mapped[int] = mapped_column(default=5, server_default="5")
-    """The priority of its job."""
+    """The priority of its job. A message has twice that, and one more if it flags nothing."""
     queued_at: Mapped[datetime | None] = mapped_column(default=now)
     due_at: Mapped[datetime] = mapped_column(default=now)
     error: Mapped[str | None]
@@ -56,6 +56,14 @@ class Delivery(Base):
     """When to ask again. None means now."""
 
     result: Mapped[Result] = relationship()
+
+    @classmethod
+    def awaits_commitment(cls, before: datetime = datetime(9999, 1, 1, tzinfo=UTC)) -> ColumnElement[bool]:
+        """The condition for rows that have awaited commitment since before a time.
+
+        It is a range, since for "IS NOT NULL" SQLite would read the whole outbox.
+        """
+        return cls.uncommitted_since.between(datetime(1900, 1, 1, tzinfo=UTC), before)
 
 
 class CommitmentRequest(Base):

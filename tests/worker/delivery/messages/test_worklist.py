@@ -13,9 +13,13 @@ from dicom_node.net import deadlines
 from tests.support import films
 from tests.support.films import BIRTH_DATE, NAME, PATIENT_ID, chest, rejection_note
 from tests.support.receivers import ack, fhir_errors, field
+from tests.support.servers import HOST, free_port, wait_for
 from worker.admin.retention import RetentionService
 from worker.delivery.outbox import MAX_REFUSALS
 from worker.errors import SettingsError
+from worker.intake.reloading.in_force import Configuration
+from worker.processes.daemon.delivering import delivering
+from worker.settings.destinations import Destination
 
 
 def dated(days_ago=0):
@@ -178,6 +182,35 @@ def test_an_old_study_raises_no_alert_but_an_alert_is_corrected_at_any_age(alert
     assert [one["reason"] for one in site.events("cancelled")] == [
         "the study is more than 2 day(s) old, and raises no alert"
     ]
+
+
+def test_a_flag_overtakes_messages_that_flag_nothing(alerting, ris):
+    site = alerting({"name": "ris", "hl7": ris.address})
+    for patient, title in (("QUIET", "QUIET"), ("FLAGGED", "WETREAD")):
+        site.receive(film(PatientID=patient), title)
+        site.work()
+    site.deliver()
+    assert told(ris.accepted) == [("FLAGGED", "P", FLAG), ("QUIET", "P", [])]
+
+
+def test_an_unsent_flag_is_not_lost_when_its_image_is_pruned_and_another_comes(alerting, ris):
+    site = alerting()
+    site.receive(first := film())
+    site.work()
+    site.prune()
+    site.process(films.beside(first, chest(1.1), **dated()), called_ae="QUIET")
+    assert told(ris.accepted) == [(PATIENT_ID, "P", FLAG)]
+
+
+def test_the_daemons_senders_follow_a_reload(alerting, ris):
+    site = alerting({"name": "ris", "hl7": f"{HOST}:{free_port()}"})
+    site.receive(film())
+    site.work()
+    moved = site.settings.model_copy(update={"destinations": (Destination(name="ris", hl7=ris.address),)})
+    with delivering(site.in_force, site.journal):
+        wait_for(lambda: site.events("undelivered"))
+        site.in_force.change(Configuration.of(moved))
+        assert told(wait_for(lambda: ris.accepted)) == [(PATIENT_ID, "P", FLAG)]
 
 
 def test_a_draft_and_a_trial_raise_no_second_alert(alerting, altered, ris):
