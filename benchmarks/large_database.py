@@ -23,6 +23,7 @@ from tests.support.servers import Postgres
 from worker.admin.audit_log import AuditService
 from worker.audit import chain, events, hashing
 from worker.cli.common import print_table
+from worker.db.job_filter import JobFilter
 from worker.db.tables import AuditRecord, Job, Result, Study, now
 from worker.jobs.queue import leases
 from worker.settings.loading import load_settings
@@ -90,8 +91,8 @@ def claim(database, _):
 
 
 def show(database, studies):
-    page = AuditService(None, database, None).study_records(f"1.2.{random.randint(1, studies)}")
-    assert len(list(map(chain.as_json, page.items))) == 10
+    page = AuditService(None, database, None).histories(JobFilter(), f"1.2.{random.randint(1, studies)}")
+    assert len(list(map(chain.as_json, page.items[0].records))) == 10
 
 
 def build(folder, url, studies):

@@ -7,6 +7,7 @@ from urllib.error import HTTPError
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.servers import HOST, free_port, http_get
+from worker.intake.reloading.in_force import InForce
 from worker.monitoring.http.endpoints import watching
 from worker.settings.sections import MonitorSettings
 
@@ -22,7 +23,7 @@ def probing(site):
         except HTTPError as error:
             return error.code, error.read().decode()
 
-    with watching(site.settings.model_copy(update={"monitor": MonitorSettings(port=port)}), site.database, {"chest"}):
+    with watching(InForce(site.settings.model_copy(update={"monitor": MonitorSettings(port=port)})), site.database):
         yield probe
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from models.bundle.registry import TASKS
 from worker.monitoring.snapshot import Snapshot
 from worker.settings import Settings
 
@@ -15,6 +14,7 @@ _SCHEDULER_SECONDS = 60
 _DELIVERY_SECONDS = 300
 _JOB_SECONDS = 900
 _OPEN_STUDY_SECONDS = 1800
+_SEARCH_SECONDS = 3600
 _ROOM_DAYS = 14
 
 
@@ -36,6 +36,7 @@ class ProblemKind(StrEnum):
     ROOM = "room"
     CATCH_UP = "catch_up"
     CONSOLE = "console"
+    SETTINGS = "settings"
 
 
 STALLS = {ProblemKind.STUDIES, ProblemKind.JOBS, ProblemKind.OUTBOX, ProblemKind.REJECTION_NOTES, ProblemKind.DISK}
@@ -54,14 +55,17 @@ class Problem:
 
 def problems(snapshot: Snapshot, settings: Settings) -> list[Problem]:
     """Everything that needs attention, judged from a snapshot."""
-    return [*_of_jobs(snapshot, settings), *_of_deliveries(snapshot), *_of_the_rest(snapshot, settings)]
+    return [
+        *_of_jobs(snapshot, settings),
+        *_of_deliveries(snapshot),
+        *_of_catch_up(snapshot, settings),
+        *_of_the_rest(snapshot, settings),
+    ]
 
 
 def _of_jobs(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
     for model, backlog in snapshot.models.items():
-        if model not in TASKS and not backlog.routed:
-            yield Problem(ProblemKind.NO_WORKER, model, f"{model} has jobs, but there is no such model: cancel them")
-        elif not backlog.workers:
+        if not backlog.workers:
             has = "a route" if backlog.routed else "jobs"
             yield Problem(ProblemKind.NO_WORKER, model, f"{model} has {has} but no live worker")
     for model, backlog in snapshot.models.items():
@@ -96,6 +100,20 @@ def _of_deliveries(snapshot: Snapshot) -> Iterator[Problem]:
             yield Problem(ProblemKind.COMMITMENT, name, text)
     if (waited := snapshot.oldest_recall_seconds) > _DELIVERY_SECONDS:
         yield Problem(ProblemKind.REJECTION_NOTES, "", f"a rejection note has waited for {_minutes(waited)} to be made")
+
+
+def _of_catch_up(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:
+    for destination in settings.destinations:
+        if (state := snapshot.catch_up.get(name := destination.name)) is None:
+            continue
+        if state.search_error:
+            yield Problem(ProblemKind.CATCH_UP, name, f"catch-up cannot search {name}: {state.search_error}")
+        elif state.seconds_since_search > 60 * destination.catch_up_every_minutes + _SEARCH_SECONDS:
+            text = f"catch-up has not searched {name} for {_minutes(state.seconds_since_search)}"
+            yield Problem(ProblemKind.CATCH_UP, name, text)
+        elif state.unfetched:
+            text = f"catch-up cannot fetch {state.unfetched} study(ies) from {name}: {state.fetch_error}"
+            yield Problem(ProblemKind.CATCH_UP, name, text)
 
 
 def _of_the_rest(snapshot: Snapshot, settings: Settings) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from worker.db.states import UNDELIVERED, UNFINISHED, DeliveryStatus, JobStatus
 from worker.db.tables import AuditRecord, ConsoleFault, Delivery, Job, Result, Study, now
 from worker.delivery import commitment
+from worker.intake.catch_up.found import CatchUpState, state_of
 from worker.intake.records import erasures
 from worker.jobs.queue import heartbeats
 from worker.monitoring import disk
@@ -75,6 +76,8 @@ class Snapshot:
 
     models: dict[str, Backlog]
     destinations: dict[str, Outbox]
+    catch_up: dict[str, CatchUpState]
+    """For each destination that has `catch_up`."""
     open_studies: OpenStudies
     oldest_recall_seconds: float
     """The age of the oldest rejection note that is still to be made."""
@@ -100,11 +103,12 @@ def take_snapshot(session: Session, settings: Settings, routed: set[str]) -> Sna
     return Snapshot(
         models=_backlogs(session, routed),
         destinations=_outboxes(session, settings),
+        catch_up={one.name: state_of(session, one) for one in settings.destinations if one.catch_up},
         open_studies=OpenStudies(count, _age(opened_at), _age(quiet_at)),
         oldest_recall_seconds=_age(
             session.scalar(select(func.min(Result.retraction_since)).where(Result.retraction > ""))
         ),
-        missing_bundles=missing_bundles(settings.routes),
+        missing_bundles=missing_bundles(settings.routes_in_force, settings.models),
         console_faults=list(session.scalars(select(ConsoleFault.text).where(ConsoleFault.until > now()).distinct())),
         unscrubbed=bool(scrubbing.unscrubbed(session)),
         returned_studies=[str(study.study_uid) for _, study in erasures.undecided(session)],

@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import Any
 
 from worker.db.tables import now
+from worker.intake.reloading import processes
 from worker.monitoring.activity import Activity, Pair
-from worker.monitoring.health import Problem, problems
+from worker.monitoring.health import Problem, ProblemKind, problems
 from worker.monitoring.snapshot import Snapshot, take_snapshot
 from worker.routing.router import routed_models
 from worker.service import Service
@@ -39,15 +40,18 @@ class StatusService(Service):
 
     def present(self) -> tuple[Snapshot, list[Problem]]:
         """The present state, and what in it needs attention."""
-        routed = routed_models(self.settings.routes, DataFolder.of(self.settings).routed_bundle)
+        settings = self.settings
+        routed = routed_models(settings.routes_in_force, DataFolder.of(settings).routed_bundle, settings.models)
         with self.database.read() as session:
-            snapshot = take_snapshot(session, self.settings, routed)
-        return snapshot, problems(snapshot, self.settings)
+            snapshot = take_snapshot(session, settings, routed)
+        return snapshot, problems(snapshot, settings)
 
     def report(self, period: timedelta) -> StatusReport:
         """The present state, with the activity of this period up to now."""
         snapshot, found = self.present()
         with self.database.read() as session:
+            # Only a command reads the settings file anew, so only it can find that a listener runs other settings.
+            found += [Problem(ProblemKind.SETTINGS, "", text) for text in processes.differences(session, self.settings)]
             return StatusReport(found, snapshot, Activity.since(session, now() - period))
 
 

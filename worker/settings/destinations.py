@@ -92,7 +92,7 @@ class Destination(Section):
     """How long the answer to a request for Storage Commitment may take before that counts as a problem."""
     catch_up: bool = False
     """Whether to search this DICOM node for recent studies that never arrived, and fetch them."""
-    catch_up_hours: Positive = 24
+    catch_up_hours: Annotated[float, Field(gt=0, le=31 * 24)] = 72
     """How far back each search goes."""
     catch_up_every_minutes: Positive = 10
 

@@ -107,7 +107,7 @@ def test_no_hold_of_the_lock_deletes_more_than_a_few_files(make_site, monkeypatc
 def test_the_daemon_removes_by_itself_and_says_so(make_site):
     site = make_site(retention={"inputs_days": 1})
     site.process(scan := film(SMALL, Modality="CT"))
-    with clock_moved(days=2), keeping_up(site.settings, site.journal, site.intake.router):
+    with clock_moved(days=2), keeping_up(site.in_force, site.journal):
         wait_for(lambda: not list(site.folder.inputs()))
     assert "by the [retention] settings" in site.command("audit", "show", scan.StudyInstanceUID)[1]
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -143,6 +144,7 @@ def test_a_route_whose_bundle_is_deleted_is_reported_alone_and_goes_on(make_site
     ids=["unknown task", "damaged"],
 )
 def test_an_order_that_cannot_be_followed_stops_no_other_study(site, spoil, said):
+    site.runner = replace(site.runner, live_models=list(TASKS))
     site.receive(film())
     with site.database.write() as session:
         instance = session.scalar(select(Instance))

@@ -10,6 +10,7 @@ from tests.support.films import NAME, corrupt, film
 from tests.support.servers import HOST, free_port
 from worker.db.tables import Job, now
 from worker.errors import UnavailableError
+from worker.intake.reloading.in_force import InForce
 from worker.jobs.queue import heartbeats
 from worker.monitoring.activity import Activity
 from worker.monitoring.http.endpoints import watching
@@ -46,10 +47,10 @@ def test_a_taken_port_stops_the_daemon_only_if_the_settings_name_it(make_site, c
     with socket.create_server((HOST, 0)) as taken:
         port = taken.getsockname()[1]
         default, named = MonitorSettings.model_construct(set(), port=port), MonitorSettings(port=port)
-        with watching(site.settings.model_copy(update={"monitor": default}), site.database, set()):
+        with watching(InForce(site.settings.model_copy(update={"monitor": default})), site.database):
             assert "cannot serve health and metrics" in caplog.text
         with (
             pytest.raises(UnavailableError),
-            watching(site.settings.model_copy(update={"monitor": named}), site.database, set()),
+            watching(InForce(site.settings.model_copy(update={"monitor": named})), site.database),
         ):
             pass

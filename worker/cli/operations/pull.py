@@ -22,8 +22,13 @@ app = typer.Typer()
 @app.command()
 def pull(
     accession: Annotated[list[str] | None, typer.Option(help="An accession number. May be repeated.")] = None,
-    since: Annotated[datetime | None, typer.Option(formats=DAY, help="Studies of this day and later.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=DAY, help="To this day. The default is yesterday.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option("--study-since", "--since", formats=DAY, help="The first Study Date.")
+    ] = None,
+    until: Annotated[
+        datetime | None,
+        typer.Option("--study-until", "--until", formats=DAY, help="The last. The default is yesterday."),
+    ] = None,
     modality: Annotated[list[str] | None, typer.Option(help="Only studies that have it. May be repeated.")] = None,
     source: Annotated[str | None, typer.Option("--from", help="The destination to ask, if there are several.")] = None,
     to: Annotated[str | None, typer.Option(help="A route's called title, in place of the listener's.")] = None,
@@ -38,7 +43,7 @@ def pull(
     from worker.storage.opening import open_database
 
     if bool(accession) == bool(since) or (until and not since):
-        raise InvalidRequestError("give either --accession, or --since and perhaps --until")
+        raise InvalidRequestError("give either --accession, or --study-since and perhaps --study-until")
     keys = day_keys(since.date(), until.date() if until else None) if since else accession_keys(accession or ())
     settings, stop = start(config), stop_on_signal()
     archive = Source.of(settings, source)

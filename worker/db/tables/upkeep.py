@@ -31,7 +31,7 @@ class SearchedArchive(Base):
     searched_at: Mapped[datetime | None]
     """When the last search ended. None before the first."""
     error: Mapped[str | None]
-    """Why the last round failed."""
+    """Why the last search failed."""
 
 
 class FoundStudy(Base):

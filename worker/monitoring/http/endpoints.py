@@ -12,24 +12,25 @@ from sqlalchemy import update
 from worker.db.database import Database
 from worker.db.tables import DatabaseState
 from worker.errors import UnavailableError
+from worker.intake.reloading.in_force import InForce
 from worker.monitoring.health import STALLS, problems
 from worker.monitoring.http.metrics import Metrics
 from worker.monitoring.http.server import ready_while, serving
 from worker.monitoring.snapshot import take_snapshot
-from worker.settings import Settings
 from worker.storage.local import DataFolder
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def watching(settings: Settings, database: Database, routed: set[str]) -> Iterator[threading.Event]:
+def watching(in_force: InForce, database: Database) -> Iterator[threading.Event]:
     """Serve the listener's pages for a `with` block. Gives an event, to be cleared once no more associations are taken.
 
     /intakez says that an object would be kept, and /readyz that nothing has stalled either. They are separate so that a
     load balancer need not turn studies away while results wait for a PACS.
     """
-    listening, metrics, monitor = threading.Event(), Metrics(settings, database, routed), settings.monitor
+    settings = in_force.settings  # For the keys that only a restart changes.
+    listening, metrics, monitor = threading.Event(), Metrics(in_force, database), settings.monitor
     listening.set()
 
     def accepting() -> str:
@@ -42,8 +43,9 @@ def watching(settings: Settings, database: Database, routed: set[str]) -> Iterat
 
     def ready() -> str:
         answer = accepting()
+        present = in_force.configuration
         with database.read() as session:
-            found = problems(take_snapshot(session, settings, routed), settings)
+            found = problems(take_snapshot(session, present.settings, present.router.models), present.settings)
         lines = "".join(f"{problem.text}\n" for problem in found)
         if any(problem.kind in STALLS for problem in found):
             raise UnavailableError(lines.rstrip())

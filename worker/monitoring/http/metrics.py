@@ -12,30 +12,32 @@ from prometheus_client.registry import Collector
 from worker.audit import chain
 from worker.db.database import Database
 from worker.db.states import OUTCOMES
+from worker.intake.reloading.in_force import InForce
 from worker.monitoring.activity import DELIVERY_OUTCOMES, Activity
 from worker.monitoring.health import Problem, ProblemKind, problems
 from worker.monitoring.snapshot import Snapshot, take_snapshot
-from worker.settings import Settings
 
 
 class Metrics(Collector):
     """The collector of all metrics. Its counters exist from the start, at 0, so that a first failure is an increase."""
 
-    def __init__(self, settings: Settings, database: Database, routed: set[str]) -> None:
-        self._settings, self._database, self._routed = settings, database, routed
+    def __init__(self, in_force: InForce, database: Database) -> None:
+        self._in_force, self._database = in_force, database
         self._turn = threading.Lock()
         with database.read() as session:
             self._activity = Activity(chain.head(session).record)
         self._activity.records.update(dict.fromkeys(("received", "interrupted", "failed", "withdrawn"), 0))
-        self._activity.results.update(dict.fromkeys(product(self._routed, OUTCOMES), 0))
-        self._activity.deliveries.update(dict.fromkeys(product(settings.wanted_objects, DELIVERY_OUTCOMES), 0))
 
     def collect(self) -> list[Metric]:
         """The metrics as they are now."""
+        settings, routed, past = self._in_force.settings, self._in_force.router.models, self._activity
         with self._turn, self._database.read() as session:
-            self._activity.catch_up(session)
-            present = take_snapshot(session, self._settings, self._routed)
-            return [_problems(problems(present, self._settings)), *_gauges(present), *_counters(self._activity)]
+            # Adding 0 makes the counters of a model or a destination that a reload has brought.
+            past.results.update(dict.fromkeys(product(routed, OUTCOMES), 0))
+            past.deliveries.update(dict.fromkeys(product(settings.wanted_objects, DELIVERY_OUTCOMES), 0))
+            past.catch_up(session)
+            present = take_snapshot(session, settings, routed)
+            return [_problems(problems(present, settings)), *_gauges(present), *_counters(past)]
 
 
 def _problems(found: Sequence[Problem]) -> Metric:

@@ -63,7 +63,7 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         except OSError as error:
             raise UnavailableError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
-        listening = loops.enter_context(watching(settings, database, in_force.router.models))
+        listening = loops.enter_context(watching(in_force, database))
         receiving.callback(listening.clear)
         _record_start(database, in_force.configuration)
         scheduler = Scheduler(journal, in_force, timedelta(days=settings.unrouted_days), listener.arriving)
@@ -72,7 +72,7 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), _CLOCK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         loops.enter_context(delivering(in_force, journal))
-        loops.enter_context(keeping_up(settings, journal, in_force.router))
+        loops.enter_context(keeping_up(in_force, journal))
         loops.enter_context(serving_console(in_force, database))
         if settings.broker_url:
             from worker.processes.broker import Waker, celery_app  # Celery's memory is spent only where it is used.

@@ -1,24 +1,28 @@
-"""The daemon's threads that look after the data folder."""
+"""The daemon's threads that look after the data folder, and that catch up with the archives."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from worker.admin.retention import SCHEDULE, RetentionService
+from worker.db.database import Database
+from worker.intake.catch_up.rounds import CatchUp
+from worker.intake.reloading.in_force import InForce
 from worker.loops import repeating
 from worker.monitoring import disk
-from worker.routing.router import Router
-from worker.settings import Settings
+from worker.settings.destinations import Destination
 from worker.storage.journal import PAUSE_SECONDS, Journal
 
 _SWEEP_SECONDS = 5
 _RETENTION_SECONDS = 10
 _SAMPLE_SECONDS = 600
+_CATCH_UP_SECONDS = 1
 
 
 @contextmanager
-def keeping_up(settings: Settings, journal: Journal, router: Router) -> Iterator[None]:
-    """Remove what is old or was discarded, and watch the disk, for the length of a `with` block."""
+def keeping_up(in_force: InForce, journal: Journal) -> Iterator[None]:
+    """Remove what is old or was discarded, watch the disk and catch up, for the length of a `with` block."""
+    settings = in_force.settings  # Only a restart changes the keys of retention and of the disk.
     retention = RetentionService(settings, journal.database, SCHEDULE)
 
     def remove_old() -> bool:
@@ -30,5 +34,24 @@ def keeping_up(settings: Settings, journal: Journal, router: Router) -> Iterator
         repeating("sweeping", journal.sweep, _SWEEP_SECONDS),
         repeating("retention", remove_old, _RETENTION_SECONDS),
         repeating("disk", lambda: disk.take_sample(journal.database, settings), _SAMPLE_SECONDS),
+        _catching_up(in_force, journal.database),
     ):
+        yield
+
+
+@contextmanager
+def _catching_up(in_force: InForce, database: Database) -> Iterator[None]:
+    """Run a thread for each destination that has `catch_up`. They begin anew if a reload changes those."""
+    running: list[Destination] = []
+
+    def follow_settings() -> None:
+        wanted = [destination for destination in in_force.settings.destinations if destination.catch_up]
+        if wanted != running:
+            threads.close()
+            for destination in wanted:
+                step = CatchUp(in_force, database, destination).step
+                threads.enter_context(repeating(f"catch-up with {destination.name}", step, _CATCH_UP_SECONDS))
+            running[:] = wanted
+
+    with ExitStack() as threads, repeating("catch-up", follow_settings, _CATCH_UP_SECONDS):
         yield
