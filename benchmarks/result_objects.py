@@ -1,6 +1,6 @@
 """The processor time that it takes to build each kind of object, and a whole flagged chest result.
 
-The chest report has 14 findings, two of them flagged and mapped. A figure with a decimal is the median of 200 builds.
+The chest report has 14 findings, two of them flagged and one outlined. A figure with a decimal is the median of 200.
 """
 
 import resource
@@ -8,12 +8,17 @@ import statistics
 import time
 from dataclasses import replace
 
+import numpy as np
+
 from dicom_node.results.build import build_objects
 from dicom_node.results.document import from_json, to_json
 from dicom_node.results.objects.captures import captures
 from dicom_node.results.objects.coded_sr import coded_document
 from dicom_node.results.objects.key_objects import key_images, rejection_note
+from dicom_node.results.objects.presentation_state import presentation_states
 from dicom_node.results.objects.text_sr import text_document
+from dicom_node.results.presentation.drawing import thumbnail
+from dicom_node.results.recasting import uncompressed
 from dicom_node.results.report import CodedTerm, Finding, Report
 from tests.support.films import film, header_of
 from tests.support.reports import ALGORITHM
@@ -26,7 +31,12 @@ def chest_report(**tags):
         Finding(f"label{n}", CodedTerm(f"100{n}", f"Finding {n}"), n / 14, 0.8, n >= 12, f"sensitivity {50 + n}%")
         for n in range(14)
     ]
-    maps = [replace(plain.maps[0], finding=finding) for finding in findings if finding.flagged]
+    findings[-1] = replace(findings[-1], regions=plain.findings[0].regions[:1])
+    unplaced, placed = plain.maps
+    maps = [
+        replace(unplaced, finding=findings[-2]),
+        replace(placed, finding=findings[-1], outlines=placed.outlines[:1]),
+    ]
     return Report(ALGORITHM, [replace(plain, header=header_of(film(**tags)), findings=findings, maps=maps)])
 
 
@@ -50,10 +60,14 @@ def main():
     many = replace(chest, images=[chest.images[0]] * 200)
     print(f"The coded SR of 200 films: {milliseconds(lambda: coded_document(many)):.0f} ms")
     references = [one.reference for one in build_objects(chest)]
+    picture, large = next(captures(chest)).content, np.full((3000, 2500), 0.5, np.float32)
     builds = {
         "Text SR": lambda: text_document(chest),
         "Coded SR": lambda: coded_document(chest),
-        "Heat maps, with their drawing": lambda: list(captures(chest)),
+        "Scaling a film of 3000 x 2500 for its picture": lambda: thumbnail(large),
+        "Summary picture, drawn and compressed": lambda: list(captures(chest)),
+        "Decoding it for a PACS that takes no JPEG": lambda: uncompressed(picture),
+        "Presentation state": lambda: list(presentation_states(chest)),
         "Key images": lambda: key_images(recording),
         "Rejection note": lambda: rejection_note(chest.source, "113037", "a benchmark", references),
         "A whole flagged chest result": lambda: build_objects(chest),

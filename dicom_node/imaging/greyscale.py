@@ -101,14 +101,19 @@ def windowed(values: Values, centre: float, width: float, header: Header) -> tup
 
 def look_up(values: Values, table: Dataset, dataset: Dataset) -> Values:
     """Apply one item of a VOI LUT Sequence (PS3.3 C.11.2.1.1)."""
-    count, first, _bits = table.LUTDescriptor
+    entries = table_entries(table, dataset)
+    return np.interp(values, table.LUTDescriptor[1] + np.arange(len(entries)), entries)
+
+
+def table_entries(table: Dataset, dataset: Dataset) -> Values:
+    """Return the LUT Data of one item of a LUT sequence, whatever its VR and byte order."""
+    count, _first, _bits = table.LUTDescriptor
     entries = table.LUTData
     if isinstance(entries, bytes):
         order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
         is_8_bit = len(entries) in (count, count + 1)  # An odd length is padded.
         entries = np.frombuffer(entries, "u1" if is_8_bit else f"{order}u2")
-    entries = np.asarray(entries, dtype=np.float64)[: count or 2**16]  # A count of 0 means 65,536.
-    return np.interp(values, first + np.arange(len(entries)), entries)
+    return np.asarray(entries, dtype=np.float64)[: count or 2**16]  # A count of 0 means 65,536.
 
 
 def numbers(header: Header, keyword: str) -> list[float]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 
+from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects.captures import captures
 from dicom_node.results.objects.coded_sr import coded_document
 from dicom_node.results.objects.common import ResultObject
 from dicom_node.results.objects.key_objects import key_images
+from dicom_node.results.objects.presentation_state import presentation_states
 from dicom_node.results.objects.text_sr import text_document
 from dicom_node.results.report import Report
 
@@ -22,4 +24,6 @@ def build_objects(report: Report, wanted: Collection[str] = ()) -> list[ResultOb
     objects += captures(report)
     if report.algorithm.reads_recordings and (keys := key_images(report)):
         objects.append(keys)
+    if ObjectKind.PRESENTATION_STATE in wanted:
+        objects += presentation_states(report)
     return [*objects, coded_document(report)]

@@ -16,6 +16,7 @@ RECORDED = (
     *("PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
     *("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "SeriesNumber", "InstanceNumber"),
     *("FrameOfReferenceUID", "ContainerIdentifier"),
+    *("Rows", "Columns"),
 )
 """The keywords of the elements that results use."""
 

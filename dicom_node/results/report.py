@@ -107,6 +107,11 @@ class Finding:
     few_pixels: bool = False
     """Whether the image has fewer pixels than the model takes, so that the model may miss far more."""
 
+    @property
+    def never_flagged(self) -> bool:
+        """Whether the finding is borderline at most. The bundle gives such a finding a threshold of 1."""
+        return self.threshold == 1 and not self.flagged
+
 
 @dataclass(frozen=True)
 class Reference:

@@ -10,6 +10,10 @@ from tests.support.needs import program
 ALGORITHM = Algorithm("chest.test", "Chest", "ab" * 32, "1.0", CodedTerm("51185008", "Chest"), "Mean AUC 0.5.")
 
 
+def finding(label, score=0.9, code="1", flagged=True, **more):
+    return Finding(label, CodedTerm(code, label.title()), score, 0.2, flagged, "not measured", **more)
+
+
 def findings(mass=0.8312):
     return [
         Finding("effusion", CodedTerm("60046008", "Pleural effusion"), 0.1, 0.41, False, "sensitivity 60%"),
@@ -42,6 +46,18 @@ def groups_of(document):
             )
 
 
+def regions_of(document):
+    """The regions of films in a coded SR: for each tracking identifier, the image's UID and the rectangle."""
+    regions = {}
+    for group in items(document):
+        named = {item.ConceptNameCodeSequence[0].CodeValue: item for item in items(group)}
+        if group.ConceptNameCodeSequence[0].CodeValue == "125007" and (outline := named.get("111030")):
+            left, top, _, _, right, bottom, *_ = outline.GraphicData
+            image = outline.ContentSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+            regions[named["112039"].TextValue] = (image, [left, top, right, bottom])
+    return regions
+
+
 def scores_of(document):
     return {label: score for _, label, score, _ in groups_of(document)}
 
@@ -60,7 +76,7 @@ def predecessors(document):
 
 
 def assert_valid(path):
-    dump = "dcmdump" if dcmread(path).Modality == "OT" else "dsrdump"
+    dump = {"OT": "dcmdump", "PR": "dcmpschk"}.get(dcmread(path).Modality, "dsrdump")
     for name, package, marks in (("dciodvfy", "dicom3tools", ("Error", "Abort")), (dump, "dcmtk", ("E:", "F:"))):
         run = subprocess.run([program(name, package), path], capture_output=True, text=True, errors="replace")
         lines = (run.stdout + run.stderr).splitlines()

@@ -2,15 +2,22 @@
 
 import json
 import os
+import re
 import threading
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
 
+import numpy as np
+from PIL import Image
 from selenium import webdriver
+from selenium.common import WebDriverException
+from selenium.webdriver import ActionChains
+from selenium.webdriver.common.by import By
 
 from tests.support.needs import ROOT, installed, program
-from tests.support.servers import HOST, http_open
+from tests.support.servers import HOST, http_open, wait_for
 
 _SOURCE = {
     "namespace": "@ohif/extension-default.dataSourcesModule.dicomweb",
@@ -30,7 +37,6 @@ _SETTINGS = {
     "modes": [],
     "showWarningMessageForCrossOrigin": False,
     "showCPUFallbackMessage": False,
-    "useCPURendering": True,
     "investigationalUseDialog": {"option": "never"},
     "defaultDataSourceName": "pacs",
     "dataSources": [_SOURCE],
@@ -75,7 +81,8 @@ def ohif(orthanc):
             server.shutdown()
 
 
-def chromium():
+def chromium(webgl=False):
+    """OHIF draws no overlay of an SR without WebGL, which SwiftShader gives on the processor."""
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium", "chromium")
     quiet = (
@@ -84,10 +91,77 @@ def chromium():
     for flag in (
         *quiet.split(),
         "headless",
-        "disable-gpu",
+        *(["use-angle=swiftshader", "enable-unsafe-swiftshader"] if webgl else ["disable-gpu"]),
         "window-size=1600,1100",
         *["no-sandbox"] * (os.geteuid() == 0),
     ):
         options.add_argument(f"--{flag}")
     options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}")
     return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver", "chromium-driver")))
+
+
+class Viewer:
+    """One browser with OHIF in it, used as a radiologist would."""
+
+    def __init__(self, browser, address):
+        self.browser, self.address = browser, address
+        browser.get(f"{address}/app-config.js")
+        browser.execute_script("localStorage.shownTours = '[\"basicViewerTour\"]'")
+
+    def open(self, study_uid, mode="viewer"):
+        self.browser.get(f"{self.address}/{mode}?StudyInstanceUIDs={study_uid}")
+        self.browser.execute_script(_WATCH_FOR_ERRORS)
+
+    def show(self, description, shown):
+        """Opens the series of that description, waits until `shown()` gives something, and returns that."""
+        return self._double_click(f'//*[@data-cy="series-description-label"][text()="{description}"]', shown)
+
+    def show_first_image(self, shown):
+        return self._double_click('//*[@data-cy="study-browser-thumbnail"]', shown)
+
+    def _double_click(self, path, shown):
+        def attempt():
+            series = self.browser.find_element(By.XPATH, path)
+            self.browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", series)
+            ActionChains(self.browser, duration=0).double_click(series).perform()
+            return wait_for(shown, ignoring=[WebDriverException], seconds=30)
+
+        return wait_for(attempt, path, [TimeoutError, WebDriverException])
+
+    @property
+    def viewport(self):
+        return self.browser.find_element(By.CSS_SELECTOR, '[data-cy="viewport-pane"]')
+
+    def pixels(self):
+        return np.asarray(Image.open(BytesIO(self.viewport.screenshot_as_png)).convert("RGB"), int)
+
+    def must_scroll(self):
+        """Whether a text in the viewport goes past its lower or its right edge."""
+        text = self.viewport.find_element(By.CSS_SELECTOR, ".overflow-auto")
+        return any(text.get_property(f"scroll{way}") > text.get_property(f"client{way}") for way in ("Height", "Width"))
+
+    def overlay(self):
+        """The words that are drawn over the image."""
+        return " ".join(
+            one.get_property("textContent")
+            for one in self.viewport.find_elements(By.CSS_SELECTOR, "svg.svg-layer text")
+        )
+
+    def outlines(self):
+        """Left, top, right and bottom of each line that is drawn over the image, in pixels of the viewport."""
+        lines = self.viewport.find_elements(By.CSS_SELECTOR, "svg.svg-layer polyline")
+        points = [np.array(re.split("[ ,]+", line.get_attribute("points").strip()), float) for line in lines]
+        return [[min(one[::2]), min(one[1::2]), max(one[::2]), max(one[1::2])] for one in points]
+
+    def errors(self):
+        """Each uncaught error and each pop-up message since the study was opened."""
+        return self.browser.execute_script("return [...window.errorsSeen]")
+
+
+_WATCH_FOR_ERRORS = """
+const seen = window.errorsSeen = new Set();
+addEventListener("error", event => seen.add(event.message));
+addEventListener("unhandledrejection", event => seen.add(String(event.reason)));
+new MutationObserver(() => document.querySelectorAll("[data-sonner-toast]").forEach(toast => seen.add(toast.innerText)))
+    .observe(document.body, {childList: true, subtree: true});
+"""

@@ -1,38 +1,59 @@
-"""Heat maps as Secondary Capture images (PS3.3 A.8.1)."""
+"""Summary pictures as Secondary Capture images (PS3.3 A.8.1), compressed with JPEG (PS3.5 8.2.1)."""
 
 from collections.abc import Iterator
+from io import BytesIO
 
 import numpy as np
+from PIL.Image import Image
 from pydicom import Dataset
+from pydicom.encaps import encapsulate
 
 from dicom_node.dataset.encoding import fill
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects.common import ResultObject, blank_object, finish
 from dicom_node.results.objects.templates import PLACEHOLDER_UID, sop_reference, template
-from dicom_node.results.presentation.drawing import drawn
-from dicom_node.results.presentation.wording import NOTICE, method
+from dicom_node.results.presentation.drawing import drawn, shown_maps
+from dicom_node.results.presentation.findings import most_urgent_first
+from dicom_node.results.presentation.wording import NOTICE, method, series_description
+from dicom_node.results.recasting import COMPRESSED_SYNTAXES
 from dicom_node.results.report import Algorithm, Report
 
 _SHORT_TEXT = 1024
 """The most characters in a value of VR ST."""
+_QUALITIES = (85, 70, 50, 25)
+_MOST_BYTES = 400_000
+"""A picture gets the first quality that keeps it under this size. Only a very noisy image needs a lower one."""
 
 
 def captures(report: Report) -> Iterator[ResultObject]:
-    """A sheet of heat maps for each image that has any, all in one series."""
-    description = f"AI {report.algorithm.task}: heat map (unverified)"
-    mapped = [image for image in report.images if image.maps]
+    """A summary picture for each image that has maps, all in one series. That of the most urgent finding is first."""
+    description = series_description(report, "picture")
+    mapped = most_urgent_first([image for image in report.images if image.maps])
     for number, image in enumerate(mapped, start=1):
-        sheet = drawn(report.algorithm, image)
-        frames = sorted({heat_map.frame for heat_map in image.maps if heat_map.frame})
+        sheet = drawn(report, image)
+        stream = _jpeg(sheet)
+        frames = sorted({heat_map.frame for heat_map in shown_maps(image) if heat_map.frame})
         capture = fill(
             _capture(*report.algorithms),
             DerivationDescription=" ".join([NOTICE, *method(report)])[:_SHORT_TEXT],
             SourceImageSequence=[sop_reference(image.reference, frames)],
             Rows=sheet.height,
             Columns=sheet.width,
-            PixelData=sheet.tobytes(),
+            LossyImageCompressionRatio=f"{3 * sheet.width * sheet.height / len(stream):.1f}",
+            PixelData=encapsulate([stream]),
         )
-        yield finish(capture, ObjectKind.HEAT_MAP, description, report.source, report.stamp, number)
+        capture["PixelData"].is_undefined_length = True
+        syntax = COMPRESSED_SYNTAXES[capture.SOPClassUID]
+        yield finish(capture, ObjectKind.HEAT_MAP, description, report.source, report.stamp, number, syntax)
+
+
+def _jpeg(sheet: Image) -> bytes:
+    for quality in _QUALITIES:
+        stream = BytesIO()
+        sheet.save(stream, "JPEG", quality=quality, subsampling="4:2:2")
+        if stream.tell() <= _MOST_BYTES:
+            break
+    return stream.getvalue()
 
 
 @template
@@ -49,10 +70,13 @@ def _capture(*algorithms: Algorithm) -> Dataset:
         coordinate_system="PATIENT",
         patient_orientation=("L", "F"),
     )
-    # highdicom demands an orientation, but a sheet of panels has neither that nor a side.
+    # highdicom demands an orientation, but a picture with a legend has neither that nor a side.
     capture.PatientOrientation = ""
     capture.Laterality = ""
     capture.ConversionType = "WSD"  # Made on a workstation.
     capture.ImageType = ["DERIVED", "SECONDARY"]
+    capture.PhotometricInterpretation = "YBR_FULL_422"
+    capture.LossyImageCompression = "01"
+    capture.LossyImageCompressionMethod = "ISO_10918_1"
     del capture.DateOfSecondaryCapture, capture.TimeOfSecondaryCapture  # They would be those of the template.
     return capture

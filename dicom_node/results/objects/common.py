@@ -26,7 +26,7 @@ class ResultObject:
     kind: ObjectKind
     reference: Reference
     content: bytes
-    """The whole file, in Explicit VR Little Endian."""
+    """The whole file, in Explicit VR Little Endian. A picture's pixels are compressed."""
 
 
 def blank_object(object_class: Callable[..., Dataset], algorithms: Sequence[Algorithm], **arguments: Any) -> Dataset:
@@ -66,14 +66,20 @@ def blank_sr(sr_class: Callable[..., Dataset], algorithms: Sequence[Algorithm], 
 
 
 def finish(
-    dataset: Dataset, kind: ObjectKind, description: str, source: Header, stamp: Stamp, number: int = 1
+    dataset: Dataset,
+    kind: ObjectKind,
+    description: str,
+    source: Header,
+    stamp: Stamp,
+    number: int = 1,
+    syntax: str = ExplicitVRLittleEndian,
 ) -> ResultObject:
     """Files a filled-in template under the patient and study of `source`, and writes it.
 
     The objects of one kind form a series. `number` is this one's Instance Number, and `description` names the series.
     """
     reference = Reference(str(dataset.SOPClassUID), stamp.uid(kind, number), stamp.uid(kind))
-    day, time, offset = _local_time(source, stamp).strftime("%Y%m%d %H%M%S %z").split()
+    day, time, offset = local_time(source, stamp).strftime("%Y%m%d %H%M%S %z").split()
     fill(
         dataset,
         SOPInstanceUID=reference.sop_instance_uid,
@@ -90,7 +96,7 @@ def finish(
     if declared != UTF_8:
         keep_to_ascii(dataset)
     fill(dataset, **inherited)
-    start = file_start(reference.sop_class_uid, reference.sop_instance_uid, ExplicitVRLittleEndian)
+    start = file_start(reference.sop_class_uid, reference.sop_instance_uid, syntax)
     # The declaration is the first element. It stays out of the data set, or pydicom would recode the text to obey it.
     return ResultObject(kind, reference, start + encoded(SpecificCharacterSet=declared) + to_bytes(dataset))
 
@@ -120,7 +126,7 @@ def hierarchy(source: Header, references: Iterable[Reference]) -> list[Dataset]:
     return [fill(Dataset(), StudyInstanceUID=source.study_uid, ReferencedSeriesSequence=series)]
 
 
-def _local_time(source: Header, stamp: Stamp) -> datetime:
+def local_time(source: Header, stamp: Stamp) -> datetime:
     """The stamp's time, in the source's time zone if it states one.
 
     An object has one offset from UTC, which also applies to the study's date and time that it inherits.

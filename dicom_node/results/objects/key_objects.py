@@ -11,7 +11,7 @@ from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects import templates
 from dicom_node.results.objects.common import ResultObject, blank_object, finish, hierarchy
 from dicom_node.results.objects.templates import dcm, template
-from dicom_node.results.presentation.wording import NOTICE, method, outcome
+from dicom_node.results.presentation.wording import NOTICE, method, outcome, series_description
 from dicom_node.results.report import Algorithm, CodedTerm, Reference, Report, Stamp
 
 _Key = tuple[Reference, int | None]
@@ -31,7 +31,7 @@ def key_images(report: Report) -> ResultObject | None:
     document = _document(dcm("113000", "Of Interest"), *report.algorithms)
     about = " ".join([outcome(report), NOTICE, *method(report)])
     _select(document, report.source, about, list(dict.fromkeys(keys)))
-    description = f"AI {report.algorithm.task}: flagged frames (unverified)"
+    description = series_description(report, "key frames")
     return finish(document, ObjectKind.KEY_IMAGES, description, report.source, report.stamp)
 
 

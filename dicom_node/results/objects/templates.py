@@ -31,8 +31,8 @@ PLACEHOLDER_TEXT = "-"
 LONG_STRING = 64
 """The most characters in a value of VR LO, such as a Code Meaning."""
 
-_KEPT = 512
-"""How many data sets each template function keeps. A chest bundle needs at most 100, of about 2 kB each."""
+_KEPT = 900
+"""How many data sets each template function keeps, of about 2 kB each. A bundle needs up to four for each label."""
 _Arguments = ParamSpec("_Arguments")
 
 
@@ -115,9 +115,13 @@ def reference_item(name: CodedTerm | None, reference: Reference, frame: int | No
 
     DCMTK rejects a document with an IMAGE item whose class it does not know as an image's.
     """
-    is_image = "Image Storage" in UID(reference.sop_class_uid).name
-    frames = [frame] if frame and is_image else []
-    return fill(_reference_item(name, is_image), ReferencedSOPSequence=[sop_reference(reference, frames)])
+    frames = [frame] if frame and is_image(reference) else []
+    return fill(_reference_item(name, is_image(reference)), ReferencedSOPSequence=[sop_reference(reference, frames)])
+
+
+def is_image(reference: Reference) -> bool:
+    """Whether an object is of a class that the standard names as an image's. A private class is not."""
+    return "Image Storage" in UID(reference.sop_class_uid).name
 
 
 def sop_reference(reference: Reference, frames: Sequence[int] = ()) -> Dataset:
@@ -145,10 +149,10 @@ def _text_item(name: CodedTerm) -> Dataset:
 
 
 @template
-def _reference_item(name: CodedTerm | None, is_image: bool) -> Dataset:
+def _reference_item(name: CodedTerm | None, of_image: bool) -> Dataset:
     import highdicom as hd
 
-    item_class = hd.sr.ImageContentItem if is_image else hd.sr.CompositeContentItem
+    item_class = hd.sr.ImageContentItem if of_image else hd.sr.CompositeContentItem
     concept = code(name or CodedTerm("260753009", "Source"))
     item = item_class(concept, PLACEHOLDER_UID, PLACEHOLDER_UID, relationship_type="CONTAINS")
     if name is None:

@@ -3,9 +3,19 @@
 from pydicom import Dataset
 from pydicom.uid import BasicTextSRStorage
 
+from dicom_node.dataset.encoding import fill
+from dicom_node.dataset.header import printable
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects.common import ResultObject, blank_sr, finish_sr
-from dicom_node.results.objects.templates import code, dcm, device_observer, language, section, template
+from dicom_node.results.objects.templates import (
+    PLACEHOLDER_TEXT,
+    code,
+    dcm,
+    device_observer,
+    language,
+    section,
+    template,
+)
 from dicom_node.results.presentation.draft import word_draft
 from dicom_node.results.presentation.wording import Wording, series_description, word
 from dicom_node.results.report import Algorithm, CodedTerm, Report
@@ -25,12 +35,28 @@ def wording_of(report: Report) -> Wording:
 def text_document(report: Report) -> ResultObject:
     """A report's text SR. That of a model that writes drafts goes into a series of its own."""
     wording = wording_of(report)
-    summary, images = section(*_SUMMARY, wording.summary), section(*_IMAGES, wording.images)
-    sections = [images, summary] if wording.findings_first else [summary, images]
+    summary, method = _paragraph(_SUMMARY, wording.summary), _paragraph(_METHOD, wording.method)
+    if wording.findings_first:
+        # A draft has an item for each sentence, so that a reporting system can take them one by one.
+        sections = [_running(section(*_IMAGES, wording.images)), summary, method]
+    else:
+        sections = [summary, _paragraph(_IMAGES, wording.images), method] if wording.images else [summary, method]
     document = _document(*report.algorithms)
-    document.ContentSequence.extend([*sections, section(*_METHOD, wording.method)])
+    document.ContentSequence.extend(sections)
     kind = ObjectKind.DRAFT if report.classifier else ObjectKind.TEXT
     return finish_sr(document, kind, series_description(report), report)
+
+
+def _paragraph(names: tuple[CodedTerm, CodedTerm], lines: list[str]) -> Dataset:
+    """A section with all its lines in one item (PS3.3 C.17.3). An item for each would take far more of the screen."""
+    container = section(*names, [PLACEHOLDER_TEXT])
+    fill(container.ContentSequence[0], TextValue="\n".join(map(printable, lines)))
+    return _running(container)
+
+
+def _running(container: Dataset) -> Dataset:
+    """Marks a section as running text (PS3.3 C.18.8), so that a viewer does not print a name before each item."""
+    return fill(container, ContinuityOfContent="CONTINUOUS")
 
 
 @template

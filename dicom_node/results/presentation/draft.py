@@ -5,14 +5,8 @@ The model writes the sentences on the flagged findings. All other lines are made
 
 import re
 
-from dicom_node.results.presentation.findings import finding_name, sided_name
-from dicom_node.results.presentation.wording import (
-    NOTICE,
-    Wording,
-    borderline_names,
-    ranked,
-    standing,
-)
+from dicom_node.results.presentation.findings import finding_name, flagged_findings, sided_name
+from dicom_node.results.presentation.wording import NOTICE, Wording, borderline_names, standing, unflagged
 from dicom_node.results.report import Report
 
 MARK = "UNVERIFIED MACHINE DRAFT, not a radiologist's report."
@@ -20,8 +14,8 @@ MARK = "UNVERIFIED MACHINE DRAFT, not a radiologist's report."
 
 def word_draft(report: Report, draft: str) -> Wording:
     """The lines of a draft's text SR. The Findings come first, as in a radiologist's report."""
-    summary = [impression(report), *standing(report), NOTICE]
-    return Wording(summary, [MARK, *_findings(report, draft)], _method(report), findings_first=True)
+    summary = [impression(report), *standing(report), *(report.classifier or report.algorithm).warnings]
+    return Wording(summary, [MARK, *_findings(report, draft)], [NOTICE, *_method(report)], findings_first=True)
 
 
 def as_text(report: Report) -> str | None:
@@ -32,7 +26,7 @@ def as_text(report: Report) -> str | None:
 
 
 def impression(report: Report) -> str:
-    """The Impression: the flagged findings, strongest first, and then the borderline ones."""
+    """The Impression: the flagged findings, the most urgent first, and then the borderline ones."""
     return " ".join([_flagged_line(report), *_borderline_lines(report)])
 
 
@@ -42,7 +36,7 @@ def _findings(report: Report, draft: str) -> list[str]:
 
 
 def _flagged_line(report: Report) -> str:
-    flagged = ranked([finding for finding in report.findings if finding.flagged])
+    flagged = flagged_findings(report)
     if flagged:
         return f"Flagged by machine as possible: {', '.join(map(sided_name, flagged)).lower()}."
     where = " on the images that are still stored" if report.pruned else ""
@@ -59,13 +53,7 @@ def _not_flagged_lines(report: Report) -> list[str]:
 
     It leaves out a finding whose threshold is 1, which is never flagged, and one that an earlier image had flagged.
     """
-    names = [
-        finding_name(finding).lower()
-        for finding in report.findings
-        if finding.threshold is not None
-        and finding.threshold < 1
-        and not (finding.flagged or finding.borderline or finding.label in report.pruned_flags)
-    ]
+    names = [finding_name(finding).lower() for finding in unflagged(report) if not finding.never_flagged]
     return [f"Not flagged: {', '.join(names)}."] if names else []
 
 

@@ -6,7 +6,7 @@ Every object, message and page takes these from here, so that all of them say th
 from collections.abc import Iterable
 from enum import IntEnum
 
-from dicom_node.results.report import Finding, Report
+from dicom_node.results.report import Finding, ImageResult, Report
 
 
 class Urgency(IntEnum):
@@ -51,12 +51,12 @@ def by_urgency(findings: Iterable[Finding]) -> list[Finding]:
     The flagged come first, then the borderline, the not flagged and the not assessed. Within each of these, the most
     urgent comes first. The score only settles a tie.
     """
+    return sorted(findings, key=_rank)
 
-    def key(finding: Finding) -> tuple[object, ...]:
-        level = (not finding.flagged, not finding.borderline, finding.flagged is None)
-        return (*level, _place(finding.label, finding.concept.code), -finding.score)
 
-    return sorted(findings, key=key)
+def most_urgent_first(images: Iterable[ImageResult]) -> list[ImageResult]:
+    """The images that have flags, each ranked by its most urgent one, and then the others in their order."""
+    return sorted(images, key=lambda image: min((_rank(one) for one in image.findings if one.flagged), default=(1,)))
 
 
 def flagged_findings(report: Report) -> list[Finding]:
@@ -109,6 +109,22 @@ def reliability(finding: Finding) -> str:
 def described(finding: Finding) -> str:
     """A flagged finding in one sentence: its name, its side, and how often such a flag is correct."""
     return f"{sided_name(finding)}: {reliability(finding)}."
+
+
+def rounded_scores(finding: Finding) -> tuple[str, str | None]:
+    """A finding's score and threshold to two decimals, or to more if two would make different numbers look equal.
+
+    There is no threshold for a finding that is not assessed, or never flagged.
+    """
+    if finding.threshold is None or finding.never_flagged:
+        return f"{finding.score:.2f}", None
+    pairs = [(f"{finding.score:.{digits}f}", f"{finding.threshold:.{digits}f}") for digits in (2, 3, 4)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
+
+
+def _rank(finding: Finding) -> tuple[float, ...]:
+    level = (not finding.flagged, not finding.borderline, finding.flagged is None)
+    return (*level, _place(finding.label, finding.concept.code), -finding.score)
 
 
 def _place(label: str, code: str) -> int:

@@ -1,34 +1,64 @@
-"""A report in words: the sentences of the text SR, which the other objects quote.
+"""A report in words: the sentences of the text SR, which the other objects quote, and the names of its series.
 
-Nothing here calls a study normal or a finding absent. A low score does not show that.
+The text is written to fit one screen, with what matters most at the top. Nothing here calls a study normal or a finding
+absent. A low score does not show that.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dicom_node.results.presentation.findings import finding_name, sided_name
-from dicom_node.results.report import Finding, FrameEvent, ImageResult, Report, Slide, Track
+from dicom_node.results.presentation.findings import (
+    by_urgency,
+    finding_name,
+    flagged_findings,
+    flagged_labels,
+    reliability,
+    rounded_scores,
+    short_name,
+    sided_name,
+)
+from dicom_node.results.presentation.images import (
+    MOST_LINES,
+    clash_lines,
+    counted,
+    image_name,
+    listed,
+    place_lines,
+    plain_name,
+    unread,
+    unread_by_reason,
+    unread_lines,
+)
+from dicom_node.results.presentation.images import coverage_lines as coverage_lines
+from dicom_node.results.presentation.images import numbers_of as numbers_of
+from dicom_node.results.report import Finding, Report
 
 NOTICE = (
     "UNVERIFIED machine output for research use only. No physician has reviewed it, and it is not a diagnosis. "
     "A finding that is not flagged is not ruled out."
 )
 _SLIDE_NOTICE = "Performance on whole slides is unmeasured."
-_MIRRORED = "{} looks mirrored, so no side is named. It was stored the wrong way round, or the heart lies on the right."
 _RECORDING_NOTICE = "Performance on whole studies is unmeasured."
+_FEW_PIXELS = "SMALL IMAGE: sensitivity unknown, and may be far lower, on an image of so few pixels."
+_MIRRORED = "looks mirrored, so no side is named. It was stored the wrong way round, or the heart lies on the right."
+_LATE_DAYS = 2
+"""A result says that it is late from so many days after its study. One day could be a few minutes around midnight."""
+_DESCRIPTION = 64
+"""The most bytes in a Series Description."""
+_FLAG_LINES, _NAMES, _IMAGES = 8, 16, 2
+"""The most flags with a line of their own, names in a list, and images whose scores or UIDs are given."""
 
 
 @dataclass(frozen=True)
 class Wording:
-    """The lines of a text SR, by section."""
+    """The lines of a text SR, by section. A section with no lines is left out."""
 
     summary: list[str]
-    """The Impressions section: the outcome for the whole study, and the warnings."""
+    """The Impressions section: what is flagged or borderline, and the warnings. Empty lines set the flags apart."""
     images: list[str]
-    """The Findings section: the details of each image."""
+    """The Findings section: where the flags are, and what was not flagged, not assessed or not read."""
     method: list[str]
-    """The Current Procedure Descriptions section: the model and its measured performance."""
+    """The Current Procedure Descriptions section: the scores, the model and its measured performance."""
     findings_first: bool = False
     """Whether Findings come before Impressions, as in a radiologist's report."""
 
@@ -41,88 +71,108 @@ class Wording:
 
 
 def word(report: Report) -> Wording:
-    """The text of a classifier's report, with the flagged findings first.
-
-    The flagged findings are repeated under each image only if several images have findings.
-    """
-    summary = [f"UNVERIFIED AI. {outcome(report)}", *_flagged_lines(report.findings)]
+    """The text of a classifier's report."""
+    remarks = []
     if borderline := borderline_names(report):
-        summary.append(f"Borderline, not flagged: {', '.join(borderline)}. Most such findings are false.")
-    summary += [_MIRRORED.format(image_name(image)) for image in report.images if image.mirrored]
-    summary += [line for image in report.images for line in coverage_lines(image)]
-    summary += [*standing(report), *notices(report)]
-
-    several = len([image for image in report.images if image.findings]) > 1
-    images = [line for image in report.images for line in _image_lines(image, with_flagged=several)]
-    if not_assessed := [finding.concept.meaning for finding in report.findings if finding.flagged is None]:
-        images.append(f"Not assessed by this model: {', '.join(not_assessed)}.")
-    return Wording(summary, images, method(report))
+        remarks.append(f"Borderline, not flagged: {listed(borderline, _NAMES)}. Most such findings are false.")
+    remarks += [line for image in report.images for line in coverage_lines(image)]
+    if mirrored := [plain_name(report, image) for image in report.images if image.mirrored]:
+        remarks.append(f"The film ({listed(mirrored, _IMAGES)}) {_MIRRORED}")
+    remarks += [*standing(report), *warnings(report)]
+    summary = [f"UNVERIFIED AI. {outcome(report)}"]
+    for block in (_flag_lines(report), remarks):
+        summary += ["", *block] if block else []
+    details = [*place_lines(report), *_unflagged_lines(report), *unread_lines(report)] if report.findings else []
+    return Wording(summary, details, [NOTICE, *_score_lines(report), *_unread_images(report), *method(report)])
 
 
 def outcome(report: Report) -> str:
-    """The result in one line: what is flagged, or why nothing was read."""
+    """The result in one line: what is flagged, the most urgent first, or why nothing was read."""
     if report.status != "done":
         return f"NOT READ ({report.status}): {report.reason}. Nothing can be concluded about this study."
-    if flagged := ranked([finding for finding in report.findings if finding.flagged]):
-        return f"Flagged: {', '.join(map(sided_name, flagged))}."
+    if flagged := flagged_findings(report):
+        return f"Flagged: {listed([sided_name(finding) for finding in flagged], _FLAG_LINES)}."
+    if not _is_assessed(report):
+        return "NOT ASSESSED: the model has no threshold for any finding, so it can flag nothing."
     if report.pruned:
         return "No finding was flagged on the images that are still stored."
     return "No finding was flagged."
 
 
-def series_description(report: Report) -> str:
-    """The outcome in a few words, as a viewer's list of series shows it."""
-    parts = []
-    if report.draft:
-        parts.append("draft")
-    elif report.no_draft:
-        parts.append("no draft")
-    if report.status == "done":
-        flagged = {finding.label for finding in report.findings if finding.flagged}.union(report.pruned_flags)
-        parts.append(f"{len(flagged)} flagged" if flagged else "none flagged")
-        if not report.complete:
-            parts.append("incomplete")
+def series_description(report: Report, kind: str = "") -> str:
+    """The outcome as a viewer's list of series shows it: `AI: pneumothorax, effusion (unverified)`.
+
+    `kind` is a word that tells this series from the text SR's. Viewers cut a long description, so the names come early.
+    With no flag, the model is named instead, since a study can have the results of several.
+    """
+    if report.classifier and not kind:
+        kind = "no draft" if report.no_draft else "draft"
+    end = " (unverified)" if report.complete or report.status != "done" else ", incomplete (unverified)"
+    unvalidated = {finding.label for finding in report.findings if finding.unvalidated}
+    names = [short_name(label) + " (unvalidated)" * (label in unvalidated) for label in flagged_labels(report)]
+    if names:
+        starts = [f"AI {kind}".strip()]
+        middles = [listed(names, most) for most in range(len(names), 0, -1)] + [f"{len(names)} flagged"]
     else:
-        parts.append("not read")
-    return f"AI {report.algorithm.task}: {', '.join(parts)} (unverified)"
+        task = (report.classifier or report.algorithm).task
+        starts = [f"AI {kind or task}", "AI"]
+        middles = [
+            "not read" if report.status != "done" else "none flagged" if _is_assessed(report) else "not assessed"
+        ]
+    candidates = (f"{start}: {middle}{end}" for start in starts for middle in middles)
+    return next(one for one in candidates if len(one.encode()) <= _DESCRIPTION)
 
 
 def standing(report: Report) -> list[str]:
-    """Lines that say what the result lacks, and how it relates to earlier results for the study."""
+    """Lines that say what the result lacks, whether it is late, and how it relates to earlier results for the study."""
     lines = []
+    if report.pruned_flags:
+        lines.append(f"STILL FLAGGED, from the earlier result: {', '.join(map(short_name, report.pruned_flags))}.")
     if report.no_draft:
         lines.append(f"NO DRAFT, so these are the classifier's findings alone: {report.no_draft}.")
     if report.status == "done" and not report.complete:
         lines.append("INCOMPLETE: at least one image or frame of this study could not be read.")
     if report.pruned:
-        images = _counted(report.pruned, "earlier image")
+        images = counted(report.pruned, "earlier image")
         lines.append(f"NOT READ, as no longer stored: {images}. See the earlier result.")
-    if report.pruned_flags:
-        labels = ", ".join(report.pruned_flags).replace("_", " ")
-        lines.append(f"STILL FLAGGED, from the earlier result: {labels}.")
-    lines += _clash_lines(report)
+    lines += [*clash_lines(report), *lateness(report)]
     if report.replaces:
         lines.append("This result replaces an earlier one for this study.")
     return lines
 
 
-def notices(report: Report) -> list[str]:
-    """Warnings about how far the result can be trusted. The last is always `NOTICE`."""
-    lines = [
+def lateness(report: Report) -> list[str]:
+    """A line that says so if the result was made days after its study. Whoever reported the study has not seen it."""
+    studied, made = report.source.date("StudyDate"), report.stamp.created.date()
+    if studied is None or (made - studied).days < _LATE_DAYS:
+        return []
+    return [f"LATE: this result was made on {made}, {(made - studied).days:,} days after the study."]
+
+
+def warnings(report: Report) -> list[str]:
+    """Lines on how far this model's findings can be trusted."""
+    if report.status != "done":
+        return []
+    classifier = report.classifier or report.algorithm
+    lines = list(classifier.warnings)
+    lines += [
         f"{finding.concept.meaning} is UNVALIDATED: the model had a few examples of it, and is unmeasured on it."
         for finding in report.findings
         if finding.unvalidated
     ]
-    classifier = report.classifier or report.algorithm
-    if report.status == "done":
-        lines += classifier.warnings
-    if report.status == "done" and classifier.caveat:
-        lines.append(classifier.caveat)
+    if any(finding.few_pixels for image in report.images for finding in image.findings):
+        lines.append(_FEW_PIXELS)
+    limits = [classifier.caveat] if classifier.caveat else []
     if any(image.slide for image in report.images):
-        lines.append(_SLIDE_NOTICE)
+        limits.append(_SLIDE_NOTICE)
     if any(image.timeline for image in report.images):
-        lines.append(_RECORDING_NOTICE)
-    return [*lines, NOTICE]
+        limits.append(_RECORDING_NOTICE)
+    return [*lines, " ".join(limits)] if limits else lines
+
+
+def notices(report: Report) -> list[str]:
+    """The `warnings`, and then `NOTICE`."""
+    return [*warnings(report), NOTICE]
 
 
 def method(report: Report) -> list[str]:
@@ -134,163 +184,76 @@ def method(report: Report) -> list[str]:
     return lines
 
 
-def coverage_lines(image: ImageResult) -> list[str]:
-    """Lines that say how much of a slide or a recording was read, and how much of that is flagged."""
-    return [*_slide_lines(image), *_timeline_lines(image)]
-
-
-def unread(image: ImageResult) -> str:
-    """The line that says why an image was not read."""
-    return f"{image_name(image)} was not read: {image.reason}."
-
-
-def image_name(image: ImageResult) -> str:
-    """An image's name: its UID, which leaves no doubt, and the numbers that a viewer shows."""
-    name = f"Image {image.header.sop_instance_uid}"
-    numbers = numbers_of(image)
-    return f"{name} ({numbers})" if numbers else name
-
-
-def numbers_of(image: ImageResult) -> str:
-    """An image's Series Number and Instance Number in words, as far as it has them."""
-    parts = []
-    for name, keyword in (("series", "SeriesNumber"), ("instance", "InstanceNumber")):
-        number = image.header.text(keyword)
-        if number.isdecimal():
-            parts.append(f"{name} {number}")
-    return ", ".join(parts)
-
-
 def borderline_names(report: Report) -> list[str]:
-    """The names of the borderline findings, highest score first."""
-    return [finding_name(finding) for finding in ranked(report.findings) if finding.borderline]
+    """The names of the borderline findings, the most urgent first."""
+    return [finding_name(finding) for finding in by_urgency(report.findings) if finding.borderline]
 
 
-def ranked(findings: list[Finding]) -> list[Finding]:
-    """The findings, highest score first."""
-    return sorted(findings, key=lambda finding: -finding.score)
+def unflagged(report: Report) -> list[Finding]:
+    """The assessed findings that are not flagged, not borderline, and were not flagged on an earlier image."""
+    return [
+        finding
+        for finding in report.findings
+        if finding.flagged is False and not (finding.borderline or finding.label in report.pruned_flags)
+    ]
 
 
-def _image_lines(image: ImageResult, with_flagged: bool) -> Iterator[str]:
-    if image.status != "done":
-        yield unread(image)
-        return
-    if image.findings:
-        yield f"{_slide_name(image)}. {image_name(image)}:" if image.slide else f"{image_name(image)}:"
-    if with_flagged:
-        yield from _flagged_lines(image.findings)
-    yield from map(_unflagged_line, ranked([finding for finding in image.findings if finding.flagged is False]))
-    if image.slide:
-        yield from _region_lines(image.slide)
-    for finding, track in image.tracks:
-        yield from _event_lines(finding, track)
+def _is_assessed(report: Report) -> bool:
+    return any(finding.flagged is not None for finding in report.findings)
 
 
-def _flagged_lines(findings: Sequence[Finding]) -> Iterator[str]:
-    for finding in ranked([finding for finding in findings if finding.flagged]):
-        side = f" Side: {finding.side}." if finding.side else ""
-        yield (
-            f"{finding_name(finding)}: FLAGGED, score {finding.score:.4f}, threshold {finding.threshold:.4f} "
-            f"({finding.performance}).{side}"
-        )
+def _flag_lines(report: Report) -> list[str]:
+    """A line for each flagged finding. If there are very many, the least urgent share the last line."""
+    lines = []
+    for finding in flagged_findings(report):
+        how_often = reliability(finding)
+        lines.append(f"{sided_name(finding)}: FLAGGED. {how_often[0].upper()}{how_often[1:]}.")
+    if rest := flagged_findings(report)[_FLAG_LINES:]:
+        return [*lines[:_FLAG_LINES], f"Also FLAGGED: {', '.join(map(sided_name, rest))}."]
+    return lines
 
 
-def _unflagged_line(finding: Finding) -> str:
-    level = "not flagged, BORDERLINE" if finding.borderline else "not flagged"
-    thresholds = f"threshold {finding.threshold:.4f}"
-    if finding.borderline_threshold is not None:
-        thresholds += f", borderline from {finding.borderline_threshold:.4f}"
-    return f"{finding_name(finding)}: {level}, score {finding.score:.4f}, {thresholds} ({finding.performance})."
+def _unflagged_lines(report: Report) -> Iterator[str]:
+    low = by_urgency(unflagged(report))
+    sentences = [
+        *_named("Not flagged, and not ruled out", [finding for finding in low if not finding.never_flagged]),
+        *_named("Never flagged by this model", [finding for finding in low if finding.never_flagged]),
+    ]
+    if sentences:
+        yield " ".join(sentences)
+    yield from _named("Not assessed by this model", [finding for finding in report.findings if finding.flagged is None])
 
 
-def _clash_lines(report: Report) -> Iterator[str]:
-    """A line for each SOP Instance UID that several images have."""
-    series = defaultdict(list)
-    for image in report.images:
-        series[image.reference.sop_instance_uid].append(image.reference.series_uid)
-    for uid, shared_by in series.items():
-        if len(shared_by) > 1:
-            yield (
-                f"UID CLASH: {len(shared_by)} images have the same SOP Instance UID {uid}, in the series "
-                f"{' and '.join(shared_by)}. This result covers each of them, but a PACS may have kept only one."
-            )
+def _named(heading: str, findings: Sequence[Finding]) -> list[str]:
+    return [f"{heading}: {listed([finding_name(finding) for finding in findings], _NAMES)}."] if findings else []
 
 
-def _timeline_lines(image: ImageResult) -> Iterator[str]:
-    timeline = image.timeline
-    if timeline is None:
-        return
-    yield f"{image_name(image)}: {timeline.read_frames} of its {timeline.frames} frames were read."
-    for finding, track in image.tracks:
-        if track.events:
-            yield (
-                f"{finding_name(finding)}: {_counted(track.flagged_frames, 'flagged frame')} in "
-                f"{_counted(track.flagged_events, 'event')}. The strongest is at {_place(track.events[0])}."
-            )
-        elif track.flagged_frames:
-            frames = _counted(track.flagged_frames, "frame")
-            yield f"{finding_name(finding)}: {frames} reached the threshold, but in no sustained event."
-    if timeline.skipped:
-        causes = ", ".join(f"{count} {cause}" for cause, count in timeline.skipped.items())
-        yield f"Frames NOT READ: {causes}."
+def _score_lines(report: Report) -> Iterator[str]:
+    """The scores of each image or, if there are many images, the highest. Then how many true cases the model finds."""
+    scored = [image for image in report.images if image.findings]
+    if len(scored) > _IMAGES:
+        yield f"Highest scores of {len(scored)} images, with thresholds: {_scores(report.findings)}."
+    else:
+        for image in scored:
+            name = f" of {plain_name(report, image)}" if len(report.images) > 1 else ""
+            yield f"Scores{name}, with thresholds: {_scores(image.findings)}."
+    assessed = [finding for finding in by_urgency(report.findings) if finding.flagged is not None]
+    if len(assessed) == 1:
+        yield f"In testing: {assessed[0].performance}."
+    elif known := [f"{short_name(one.label)} {one.sensitivity:.0%}" for one in assessed if one.sensitivity is not None]:
+        yield f"Sensitivity in testing: {listed(known, _NAMES)}."
 
 
-def _event_lines(finding: Finding, track: Track) -> Iterator[str]:
-    for number, event in enumerate(track.events, start=1):
-        yield (
-            f"{finding_name(finding)}, event {number} of {track.flagged_events}: {_place(event)}, "
-            f"{event.flagged_frames} flagged, highest score {event.score:.4f} in frame {event.peak_frame}."
-        )
-    unlisted = track.flagged_events - len(track.events)
-    if track.events and unlisted > 0:
-        yield f"{finding_name(finding)}: NOT LISTED, {_counted(unlisted, 'weaker event')}."
+def _scores(findings: Sequence[Finding]) -> str:
+    parts = []
+    for finding in by_urgency(findings):
+        score, threshold = rounded_scores(finding)
+        parts.append(f"{short_name(finding.label)} {score} ({threshold or 'none'})")
+    return listed(parts, _NAMES)
 
 
-def _place(event: FrameEvent) -> str:
-    """Where an event is in its recording: its frames and, if they are known, its times."""
-    first, last = event.first_frame, event.last_frame
-    frames = f"frame {first}" if first == last else f"frames {first} to {last}"
-    if not event.seconds:
-        return frames
-    start, end = _clock_time(event.seconds[0]), _clock_time(event.seconds[-1])
-    return f"{frames} ({start})" if start == end else f"{frames} ({start} to {end})"
-
-
-def _clock_time(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
-    hour, minute = divmod(minutes, 60)
-    return f"{hour}:{minute:02}:{second:02}"
-
-
-def _slide_lines(image: ImageResult) -> Iterator[str]:
-    slide = image.slide
-    if slide is None or image.findings[0].flagged is None:
-        return
-    yield (
-        f"{_slide_name(image)}: {slide.flagged_fields} of the {slide.read_fields} fields that were read are flagged "
-        f"({slide.flagged_fields / slide.read_fields:.1%})."
-    )
-    if slide.flagged_fields and not image.findings[0].flagged:
-        yield "Those fields form no connected area that is large enough to flag the slide."
-    if skipped := slide.tissue_fields - slide.read_fields:
-        yield f"NOT READ, as unlike the training images: {skipped} of its {slide.tissue_fields} fields of tissue."
-    if not slide.surely_whole:
-        yield "PARTS MAY BE MISSING: the slide does not say how many parts it has. Their area would look like glass."
-
-
-def _region_lines(slide: Slide) -> Iterator[str]:
-    system = "on the slide" if slide.placed else "from the scan's top left corner"
-    for number, region in enumerate(slide.regions, start=1):
-        xs, ys = zip(*region.corners_mm, strict=True)
-        yield (
-            f"Region {number} of {slide.flagged_regions}: {region.fields} flagged, highest score {region.score:.4f}, "
-            f"at X {min(xs):z.2f} to {max(xs):.2f} mm and Y {min(ys):z.2f} to {max(ys):.2f} mm {system}."
-        )
-
-
-def _slide_name(image: ImageResult) -> str:
-    return f"Slide {image.header.text('ContainerIdentifier') or image.header.text('SeriesInstanceUID')}"
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"1 {thing}" if count == 1 else f"{count} {thing}s"
+def _unread_images(report: Report) -> list[str]:
+    """The UIDs of a few images that were not read: one for each reason. The coded SR names every one."""
+    if report.status != "done":
+        return [f"{listed([image_name(image) for image in report.images], _IMAGES)}: not read."]
+    return [unread(images[-1]) for images in unread_by_reason(report)[:MOST_LINES]]

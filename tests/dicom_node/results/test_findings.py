@@ -6,14 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dicom_node.results.presentation.findings import Urgency, by_urgency, described, flagged_labels, urgency_of
-from dicom_node.results.report import CodedTerm, Finding, FlagRecord, ImageResult, Report
+from dicom_node.results.report import FlagRecord, ImageResult, Report
 from tests.support.films import film, header_of
-from tests.support.reports import ALGORITHM
-
-
-def finding(label, score=0.9, code="1", flagged=True, **more):
-    return Finding(label, CodedTerm(code, label.title()), score, 0.2, flagged, "", **more)
-
+from tests.support.reports import ALGORITHM, finding
 
 IN_ORDER = [
     finding("pneumothorax", 0.21),

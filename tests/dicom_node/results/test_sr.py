@@ -41,11 +41,18 @@ def test_both_documents_say_the_same(tmp_path):
         ("mass", 0.8312, "FLAGGED"),
         ("hernia", 0.9, "NOT_ASSESSED"),
     ]
-    for phrase in ("Flagged: Mass.", "Mass: FLAGGED, score 0.8312, threshold 0.2000", "model: Diaphragmatic hernia"):
+    for phrase in ("Flagged: Mass.", "mass 0.83 (0.20)", "model: Diaphragmatic hernia"):
         assert phrase in text_of(text)
-    order = ["Mass: FLAGGED", "effusion: not flagged", "Not assessed", "bundle chest.test", "Mean AUC"]
+    order = [
+        "Mass: FLAGGED",
+        "not ruled out: Pleural effusion",
+        "Not assessed",
+        "0.83",
+        "bundle chest.test",
+        "Mean AUC",
+    ]
     assert sorted(order, key=text_of(text).index) == order
-    assert text.SeriesDescription == "AI chest: 1 flagged (unverified)"
+    assert text.SeriesDescription == "AI: mass (unverified)"
     for document in (text, coded):
         assert (document.PatientID, document.IssuerOfPatientID) == (PATIENT_ID, "NORTH")
         assert document.StudyInstanceUID == source.StudyInstanceUID
@@ -63,7 +70,7 @@ def test_a_borderline_finding_is_listed_and_raises_no_flag(tmp_path):
     ]
     report = Report(ALGORITHM, [ImageResult(header_of(film()), "done", findings=listed)])
     text, coded = written(report, tmp_path)
-    assert text.SeriesDescription == "AI chest: 1 flagged (unverified)"
+    assert text.SeriesDescription == "AI: mass (unverified)"
     assert "Flagged: Mass (left)." in text_of(text)
     assert "Borderline, not flagged: Pleural effusion." in text_of(text)
     assert [group[3] for group in groups_of(coded)] == ["NOT_FLAGGED", "FLAGGED", "NOT_ASSESSED"]

@@ -6,8 +6,8 @@ from pathlib import Path
 import highdicom as hd
 from pydicom import dcmread, uid
 
-from dicom_node.results.kinds import DEFAULT_KINDS
-from dicom_node.results.recasting import SR_CLASSES, recast
+from dicom_node.results.kinds import ObjectKind
+from dicom_node.results.recasting import SR_CLASSES, recast, uncompressed
 from tests.support.needs import ROOT, installed, program
 from tests.support.reports import assert_valid, items
 from tests.support.results import every_kind
@@ -17,10 +17,11 @@ _NO_XPATH_LIMITS = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("ExprGrp", "E
 
 def test_every_kind_of_object_in_every_class_is_valid(tmp_path):
     documents = list(every_kind())
-    assert {document.kind for document in documents} == set(DEFAULT_KINDS)
+    assert {document.kind for document in documents} == set(ObjectKind)
     contents = [document.content for document in documents]
     contents += [recast(one.content, other) for one in documents[7:8] for other in SR_CLASSES.values()]
-    contents.append(recast(documents[0].content, uid.EnhancedSRStorage))
+    contents += [recast(one.content, uid.EnhancedSRStorage) for one in documents[:2]]
+    contents.append(uncompressed(documents[2].content))
     paths = [tmp_path / f"{number}.dcm" for number in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content)
@@ -39,7 +40,7 @@ def test_every_kind_of_object_in_every_class_is_valid(tmp_path):
         ): one
         for one in map(dcmread, paths)
     }
-    reports = [one.filename for one in shapes.values() if one.Modality != "OT"]
+    reports = [one.filename for one in shapes.values() if one.Modality in ("SR", "KO")]
     jar = installed(Path("/usr/share/java/pixelmed.jar"), "the Debian package libpixelmed-java")
     java = [
         Path(program("javac", "openjdk-17-jdk-headless")).with_name("java"),
@@ -59,7 +60,8 @@ def test_highdicom_finds_the_measurements(tmp_path):
     (tmp_path / "sr").write_bytes(list(every_kind())[1].content)
     groups = hd.sr.srread(tmp_path / "sr").content.get_image_measurement_groups()
     assert {one.tracking_identifier: one.get_measurements()[0].value for one in groups} == {
-        "effusion": 10,
+        "effusion": 50,
+        "effusion region 2": 50,
         "mass": 83.12,
         "hernia": 90,
     }

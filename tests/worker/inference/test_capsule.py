@@ -46,7 +46,7 @@ def test_events_are_ranked_with_their_frames_and_times(make_site, study):
     site.process(recording(study, FrameTime=200_000))
     text, coded = valid_reports(site)
     said = text_of(text)
-    assert text.SeriesDescription == "AI capsule: 1 flagged (unverified)"
+    assert text.SeriesDescription == "AI: bleeding (unverified)"
     assert "29 of its 30 frames were read" in said
     assert "Frames NOT READ: 1 too dark." in said
     assert "6 flagged frames in 2 events. The strongest is at frames 21 to 26 (1:06:40 to 1:23:20)." in said
@@ -54,7 +54,8 @@ def test_events_are_ranked_with_their_frames_and_times(make_site, study):
     assert all("Performance on whole studies is unmeasured" in text_of(document) for document in (text, coded))
     assert [group[1] for group in groups_of(coded)] == ["bleeding", "bleeding event 1", "bleeding event 2"]
     images = [item.ReferencedSOPSequence[0] for item in items(coded) if item.ValueType == "IMAGE"]
-    assert [image.get("ReferencedFrameNumber") for image in images] == [None, 21, 3]
+    # Each group has the image of its coordinates, and then its source.
+    assert [image.get("ReferencedFrameNumber") for image in images] == [21, None, 21, 21, 3, 3]
     assert site.problems() == []
 
 
@@ -70,7 +71,8 @@ def test_events_are_capped_and_the_rest_counted(make_site, clear_cut):
     site = make_site()
     site.process(jpeg_recording([jpeg(clear_cut[0]), *[jpeg(BLACK)] * 11] * 23))
     said = text_of(site.delivered()[0])
-    assert len(re.findall(r"event \d+ of 23", said)) == 20
+    assert len(re.findall(r"event \d+ of 23", said)) == 4
+    assert len(re.search(r"weaker events: at frames (.*)\.", said)[1].split(", ")) == 16
     assert "NOT LISTED, 3 weaker events" in said
 
 

@@ -12,7 +12,7 @@ from tests.support.slides import level
 from worker.inference.readers import study
 
 
-def test_a_flagged_film_gets_a_marked_panel_for_each_flag_and_the_scores_that_it_gets_without(make_site):
+def test_a_flagged_film_gets_one_summary_picture_and_the_scores_that_it_gets_without(make_site):
     site, plain, image = make_site(worker={}), make_site(), film(IssuerOfPatientID="NORTH")
     for one in (site, plain):
         one.process(image, beside(image, ViewPosition="LL", IssuerOfPatientID="NORTH"))
@@ -24,18 +24,7 @@ def test_a_flagged_film_gets_a_marked_panel_for_each_flag_and_the_scores_that_it
         image.StudyInstanceUID,
     )
     assert sheet.SourceImageSequence[0].ReferencedSOPInstanceUID == image.SOPInstanceUID
-    pixels = sheet.pixel_array.astype(int)
-    assert {(255, 200, 0), (0, 0, 0)} < set(map(tuple, pixels[:36, :440].reshape(-1, 3).tolist()))
-    cells = [
-        pixels[top : top + 448, left : left + 448]
-        for top in range(150, sheet.Rows - 448, 510)
-        for left in range(8, sheet.Columns, 456)
-    ]
-    assert (
-        sum((cell[..., 0] - cell[..., 2] > 100).any() for cell in cells)
-        == sum(bool(one["flagged"]) for one in job["findings"])
-        > 1
-    )
+    assert sheet.SeriesDescription.startswith("AI picture: mass")
 
 
 def test_only_the_highest_images_of_a_study_keep_their_maps_but_every_flagged_frame_is_a_key_image(
@@ -69,8 +58,12 @@ def test_a_slide_gets_a_map_of_its_fields(make_site, readers):
     site = make_site(worker={})
     site.process(*level(np.hstack([ranked[-1], np.full_like(noise, 255), noise, ranked[-1]]), 270 / 224))
     (sheet,) = site.delivered("OT")
-    flagged, glass, unread, _ = sheet.pixel_array[160:390, 8:1032].reshape(230, 4, 256, 3).mean(axis=(0, 2))
-    assert (flagged[0] - flagged[2] > 80, glass.min() > 250, unread[2] - unread[0] > 80) == (True, True, True)
+    fields_shown = sheet.pixel_array[sheet.Rows // 2 - 125 :][:250, :1000].astype(int).reshape(250, 4, 250, 3)
+    outlined = (np.abs(fields_shown - (0, 255, 255)).max(axis=3) < 60).sum(axis=(0, 2))
+    _, glass, unread, _ = fields_shown[20:-20, :, 20:-20].mean(axis=(0, 2))
+    assert (min(outlined[[0, 3]]) > 2 * max(outlined[[1, 2]]), glass.min() > 250, unread[2] - unread[0] > 80) == (
+        True,
+    ) * 3
 
 
 @pytest.mark.parametrize(("model", "source"), SOURCES.items())

@@ -1,31 +1,30 @@
-"""The result for programs: a Comprehensive SR (PS3.3 A.35.3) with a Measurement Report (PS3.16 TID 1500).
+"""The measurement groups of a coded SR.
 
-It has a measurement group (TID 1501) for each finding of each image, and for each event of a recording. Each region of
-a slide has a planar group (TID 1410).
+There is one (PS3.16 TID 1501) for each finding of each image, for each event of a recording, and for a finding's second
+and third region. Each region of a slide has a planar group (TID 1410).
+
+A film's regions are not planar groups. OHIF would offer to turn those into the reader's own measurements, without their
+labels, and PixelMed's validator rejects a document that mixes the two kinds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from pydicom import Dataset, config
 from pydicom.uid import UID
 
-from dicom_node import MANUFACTURER
 from dicom_node.dataset.encoding import fill, from_bytes, to_bytes
 from dicom_node.dataset.header import printable
-from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects import templates
-from dicom_node.results.objects.common import ResultObject, blank_sr, finish_sr
+from dicom_node.results.objects.coded_sr import coordinates
+from dicom_node.results.objects.coded_sr.coordinates import SOURCE
 from dicom_node.results.objects.templates import PLACEHOLDER_TEXT, PLACEHOLDER_UID, PRIVATE_SCHEME, code, dcm, template
-from dicom_node.results.presentation.wording import coverage_lines, method, notices, standing, unread
+from dicom_node.results.presentation.findings import by_urgency, short_name, sided_name
 from dicom_node.results.report import Algorithm, CodedTerm, Finding, ImageResult, Report
 
-_PROCEDURE = CodedTerm("363679005", "Imaging procedure")
-_EVALUATIONS = CodedTerm("C0034375", "Qualitative Evaluations", "UMLS")
-_COMMENT = dcm("121106", "Comment")
+COMMENT = dcm("121106", "Comment")
 _CERTAINTY = dcm("111012", "Certainty of Finding")
-_SOURCE = dcm("121112", "Source of Measurement")
 _PERCENT = CodedTerm("%", "Percent", "UCUM")
 _NO_UNITS = CodedTerm("1", "no units", "UCUM")
 _FLAGGED_SHARE = CodedTerm("FLAGGED_SHARE", "Share of the read fields that is flagged", PRIVATE_SCHEME)
@@ -42,35 +41,28 @@ _LEVEL = CodedTerm("LEVEL", "Comparison with the sensitive threshold", PRIVATE_S
 _BORDERLINE = CodedTerm("BORDERLINE", "Borderline", PRIVATE_SCHEME)
 
 
-def coded_document(report: Report) -> ResultObject:
-    """A report's coded SR.
+def of_findings(report: Report, image: ImageResult) -> Iterator[Dataset]:
+    """A group for each finding of an image. Its score is inferred from its first region, or from the whole image.
 
-    Only a Comprehensive 3D SR (PS3.3 A.35.13) can hold a slide's coordinates. Older archives lack that class, so it is
-    used for nothing else.
+    An overlay of the regions alone would hide the flags that have none. So the most urgent of those is outlined with
+    the whole image, and has comments that name them.
     """
-    findings = [group for image in report.images for group in _finding_groups(report, image)]
-    events = [group for image in report.images for group in _event_groups(report, image)]
-    regions = [group for image in report.images for group in _region_groups(report, image)]
-    comments = [
-        *standing(report),
-        *notices(report),
-        *(line for image in report.images for line in coverage_lines(image)),
-        *(unread(image) for image in report.images if image.reason),
-        *method(report),
-    ]
-    document = _document(*report.algorithms, with_coordinates=bool(regions))
-    imaging_measurements = document.ContentSequence[-1]
-    fill(imaging_measurements, ContentSequence=[*findings, *events, *regions])
-    document.ContentSequence.append(templates.section(_EVALUATIONS, _COMMENT, comments))
-    return finish_sr(document, ObjectKind.CODED, "AI coded scores, for machines (unverified)", report)
-
-
-def _finding_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
-    source = from_bytes(to_bytes(templates.reference_item(_SOURCE, image.reference)))  # Encoded once for all groups.
+    if not image.findings:
+        return
+    source = from_bytes(to_bytes(templates.reference_item(SOURCE, image.reference)))  # Encoded once for all groups.
+    frame = next((track.events[0].peak_frame for _, track in image.tracks if track.events), None)
+    corners = coordinates.whole_image(image, frame)
+    unplaced = [finding for finding in by_urgency(image.findings) if finding.flagged and not finding.regions]
     for finding in image.findings:
-        group = _group(report, image, finding, finding.label, finding.score)
+        inferred_from, comments = corners, []
+        if finding.regions:
+            inferred_from, comments = coordinates.region(image, finding.regions[0]), [_label(finding)]
+        elif unplaced and finding is unplaced[0] and not (image.slide or image.timeline):
+            inferred_from, comments = coordinates.whole_image(image, outlined=True), _unplaced_comments(unplaced)
+        group = _group(report, image, finding, finding.label, finding.score, inferred_from)
         if finding.borderline:
             group.ContentSequence.append(_evaluation(_LEVEL, _BORDERLINE))
+        group.ContentSequence.extend(comments)
         if image.slide and finding.flagged is not None:
             share = _in_percent(image.slide.flagged_fields / image.slide.read_fields)
             group.ContentSequence.append(_with_value(_measurement(_FLAGGED_SHARE, _PERCENT), share))
@@ -78,17 +70,43 @@ def _finding_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
         yield group
 
 
-def _event_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
+def _label(finding: Finding) -> Dataset:
+    """The comment that OHIF prints beside an outline. It does not print the coded finding."""
+    return templates.text_item(COMMENT, f"AI flag: {sided_name(finding)}")
+
+
+def _unplaced_comments(unplaced: Sequence[Finding]) -> list[Dataset]:
+    """OHIF prints five comments at most, one under the other, in the narrow space beside the image."""
+    names = [short_name(finding.label) for finding in unplaced]
+    if len(names) > 4:
+        names[3:] = [f"and {len(names) - 3} more"]
+    return [templates.text_item(COMMENT, line) for line in ("Flagged, no outline", *names)]
+
+
+def of_events(report: Report, image: ImageResult) -> Iterator[Dataset]:
+    """A group for each listed event of a recording."""
     for finding, track in image.tracks:
         for number, event in enumerate(track.events, start=1):
-            group = _group(report, image, finding, f"{finding.label} event {number}", event.score)
+            outline = coordinates.whole_image(image, event.peak_frame, outlined=True)
+            group = _group(report, image, finding, f"{finding.label} event {number}", event.score, outline)
             group.ContentSequence.append(_with_value(_measurement(_FIRST_FRAME, _NO_UNITS), event.first_frame))
             group.ContentSequence.append(_with_value(_measurement(_LAST_FRAME, _NO_UNITS), event.last_frame))
-            group.ContentSequence.append(templates.reference_item(_SOURCE, image.reference, event.peak_frame))
+            group.ContentSequence.append(templates.text_item(COMMENT, f"AI flag: {short_name(finding.label)}"))
+            group.ContentSequence.append(templates.reference_item(SOURCE, image.reference, event.peak_frame))
             yield group
 
 
-def _region_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
+def of_further_regions(report: Report, image: ImageResult) -> Iterator[Dataset]:
+    """A group for each region of a film's finding after its first. OHIF draws only one region of a score."""
+    for finding in image.findings:
+        for number, rectangle in enumerate(finding.regions[1:], start=2):
+            name, region = f"{finding.label} region {number}", coordinates.region(image, rectangle)
+            group = _group(report, image, finding, name, finding.score, region)
+            group.ContentSequence.extend([_label(finding), templates.reference_item(SOURCE, image.reference)])
+            yield group
+
+
+def of_slide_regions(report: Report, image: ImageResult) -> Iterator[Dataset]:
     """A group for each region of a slide that has an origin and a frame of reference.
 
     Without those, coordinates would mean nothing to a program. The text SR gives them all the same.
@@ -98,7 +116,7 @@ def _region_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
         return
     for number, region in enumerate(image.slide.regions, start=1):
         (finding,) = image.findings
-        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, planar=True)
+        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, [], planar=True)
         closed = [*region.corners_mm, region.corners_mm[0]]
         points = [value for x, y in closed for value in (x, y, 0)]
         outline = group.ContentSequence[-1]
@@ -107,7 +125,13 @@ def _region_groups(report: Report, image: ImageResult) -> Iterator[Dataset]:
 
 
 def _group(
-    report: Report, image: ImageResult, finding: Finding, name: str, score: float, planar: bool = False
+    report: Report,
+    image: ImageResult,
+    finding: Finding,
+    name: str,
+    score: float,
+    inferred_from: list[Dataset],
+    planar: bool = False,
 ) -> Dataset:
     """A measurement group with its tracking identifier, its finding, its score and its outcome."""
     group = _blank_group(report.algorithm, finding.concept, _parameters(finding), _OUTCOMES[finding.flagged], planar)
@@ -115,7 +139,7 @@ def _group(
     reference = image.reference
     fill(identifier, TextValue=printable(name))
     fill(unique_identifier, UID=report.stamp.uid(reference.series_uid, reference.sop_instance_uid, name))
-    _with_value(certainty, _in_percent(score))
+    _with_value(certainty, _in_percent(score)).ContentSequence.extend(inferred_from)
     return group
 
 
@@ -138,24 +162,6 @@ def _with_value(measurement: Dataset, value: float) -> Dataset:
     """Sets the number of a NUM item, and returns the item."""
     fill(measurement.MeasuredValueSequence[0], NumericValue=str(value))
     return measurement
-
-
-@template
-def _document(*algorithms: Algorithm, with_coordinates: bool) -> Dataset:
-    """The SR up to its Imaging Measurements container, which is last. highdicom demands a group in that."""
-    import highdicom as hd
-
-    observer = templates.device_observer(algorithms[0].device_uid, MANUFACTURER, algorithms[0].name)
-    placeholder = hd.sr.MeasurementsAndQualitativeEvaluations(
-        hd.sr.TrackingIdentifier(PLACEHOLDER_UID, PLACEHOLDER_TEXT)
-    )
-    (root,) = hd.sr.MeasurementReport(
-        hd.sr.ObservationContext(observer_device_context=observer),
-        code(_PROCEDURE),
-        [placeholder],
-        language_of_content_item_and_descendants=templates.language(),
-    )
-    return blank_sr(hd.sr.Comprehensive3DSR if with_coordinates else hd.sr.ComprehensiveSR, algorithms, root)
 
 
 @template
