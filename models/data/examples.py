@@ -1,4 +1,4 @@
-"""Labelled images, and simple queries over a list of them."""
+"""Labelled images, and simple queries over a list of them. Importing this loads no torch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-
-from models.inference.pictures.preprocessing import Picture
 
 NO_FINDING = "no_finding"
 OTHER = "other"
@@ -22,8 +20,8 @@ SAMPLING_NOTES = {
 }
 """What is said beside figures from readers' verdicts, for each value of `Figures.sampling`."""
 
-Loader = Callable[[Traversable], Picture]
-"""A function that reads an image file."""
+Loader = Callable[[Traversable], NDArray[np.float32]]
+"""A function that reads the picture in an image file."""
 Vocabulary = Mapping[str, str | None]
 """A map from each class name that a task accepts to its label. A class that maps to None is left out."""
 
