@@ -1,0 +1,186 @@
+"""The manual's page on changing models, followed from top to bottom on Celery, while studies keep arriving."""
+
+import itertools
+import json
+import re
+import shlex
+import shutil
+import signal
+import tomllib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from io import BytesIO
+from threading import Event
+from unittest import mock
+
+import onnx
+import psutil
+import pytest
+import tomli_w
+from pydicom import dcmread
+from typer.testing import CliRunner
+
+from models.bundle.folders import find_bundle
+from tests.support.commands import Installation
+from tests.support.films import film, saved
+from tests.support.needs import ROOT
+from tests.support.own_models import tiny_onnx
+from tests.support.reloading import own_bundle
+from tests.support.reports import named_by, predecessors
+from tests.support.servers import HOST, Redis, free_port, scripted_pacs
+from worker.cli import app
+
+PAGE = (ROOT / "docs/changing-models.md").read_text()
+
+
+class Reader:
+    """Someone who does what the page says: saves its files, edits the settings, and types its commands."""
+
+    def __init__(self, installation):
+        self.installation = installation
+        self.sections = iter(section for section in PAGE.split("\n## ") if "```" in section)
+
+    def follow(self, heading):
+        """Carry out the next section, and return what its commands printed."""
+        section, printed = next(self.sections), []
+        assert section.startswith(heading)
+        for kind, text in re.findall(r"(?s)```(\w+)\n(.*?)```", section):
+            if kind == "console":
+                printed += [self.type(line.removeprefix("$ wetread ")) for line in text.splitlines()]
+            elif kind == "csv" or "weights" in text:
+                (self.installation.folder / ("labels.csv" if kind == "csv" else "card.toml")).write_text(text)
+            else:
+                self.edit(tomllib.loads(text))
+        return printed
+
+    def edit(self, keys):
+        config = self.installation.config
+        config.write_text(tomli_w.dumps(tomllib.loads(config.read_text()) | keys))
+
+    def type(self, command, status=0):
+        """The command runs in this process, which has torch loaded already."""
+        variables = {"WETREAD_CONFIG": str(self.installation.config)}
+        with mock.patch("worker.logs.configure"), mock.patch("signal.signal"):
+            run = CliRunner().invoke(app, shlex.split(command), env=variables, catch_exceptions=False)
+        assert run.exit_code == status, run.output
+        return run.stdout
+
+
+@contextmanager
+def steady_flow(installation):
+    """A study arrives three times a second. While the worker is behind, it is a CT, so that trials get their turn."""
+    stop, films = Event(), []
+
+    def send():
+        accessions = (f"A{number}" for number in itertools.count(1001))
+        while not stop.wait(0.3):
+            read = Counter(job["study_uid"] for job in installation.jobs() if job["status"] == "done")
+            busy = any(job["status"] in ("queued", "running") for job in installation.jobs())
+            if busy or (films and not read[films[-1]]):
+                study = film(Modality="CT", AccessionNumber="CT")
+            else:
+                films.append((study := film(AccessionNumber=next(accessions))).StudyInstanceUID)
+            installation.send(saved(study, installation.folder))  # It asserts that nothing is refused.
+
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(send)
+        try:
+            yield films, sending
+        finally:
+            stop.set()
+        sending.result()
+
+
+@pytest.fixture
+def hospital(tmp_path, new_database, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(tiny_onnx(outputs=2, bias=5), "net.onnx")
+    shutil.copytree(own_bundle("old", -5), "bundles/tb.site")
+    with Redis() as redis, scripted_pacs(port := free_port()) as received:
+        top = (
+            f'database_url = "{new_database()}"\nbroker_url = "{redis.url}"\nworker.heat_maps = false\n'
+            'routes = [{ name = "films", model = "chest", tags = { Modality = "CR" } }]'
+        )
+        pacs = f'[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "{HOST}"\nport = {port}'
+        with Installation(tmp_path, top, pacs) as installation:
+            worker, listener = installation.start("work"), installation.start("listen")
+            installation.wait(worker, lambda: "the worker is ready" in installation.log.read_text())
+            yield installation, listener, worker, received
+
+
+def test_the_page_from_top_to_bottom(hospital):
+    installation, listener, worker, received = hospital
+    reader, shipped = Reader(installation), find_bundle("chest").digest
+
+    def done(bundle, trial=False):
+        return [
+            job
+            for job in installation.jobs()
+            if (job["bundle"], job["trial"], job["status"]) == (bundle, trial, "done")
+        ]
+
+    def wait(condition):
+        installation.wait(listener, lambda: (sending.done() and sending.result()) or condition())
+
+    reader.follow("1. Import")
+    candidate = find_bundle("./bundles/chest.next").digest
+    family = psutil.Process(worker.pid).children(recursive=True)
+    with steady_flow(installation) as (films, sending):
+        reloaded, _ = reader.follow("2. Try it")
+        assert {"listener", "worker"} <= set(re.findall(r"Reloaded the (\w+)", reloaded))
+        wait(lambda: len(done(candidate, trial=True)) >= 3)
+        _, compared = reader.follow("3. Compare")
+        assert re.search(r"(?s)Who was right.*effusion +\d", compared)
+        assert "<svg" in (installation.folder / "trial.html").read_text()
+        assert not done(candidate)
+
+        assert "Switched chest: bundle from chest.nih" in reader.follow("4. Switch")[0]
+        wait(lambda: len(done(candidate)) >= 2)
+        _, history = reader.follow("5. Roll back")
+        assert len(history.splitlines()) == 4
+        # A reread skips a study that is still arriving, and takes over a job that is still queued.
+        wait(lambda: done(shipped)[-1]["job"] > done(candidate)[-1]["job"])
+        wait(lambda: not any(job["undelivered"] for job in done(candidate)))
+        *_, replayed, _ = reader.follow("6. Repair")
+        assert "different" not in replayed.replace("0 different", "")
+        before = len(films)
+        wait(lambda: len(films) > before)
+    installation.settled(1)
+
+    sent = [dcmread(BytesIO(content)) for content in received]
+    reports, notes = ([one for one in sent if one.Modality == modality] for modality in ("SR", "KO"))
+    bad = {one.SOPInstanceUID for one in reports if candidate in one.to_json()}
+    assert {one.StudyInstanceUID for one in reports if one.SOPInstanceUID in bad} == {
+        job["study_uid"] for job in done(candidate)
+    }
+    assert {job["study_uid"] for job in done(candidate)}.isdisjoint(job["study_uid"] for job in done(candidate, True))
+    assert set().union(*map(predecessors, reports)) == bad == {uid for one in notes for _, uid in named_by(one)}
+    assert {job["study_uid"] for job in done(shipped)} == set(films)
+
+    # A model that no process knew when it started.
+    reader.follow("A model under a new name")
+    installation.send(saved(film(Modality="OT"), installation.folder), called="WETREAD_TB")
+    wait(lambda: done(find_bundle("./bundles/tb.site").digest))
+    assert next(reader.sections, None) is None
+    assert {job["attempts"] for job in installation.jobs() if job["status"] == "done"} == {1}
+    verdicts = [json.loads(line)["verdict"] for line in reader.type("replay --json").splitlines()]
+    assert verdicts == ["identical"] * sum(job["status"] == "done" for job in installation.jobs())
+
+    # SIGHUP, as `pkill -HUP` sends it to every process of a worker.
+    reader.edit({"default_routes": False})
+    assert "differs from what the listener" in reader.type("status", status=1)
+    for process in (worker, *family):
+        process.send_signal(signal.SIGHUP)
+    wait(lambda: "SIGHUP: Reloaded the listener" in installation.log.read_text())
+    assert "All is well" in reader.type("status")
+    assert psutil.Process(worker.pid).children(recursive=True)[:1] == family[:1]
+    assert all(process.status() != psutil.STATUS_ZOMBIE for process in family)
+
+    # With a file that is refused, even a new worker has the old settings.
+    installation.config.write_text(f"{(valid := installation.config.read_text())}\nroutes = [")
+    listener.send_signal(signal.SIGHUP)
+    family[0].kill()
+    wait(lambda: installation.log.read_text().count("the worker is ready") == 2)
+    wait(lambda: "the old settings stay" in installation.log.read_text())
+    installation.config.write_text(valid)
