@@ -29,8 +29,8 @@ RUN_BY_OTHER_TESTS = ("serve", "listen", "work", "demo", "check", "pull", "train
 """They need a PACS, labelled images, or minutes."""
 
 
-def shown_commands():
-    text = "\n".join(PAGES.values()).replace("\\\n", "")
+def shown_commands(pages):
+    text = "\n".join(pages).replace("\\\n", "")
     return [
         shlex.split(line, comments=True)
         for line in re.findall(r"(?m)^\$ (?:sudo -u wetread )?(?:\S*/)?wetread (.*)", text)
@@ -72,7 +72,9 @@ def test_the_commands_that_it_shows_run(make_site, tmp_path, monkeypatch):
     (tmp_path / "checkpoints.txt").write_text(site.command("audit", "head")[1])
     with site.database.write() as session:
         heartbeats.beat(session, "another", list(TASKS), 600)
-    commands = sorted(shown_commands(), key=lambda command: command[0] != "init")
+    followed = PAGES[ROOT / "docs/changing-models.md"]  # Its own test runs that page.
+    others = [text for text in PAGES.values() if text is not followed]
+    commands = sorted(shown_commands(others), key=lambda command: command[0] != "init")
     assert len(commands) > 20
     for command in commands:
         assert_parses(command)

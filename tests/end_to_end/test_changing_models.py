@@ -1,15 +1,12 @@
 """The manual's page on changing models, followed from top to bottom on Celery, while studies keep arriving."""
 
-import itertools
-import json
 import re
 import shlex
 import shutil
 import signal
 import tomllib
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from io import BytesIO
 from threading import Event
 from unittest import mock
@@ -19,6 +16,7 @@ import psutil
 import pytest
 import tomli_w
 from pydicom import dcmread
+from sqlalchemy import select
 from typer.testing import CliRunner
 
 from models.bundle.folders import find_bundle
@@ -30,6 +28,11 @@ from tests.support.reloading import own_bundle
 from tests.support.reports import named_by, predecessors
 from tests.support.servers import HOST, Redis, free_port, scripted_pacs
 from worker.cli import app
+from worker.db.database import Database
+from worker.db.states import UNFINISHED
+from worker.db.tables import Job, Study
+from worker.delivery import outbox
+from worker.settings.loading import load_settings
 
 PAGE = (ROOT / "docs/changing-models.md").read_text()
 
@@ -67,20 +70,25 @@ class Reader:
         return run.stdout
 
 
+def jobs_in(database, *conditions):
+    """Far cheaper than `wetread jobs`, for something that is asked many times a second."""
+    with database.read() as session:
+        query = select(Job.id, Study.study_uid).join(Study).where(*conditions).order_by(Job.id)
+        return dict(session.execute(query).all())
+
+
 @contextmanager
-def steady_flow(installation):
-    """A study arrives three times a second. While the worker is behind, it is a CT, so that trials get their turn."""
+def steady_flow(installation, database):
+    """A study arrives twice a second. While the worker is busy it is a CT, so that trials get their turn."""
     stop, films = Event(), []
 
     def send():
-        accessions = (f"A{number}" for number in itertools.count(1001))
-        while not stop.wait(0.3):
-            read = Counter(job["study_uid"] for job in installation.jobs() if job["status"] == "done")
-            busy = any(job["status"] in ("queued", "running") for job in installation.jobs())
-            if busy or (films and not read[films[-1]]):
+        while not stop.wait(0.5):
+            read = jobs_in(database, Job.status == "done").values()
+            if jobs_in(database, Job.status.in_(UNFINISHED)) or not set(films).issubset(read):
                 study = film(Modality="CT", AccessionNumber="CT")
             else:
-                films.append((study := film(AccessionNumber=next(accessions))).StudyInstanceUID)
+                films.append((study := film(AccessionNumber=f"A{1001 + len(films)}")).StudyInstanceUID)
             installation.send(saved(study, installation.folder))  # It asserts that nothing is refused.
 
     with ThreadPoolExecutor(1) as pool:
@@ -106,66 +114,63 @@ def hospital(tmp_path, new_database, monkeypatch):
         with Installation(tmp_path, top, pacs) as installation:
             worker, listener = installation.start("work"), installation.start("listen")
             installation.wait(worker, lambda: "the worker is ready" in installation.log.read_text())
-            yield installation, listener, worker, received
+            with closing(Database(load_settings(installation.config))) as database:
+                yield installation, database, listener, worker, received
 
 
 def test_the_page_from_top_to_bottom(hospital):
-    installation, listener, worker, received = hospital
+    installation, database, listener, worker, received = hospital
     reader, shipped = Reader(installation), find_bundle("chest").digest
 
-    def done(bundle, trial=False):
-        return [
-            job
-            for job in installation.jobs()
-            if (job["bundle"], job["trial"], job["status"]) == (bundle, trial, "done")
-        ]
+    def done(bundle, trial=""):
+        """The study of each job that a bundle has finished, by the job's number."""
+        return jobs_in(database, Job.bundle == bundle, Job.trial == trial, Job.status == "done")
 
     def wait(condition):
         installation.wait(listener, lambda: (sending.done() and sending.result()) or condition())
 
+    def delivered():
+        with database.read() as session:
+            return not outbox.any_pending(session)
+
     reader.follow("1. Import")
     candidate = find_bundle("./bundles/chest.next").digest
     family = psutil.Process(worker.pid).children(recursive=True)
-    with steady_flow(installation) as (films, sending):
+    with steady_flow(installation, database) as (films, sending):
         reloaded, _ = reader.follow("2. Try it")
-        assert {"listener", "worker"} <= set(re.findall(r"Reloaded the (\w+)", reloaded))
-        wait(lambda: len(done(candidate, trial=True)) >= 3)
+        assert set(re.findall(r"Reloaded the (\w+)", reloaded)) == {"listener", "console", "worker"}
+        wait(lambda: len(done(candidate, trial=candidate)) >= 3)
         _, compared = reader.follow("3. Compare")
-        assert re.search(r"(?s)Who was right.*effusion +\d", compared)
+        assert re.search(r"(?s)Against the labels.*effusion +\d", compared)
         assert "<svg" in (installation.folder / "trial.html").read_text()
-        assert not done(candidate)
 
         assert "Switched chest: bundle from chest.nih" in reader.follow("4. Switch")[0]
         wait(lambda: len(done(candidate)) >= 2)
         _, history = reader.follow("5. Roll back")
         assert len(history.splitlines()) == 4
-        # A reread skips a study that is still arriving, and takes over a job that is still queued.
-        wait(lambda: done(shipped)[-1]["job"] > done(candidate)[-1]["job"])
-        wait(lambda: not any(job["undelivered"] for job in done(candidate)))
-        *_, replayed, _ = reader.follow("6. Repair")
-        assert "different" not in replayed.replace("0 different", "")
+        wait(lambda: max(done(shipped)) > max(done(candidate)) and delivered())
+        reader.follow("6. Repair")
         before = len(films)
         wait(lambda: len(films) > before)
-    installation.settled(1)
+    wait(lambda: set(done(shipped).values()) == set(films) and not jobs_in(database, Job.status.in_(UNFINISHED)))
+    replayed, _ = reader.follow("7. Prove")
+    assert f": {len(jobs_in(database, Job.status == 'done'))} identical, 0 within" in replayed
 
-    sent = [dcmread(BytesIO(content)) for content in received]
-    reports, notes = ([one for one in sent if one.Modality == modality] for modality in ("SR", "KO"))
-    bad = {one.SOPInstanceUID for one in reports if candidate in one.to_json()}
-    assert {one.StudyInstanceUID for one in reports if one.SOPInstanceUID in bad} == {
-        job["study_uid"] for job in done(candidate)
-    }
-    assert {job["study_uid"] for job in done(candidate)}.isdisjoint(job["study_uid"] for job in done(candidate, True))
-    assert set().union(*map(predecessors, reports)) == bad == {uid for one in notes for _, uid in named_by(one)}
-    assert {job["study_uid"] for job in done(shipped)} == set(films)
+    def sent(modality):
+        return [one for one in map(dcmread, map(BytesIO, received)) if one.Modality == modality]
+
+    bad = {one.SOPInstanceUID: one.StudyInstanceUID for one in sent("SR") if candidate in one.to_json()}
+    assert set(bad.values()) == set(done(candidate).values())
+    assert set(bad.values()).isdisjoint(done(candidate, trial=candidate).values())
+    wait(lambda: {uid for note in sent("KO") for _, uid in named_by(note)} == set(bad) and delivered())
+    assert set().union(*map(predecessors, sent("SR"))) == set(bad)
 
     # A model that no process knew when it started.
     reader.follow("A model under a new name")
     installation.send(saved(film(Modality="OT"), installation.folder), called="WETREAD_TB")
     wait(lambda: done(find_bundle("./bundles/tb.site").digest))
-    assert next(reader.sections, None) is None
-    assert {job["attempts"] for job in installation.jobs() if job["status"] == "done"} == {1}
-    verdicts = [json.loads(line)["verdict"] for line in reader.type("replay --json").splitlines()]
-    assert verdicts == ["identical"] * sum(job["status"] == "done" for job in installation.jobs())
+    assert ": 1 identical" in reader.type("replay --model tb")
+    assert (next(reader.sections, None), jobs_in(database, Job.attempts > 1)) == (None, {})
 
     # SIGHUP, as `pkill -HUP` sends it to every process of a worker.
     reader.edit({"default_routes": False})

@@ -6,6 +6,7 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from models.bundle import registry
 from worker.audit import chain, events
 from worker.db import result_queries
 from worker.db.paging import PAGE_SIZE, Page
@@ -13,8 +14,10 @@ from worker.db.states import UNFINISHED, DeliveryStatus, JobStatus
 from worker.db.tables import Delivery, Instance, Job, Result, now
 from worker.delivery import outbox
 from worker.errors import ConflictError, NotFoundError
+from worker.intake.reloading import switches
 from worker.jobs.queue import transitions
 from worker.jobs.queue.listing import JobFilter, JobSummary, list_jobs
+from worker.routing.deployments import Deployment
 from worker.service import Service
 
 Destinations = Mapping[str, Collection[str]]
@@ -74,6 +77,7 @@ class JobService(Service):
         job.study.revision += 1
         specification = {name: getattr(job, name) for name in transitions.SPECIFICATION}
         again = Job(status=JobStatus.QUEUED, due_at=now(), **specification)
+        _use_present_bundles(session, again, job.study_id)
         transitions.add(session, job.study, again)
         return f"Job {job.id} is queued again as job {again.id}."
 
@@ -109,7 +113,10 @@ class JobService(Service):
         job = result.job
         chosen = [one for one in deliveries if one.destination in destinations or not destinations]
         removed = any(not result.holds(entry["sop_class_uid"]) for entry in result.objects)
-        if not chosen and not (removed and destinations):
+        if not chosen and destinations and not removed:
+            asked = " or ".join(destinations)
+            raise ConflictError(f"job {job.id} has nothing that {asked} takes: see its when_flagged and objects")
+        if not chosen and not destinations:
             raise ConflictError(f"job {job.id} was only recorded: say where it should go with --destination")
         stored = [one for one in chosen if result.holds(one.sop_class_uid)]
         if not stored:
@@ -129,6 +136,24 @@ def _find(session: Session, number: int) -> Job:
     if job is None:
         raise NotFoundError(f"there is no job {number}")
     return job
+
+
+def _use_present_bundles(session: Session, job: Job, study_id: int) -> None:
+    """Keep a retry from bringing back a bundle that has been switched off since, or a finding that was disabled."""
+    lineups, model = switches.served(session), job.deployment.model
+    if job.trial or model not in lineups:
+        return
+    job.bundle, job.disabled_findings = _present(job.bundle, lineups[model]), lineups[model].disabled_findings
+    if (classifier := registry.task(model).classifier) and classifier in lineups:
+        job.classifier = _present(job.classifier, lineups[classifier])
+        standing = result_queries.latest(session, study_id, Deployment(classifier))
+        if standing and standing.job.status != JobStatus.FAILED and not standing.withdrawn:
+            job.classifier = standing.job.bundle  # A draft must agree with it.
+
+
+def _present(bundle: str | None, lineup: events.Lineup) -> str | None:
+    live = [one.sha256 for one in lineup.live]
+    return live[0] if live and bundle not in live else bundle
 
 
 def _why_outdated(session: Session, job: Job) -> str | None:

@@ -50,7 +50,7 @@ class Runner:
     def _claim(self, table: type[leases.W], model: str, beside: Work | None = None) -> list[leases.W]:
         size = 1 if registry.task(model).slow else self.settings.batch_size * threads.COUNT
         with self.database.write() as session:
-            return leases.claim(session, table, model, size, self.settings.lease_seconds, beside)
+            return leases.claim(session, table, model, size, self.settings.lease_seconds, beside, threads.COUNT)
 
     def _run_batch(self, batch: Sequence[leases.W], attempt: Callable[[leases.W], None]) -> None:
         if not batch:

@@ -12,8 +12,10 @@ from tests.support.films import BIRTH_DATE, NAME, PATIENT_ID, beside, chest, fil
 from tests.support.reloading import TB, Configured, json_lines, own_bundle
 from tests.support.servers import free_port
 from worker.admin import preflight
+from worker.db.tables import Job
 from worker.errors import SettingsError
 from worker.intake.records import passed_over
+from worker.jobs.queue import leases
 from worker.routing.defaults import DEFAULT_ROUTES
 from worker.routing.rules import Route
 from worker.settings import Settings
@@ -72,6 +74,16 @@ def test_a_trial_reads_what_the_live_service_reads_behind_it_and_sends_nothing(m
     assert {(job["model"], job["bundle"]) for job in site.jobs() if job["trial"]} == {
         ("tb", find_bundle(own_bundle("new", 5)).digest)
     }
+
+
+def test_a_trials_jobs_share_no_batch_with_live_ones(make_site):
+    site = make_site(routes=TB, models=tb(trials=[own_bundle("new", 5)]))
+    for _ in range(3):
+        site.receive(film())
+    site.tick()
+    with site.database.write() as session:
+        batches = [leases.claim(session, Job, "tb", 8, 30, trial_batch_size=2) for _ in range(3)]
+    assert [[bool(job.trial) for job in batch] for batch in batches] == [[False] * 3, [True] * 2, [True]]
 
 
 def test_a_disabled_finding_is_in_no_result_and_replays_so(make_site, tmp_path):

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from tests.support.needs import ROOT
 from worker.cli import app
 from worker.errors import SettingsError
+from worker.routing.deployments import ModelSettings
 from worker.routing.rules import Route
 from worker.settings import Settings
 from worker.settings.destinations import Destination
@@ -126,6 +127,15 @@ def test_init_writes_the_defaults_and_comments_that_work(load, tmp_path):
 def test_the_manual_shows_settings_that_load_and_names_every_key(load):
     manual = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
     examples = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
-    assert [load(example) for example in examples]
-    for section in (Settings, ListenerSettings, WorkerSettings, MonitorSettings, Tls, Destination, Route):
+    assert [load(example) for example in examples if "weights =" not in example]  # The others are cards.
+    for section in (
+        Settings,
+        ListenerSettings,
+        WorkerSettings,
+        MonitorSettings,
+        Tls,
+        Destination,
+        Route,
+        ModelSettings,
+    ):
         assert [key for key in section.model_fields if not re.search(rf"`\[*{key}\]*`", manual)] == []

@@ -130,16 +130,13 @@ class RepairService(Service):
     def _reread(
         self, configuration: Configuration, dry_run: bool, session: Session, study: Study, chosen: Collection[int]
     ) -> list[Repair]:
-        instances, standing = studies.stored_instances(session, study), _standing(session, study)
-        planned = {
-            job.model: job for job in studies.planned_jobs(session, study, instances, configuration) if not job.trial
-        }
-        repairs, reread = [], set[str | None]()
-        for model, old in sorted(standing.items(), key=lambda item: bool(registry.task(item[0]).classifier)):
-            classifier = registry.task(model).classifier
+        planned, standing = _planned(session, study, configuration), _standing(session, study)
+        repairs, reread, next_revision = [], set[str | None](), study.revision + 1
+        drafts_last = sorted(standing, key=lambda model: bool(registry.task(model).classifier))
+        for model in drafts_last:
+            old, new, classifier = standing[model], planned.get(model), registry.task(model).classifier
             if classifier not in reread and all(job.id not in chosen for job in old.jobs):
                 continue
-            new = planned.get(model)
             followed = standing.get(classifier) if classifier and classifier not in reread else None
             if new and followed:  # The draft must agree with the result that stays.
                 new.classifier, new.disabled_findings = followed.newest.bundle, followed.newest.disabled_findings
@@ -148,8 +145,7 @@ class RepairService(Service):
                 repairs.append(_repair(old.newest, old.result, [], skipped=skipped))
                 continue
             if not dry_run:
-                study.revision += not reread
-                new.settings_sha256 = configuration.sha256
+                study.revision = next_revision
                 self._queue(session, study, old, new)
             reread.add(model)
             repairs.append(_repair(old.newest, old.result, new.destinations, new_bundle=new.bundle, new_job=new.id))
@@ -201,6 +197,17 @@ class _Standing:
 def _live_jobs(session: Session, study: Study) -> list[Job]:
     jobs = session.scalars(select(Job).where(Job.study == study))
     return sorted((job for job in jobs if job.model and not job.trial), key=lambda job: job.id)
+
+
+def _planned(session: Session, study: Study, configuration: Configuration) -> dict[str | None, Job]:
+    """For each model, the job that its live service would make of the study now."""
+    jobs = studies.planned_jobs(session, study, studies.stored_instances(session, study), configuration)
+    present = configuration.settings.wanted_objects
+    for job in jobs:
+        job.settings_sha256 = configuration.sha256
+        # A destination that has left the settings since the study arrived would never take the result.
+        job.destinations = {name: kinds for name, kinds in job.destinations.items() if name in present}
+    return {job.model: job for job in jobs if not job.trial}
 
 
 def _standing(session: Session, study: Study) -> dict[str, _Standing]:

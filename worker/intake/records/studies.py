@@ -114,7 +114,8 @@ def close(session: Session, study: Study, configuration: Configuration) -> None:
     """Close the study: queue a job for each deployment that has images to read, or record why there is none."""
     study.quiet_at = None
     instances = stored_instances(session, study)
-    for job in planned_jobs(session, study, instances, configuration) or [_idle_job(study, instances)]:
+    planned = planned_jobs(session, study, instances, configuration, first=study.revision == 1)
+    for job in planned or [_idle_job(study, instances)]:
         job.settings_sha256 = configuration.sha256
         transitions.add(session, study, job)
 
@@ -126,16 +127,16 @@ def stored_instances(session: Session, study: Study) -> Sequence[Instance]:
 
 
 def planned_jobs(
-    session: Session, study: Study, instances: Sequence[Instance], configuration: Configuration
+    session: Session, study: Study, instances: Sequence[Instance], configuration: Configuration, first: bool = False
 ) -> list[Job]:
     """A new job for each deployment that is to read some of these objects. None is added to the session.
 
     A destination that was to get an earlier result gets the next one too, whichever route asks for it. Otherwise it
-    would go on showing the old one as current.
+    would go on showing the old one as current. A study's `first` jobs have no earlier ones to look for.
     """
     jobs, decisions = [], {one.sha256: _decisions_of(one) for one in instances}
     for deployment, (decision, inputs) in configuration.router.plan(decisions).items():
-        earlier = _earlier_destinations(session, study, deployment)
+        earlier = set() if first else _earlier_destinations(session, study, deployment)
         job = _reading_job(deployment, decision, inputs)
         job.destinations = decision.destinations | {
             name: kinds for name, kinds in configuration.settings.wanted_objects.items() if name in earlier
@@ -157,8 +158,6 @@ def _decisions_of(instance: Instance) -> dict[Deployment, RouteDecision]:
 
 
 def _earlier_destinations(session: Session, study: Study, deployment: Deployment) -> set[str | None]:
-    if study.revision == 1:
-        return set()
     ordered = session.scalars(select(Job.destinations).where(Job.of(study.id, deployment)))
     served = select(Delivery.destination).join(Result).join(Job).where(Job.of(study.id, deployment))
     names = {name for destinations in ordered for name in destinations} | set(session.scalars(served))

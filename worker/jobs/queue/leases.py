@@ -69,9 +69,9 @@ def queued_models(session: Session, table: type[Work]) -> list[str]:
     Idle workers ask this many times a second, so it is plain SQL. It takes one look in the index for each model,
     however long the queue is.
     """
-    following = text(f"SELECT min(model) FROM {table.__tablename__} WHERE status = 'queued' AND model > :model")
+    next_model = text(f"SELECT min(model) FROM {table.__tablename__} WHERE status = 'queued' AND model > :model")
     models = [""]
-    while model := session.scalar(following, {"model": models[-1]}):
+    while model := session.scalar(next_model, {"model": models[-1]}):
         models.append(model)
     return models[1:]
 
@@ -93,13 +93,24 @@ def overdue(table: type[W]) -> Select[W]:
 
 
 def claim(
-    session: Session, table: type[W], model: str, batch_size: int, lease_seconds: float, beside: Work | None = None
+    session: Session,
+    table: type[W],
+    model: str,
+    batch_size: int,
+    lease_seconds: float,
+    beside: Work | None = None,
+    trial_batch_size: int = 1,
 ) -> list[W]:
     """Take a batch of one model's most urgent work, under one lease.
 
-    Work whose worker died in an earlier attempt is claimed alone, and never `beside` other work.
+    Work whose worker died in an earlier attempt is claimed alone, and never `beside` other work. A trial's jobs
+    have small batches of their own, so a slow or crashing bundle on trial holds up little live work.
     """
     candidates = session.scalars(ready(table, model, batch_size, beside)).all()
+    if candidates and _is_trial(candidates[0]):
+        candidates = [one for one in candidates if _is_trial(one)][:trial_batch_size]
+    else:
+        candidates = [one for one in candidates if not _is_trial(one)]
     if candidates and beside and (long_work := still_held(session, beside)):
         long_work.alone = False
     if candidates and (is_long(candidates[0]) or candidates[0].alone):
@@ -112,6 +123,10 @@ def claim(
         work.lease, work.alone = lease, len(batch) == 1 and not beside
         work.attempts += 1
     return batch
+
+
+def _is_trial(work: Work) -> bool:
+    return isinstance(work, Job) and bool(work.trial)
 
 
 def renew(session: Session, batch: Sequence[Work], lease_seconds: float) -> None:

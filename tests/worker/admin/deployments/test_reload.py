@@ -121,6 +121,7 @@ def test_status_says_how_the_file_differs(running, old, new, tmp_path):
     running.write(**served(folder := str(shutil.copytree(old, tmp_path / "live"))), unrouted_days=3)
     reload, restart = differences(running)
     assert ("in models: run `wetread reload`" in reload, "in unrouted_days: that needs a restart" in restart) == (1, 1)
+    assert f"ATTENTION: {reload}" in running.command("status")[1]
     assert f"ATTENTION: {restart}" in running.command("reload")[1]
     assert (differences(running), running.site.in_force.settings.unrouted_days) == ([restart], 7)
     shutil.copytree(new, folder, dirs_exist_ok=True)

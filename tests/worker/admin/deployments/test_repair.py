@@ -6,8 +6,10 @@ import pytest
 
 from models.bundle.folders import find_bundle
 from tests.support.films import beside, chest, film
-from tests.support.reloading import Configured, json_lines, own_bundle
+from tests.support.reloading import TB, Configured, json_lines, own_bundle
 from tests.support.reports import named_by, predecessors, text_of
+from worker.admin.deployments.repair import RepairService
+from worker.db.job_filter import JobFilter
 from worker.errors import ConflictError, InvalidRequestError, NoMatchError, NotFoundError
 
 FILMS = [{"name": "films", "model": "chest"}, {"name": "drafts", "model": "chest-report"}]
@@ -165,3 +167,24 @@ def test_a_draft_goes_with_its_classifier(make_site, altered, reader):
     assert draft["images"][0]["scores"] == scores["images"][0]["scores"]
     assert "mass" not in scores["images"][0]["scores"]
     assert [one["job"] for one in withdrawn] == [3, 4]
+
+
+def test_a_reread_goes_where_the_result_went_and_not_to_a_destination_that_is_gone(make_site, tmp_path):
+    first, second = ({"name": name, "folder": tmp_path / name} for name in ("first", "second"))
+    site = make_site(routes=[TB[0] | {"destinations": "first"}], destinations=[first, second], **served("new"))
+    site.process(film())
+    site.command("resend", 1, "--destination", "second")
+    site.restart(routes=[TB[0] | {"destinations": []}], destinations=[second], **served("old"))
+    (repair,) = site.service(RepairService).reread(JobFilter(accession="A100"), dry_run=False)
+    assert repair.destinations == ["second"]
+
+
+def test_a_retry_does_not_bring_back_a_bundle_that_was_rolled_back(make_site):
+    site = make_site(routes=[])
+    with Configured(site).listening(**served("new")) as configured:
+        site.receive(film())
+        site.tick()
+        configured.reload(**served("old"))
+        said(configured, "withdraw", "--bundle", "tb.new", "--yes")
+        configured.command("jobs", "retry", 1)
+    assert site.jobs()[1]["bundle"] == find_bundle(own_bundle("old", -5)).digest
