@@ -32,6 +32,7 @@ from worker.db.database import Database
 from worker.db.states import UNFINISHED
 from worker.db.tables import Job, Study
 from worker.delivery import outbox
+from worker.intake.reloading import processes
 from worker.settings.loading import load_settings
 
 PAGE = (ROOT / "docs/changing-models.md").read_text()
@@ -68,6 +69,11 @@ class Reader:
             run = CliRunner().invoke(app, shlex.split(command), env=variables, catch_exceptions=False)
         assert run.exit_code == status, run.output
         return run.stdout
+
+
+def following(database):
+    with database.read() as session:
+        return processes.running(session)
 
 
 def jobs_in(database, *conditions):
@@ -111,10 +117,11 @@ def hospital(tmp_path, new_database, monkeypatch):
             'routes = [{ name = "films", model = "chest", tags = { Modality = "CR" } }]'
         )
         pacs = f'[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "{HOST}"\nport = {port}'
-        with Installation(tmp_path, top, pacs) as installation:
+        with Installation(tmp_path, top, pacs, console=True) as installation:
             worker, listener = installation.start("work"), installation.start("listen")
             installation.wait(worker, lambda: "the worker is ready" in installation.log.read_text())
             with closing(Database(load_settings(installation.config))) as database:
+                installation.wait(listener, lambda: len(following(database)) == 3)
                 yield installation, database, listener, worker, received
 
 

@@ -62,7 +62,8 @@ def read_label_table(path: Path, labels: Sequence[Label]) -> list[LabelRow]:
     for where, cells in table:
         if word(cells[accession]) != accession:  # Tables that were pasted together repeat their header.
             present = _in_columns(where, cells, own) if own else _listed(where, cells, str(listing), columns, names)
-            found.append(LabelRow(where, _accession(where, cells[accession]), present, cells))
+            if present:
+                found.append(LabelRow(where, _accession(where, cells[accession]), present, cells))
     if not found:
         raise InvalidRequestError(f"{path} has no rows")
     return found if own or "present" in columns else _joined(found)

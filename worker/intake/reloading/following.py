@@ -75,7 +75,10 @@ class Follower:
         self.name = _name(in_force.settings, role)
         with database.read() as session:
             newest = session.scalar(_NEWEST)
-        self._answered = newest.id if newest else 0
+            listeners = {one.settings_sha256 for one in processes.running(session, Role.LISTENER)}
+        # A console gets its settings from its listener, which may have reloaded while the console was starting.
+        overtaken = role is Role.CONSOLE and listeners and in_force.configuration.sha256 not in listeners
+        self._answered = newest.id if newest and not overtaken else 0
         self._refusal: str | None = None
         self._report_at = 0.0
 

@@ -109,6 +109,16 @@ def test_a_process_whose_own_file_is_invalid_says_so_and_the_others_go_on(runnin
     assert (in_force.settings.models["tb"].bundle, running.site.settings.models["tb"].bundle) == (old, new)
 
 
+def test_a_console_that_was_starting_during_a_reload_catches_up(running, old, new):
+    handed = [take_over(hand_over(running.site.settings))]
+    running.reload(**served(new))
+    handed.append(take_over(hand_over(running.site.settings)))
+    for settings, edited in zip(handed, (new, old), strict=True):
+        running.write(**served(edited))  # The second edit is not reloaded, so it must not count.
+        Follower(in_force := InForce(settings), running.site.database, processes.Role.CONSOLE).step()
+        assert in_force.settings.models["tb"].bundle == new
+
+
 def test_a_new_destination_gets_the_next_result(running, old, tmp_path):
     running.reload(**served(old), destinations=[{"name": "second", "folder": "second"}])
     running.site.process(film())
