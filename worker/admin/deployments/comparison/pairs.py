@@ -1,5 +1,6 @@
 """Pairing each result of a trial with the live service's result for the same study."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -82,7 +83,7 @@ def _rows(session: Session, jobs: Select[Job]) -> Iterator[Row[Any]]:
 
 
 def _reading(row: Row[Any]) -> Reading:
-    findings = {one["label"]: Scored(one["score"], one["flagged"]) for one in row.findings or ()}
+    findings = {sys.intern(one["label"]): Scored(one["score"], one["flagged"]) for one in row.findings or ()}
     return Reading(row.id, row.revision, row.bundle, row.status, findings)
 
 
