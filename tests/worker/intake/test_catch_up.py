@@ -193,3 +193,22 @@ def test_from_an_archive_that_lists_no_series_whole_studies_are_moved(make_hospi
         assert set(hospital.catch_up()) - ours == set(uids(partly, rest, missed))
         hospital.site.process()
         assert hospital.catch_up() == []
+
+
+def test_scans_stay_in_an_archive_that_never_says_a_class(make_hospital):
+    hospital, ask = make_hospital(), Archive._ask
+
+    def without_classes(archive, query):
+        for keyword in ("SOPClassUID", "SOPClassesInStudy"):
+            query.pop(keyword, None)
+        return ask(archive, query)
+
+    hospital.archive(recent(**SCAN), image := recent())
+    with mock.patch.object(Archive, "_ask", without_classes):
+        assert hospital.catch_up() == uids(image)
+
+
+def test_a_description_that_the_archive_cannot_spell_rules_nothing_out(make_hospital):
+    hospital = make_hospital(routes=[{"name": "chest", "model": "chest", "tags": {"SeriesDescription": "胸部*"}}])
+    hospital.archive(image := recent(SpecificCharacterSet="ISO_IR 192", SeriesDescription="胸部 PA"))
+    assert hospital.catch_up() == uids(image)

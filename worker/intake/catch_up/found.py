@@ -20,6 +20,8 @@ _CLAIM = timedelta(hours=1)
 """For so long, no other listener takes a study that one has begun to fetch."""
 _UNCOUNTED = timedelta(hours=1)
 """How often a study is looked at if the archive does not say how many objects it has."""
+_LOOK_AHEAD = 50
+"""How many due studies are searched for one that this listener has found too."""
 COUNT = "NumberOfStudyRelatedInstances"
 
 
@@ -81,7 +83,7 @@ def next_due(session: Session, destination: Destination, among: Collection[str])
     """The newest study that is due, of those with these UIDs."""
     due = select(FoundStudy).join(SearchedArchive).filter_by(address=destination.address)
     newest_first = due.where(FoundStudy.due_at <= now()).order_by(FoundStudy.day.desc(), FoundStudy.id.desc())
-    return next((row for row in session.scalars(newest_first).all() if row.study_uid in among), None)
+    return next((row for row in session.scalars(newest_first.limit(_LOOK_AHEAD)).all() if row.study_uid in among), None)
 
 
 def claim(row: FoundStudy) -> None:

@@ -14,7 +14,7 @@ from worker.audit import chain
 from worker.db import result_queries
 from worker.db.tables import ErasedUid, Study, now
 from worker.delivery import outbox
-from worker.intake.catch_up.wanted import SERIES_KEYS, STUDY_KEYS, Wanted, attributes_of
+from worker.intake.catch_up.wanted import SERIES_KEYS, STUDY_KEYS, USUAL_CLASSES, Wanted, attributes_of
 from worker.intake.records import pulls
 
 _KEY_OBJECTS = "KO"
@@ -84,9 +84,11 @@ def _of_series(
         return
     if not (notes or wanted.image(attributes)):
         return
-    objects = archive.objects(study.study_uid, series_uid)
-    classes = {one.text("SOPClassUID") for one in objects}
+    usual = USUAL_CLASSES.get(attributes["Modality"], "")
+    objects = {
+        one.sop_instance_uid: one.text("SOPClassUID") or usual for one in archive.objects(study.study_uid, series_uid)
+    }
+    classes = set(objects.values())
     taken = {sop_class for sop_class in classes if notes or wanted.image(attributes | {"SOPClassUID": sop_class})}
-    uids = [one.sop_instance_uid for one in objects if one.text("SOPClassUID") in taken]
-    if lacking := [uid for uid in uids if uid not in known.arrived]:
+    if lacking := [uid for uid, sop_class in objects.items() if sop_class in taken and uid not in known.arrived]:
         yield MissingPart(series_uid, lacking, len(lacking) == len(objects), notes)

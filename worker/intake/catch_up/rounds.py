@@ -115,7 +115,10 @@ class CatchUp:
             log.warning("catch-up cannot fetch study %s: %s", row.study_uid, error)
             if isinstance(failure, PeerError):
                 self._pause()
-        complete = not error and (not lacking or lacking <= self._known(row).arrived)
+        complete = error is None
+        if sent is not None:
+            arrived = self._known(row).arrived
+            complete = bool(arrived) and lacking <= arrived
         with self._database.write() as session:
             if sent is not None or error:
                 study = session.scalar(select(Study).where(Study.study_uid == row.study_uid, ~Study.erased).limit(1))

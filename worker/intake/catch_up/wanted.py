@@ -1,7 +1,7 @@
 """Whether a route may take an object, judged from the little that an archive's C-FIND says of it.
 
-A condition on something that the archive did not say counts as met. So an object is left in the archive only if it is
-certain that no route takes it.
+A condition on something that the archive did not say counts as met. So an object is left in the archive only if what
+is known of it rules out every route.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,16 @@ Attributes = Mapping[str, str]
 STUDY_KEYS = ("StudyDate", "StudyDescription")
 SERIES_KEYS = ("Modality", "BodyPartExamined", "SeriesDescription", "ProtocolName", "Manufacturer")
 """What is asked of a study and of a series, for the routes to test."""
+_FREE_TEXT = ("StudyDescription", "SeriesDescription", "ProtocolName", "Manufacturer")
+USUAL_CLASSES = {
+    "CT": uid.CTImageStorage,
+    "MR": uid.MRImageStorage,
+    "PT": uid.PositronEmissionTomographyImageStorage,
+    "US": uid.UltrasoundImageStorage,
+    "MG": uid.DigitalMammographyXRayImageStorageForPresentation,
+}
+"""The class that an object of a large study is taken to have, if the archive never says it. Otherwise a route that
+tests only the class would have every scan fetched."""
 
 
 def attributes_of(match: Header, keywords: Sequence[str]) -> Attributes:
@@ -61,5 +71,11 @@ class Wanted:
 
 def _narrowed(route: Route, known: Attributes) -> Route:
     """The route without the conditions that an unknown attribute could meet."""
-    tags = {keywords: patterns for keywords, patterns in route.tags.items() if set(keywords.split("|")) <= set(known)}
+    tags = {}
+    for keywords, patterns in route.tags.items():
+        tested = set(keywords.split("|"))
+        # An archive may answer in a character set of its own, and leave out the letters that it lacks.
+        may_be_garbled = not tested.isdisjoint(_FREE_TEXT) and not "".join(patterns).isascii()
+        if tested.issubset(known) and not may_be_garbled:
+            tags[keywords] = patterns
     return route.model_copy(update={"tags": tags})
