@@ -13,16 +13,20 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from sqlalchemy import event, select
+from sqlalchemy import event, func, select
 
 from dicom_node.net.storage_scu import Channel
 from models.bundle.folders import find_bundle
 from models.inference.classifier import Classifier, Prediction
 from tests.support.films import chest, encoded, film
-from tests.support.site import Site
+from tests.support.site import TESTER, Site
+from worker.admin.audit_log import AuditService
+from worker.admin.jobs import JobService
 from worker.admin.retention import SCHEDULE, RetentionService
-from worker.db.tables import Delivery
+from worker.db.job_filter import JobFilter
+from worker.db.tables import Delivery, Job, Study
 from worker.monitoring import disk
+from worker.monitoring.status import StatusService
 from worker.routing.defaults import DEFAULT_ROUTES
 from worker.settings import Settings
 
@@ -43,12 +47,17 @@ class StandInClassifier(Classifier):
     Given `findings`, it has only those labels. Building an SR takes time for each.
     """
 
+    device_name, precision = "stand-in", "float32"
+
     def __init__(self, findings):
-        self.bundle, self.device_name = find_bundle("chest"), "stand-in"
+        self.bundle = find_bundle("chest")
         labels = [label for label in self.bundle.manifest.labels if not findings or label.name in findings]
         self.manifest = self.bundle.manifest.model_copy(update={"labels": tuple(labels)})
 
     def at(self, precision):
+        return self
+
+    def without(self, names):
         return self
 
     def read(self, picture, explain=()):
@@ -124,6 +133,9 @@ class SimulatedSite(Site):
         for first in range(0, studies, _AT_ONCE):
             Clock.moment = FIRST_DAY + timedelta(days=day + first / studies)
             self.process(*(self._next_film() for _ in range(min(_AT_ONCE, studies - first))))
+        with self.database.read() as session:
+            stuck = session.scalar(select(Job).where(Job.status.in_(("queued", "running", "declined", "failed"))))
+            assert not stuck, stuck.reason
         Clock.moment = FIRST_DAY + timedelta(days=day + 1, seconds=-1)
         while self.retention.remove_old() | self.scheduler.expire():
             pass
@@ -157,3 +169,25 @@ def bytes_stored(site):
             own = "pictures" if name[:64] in pictures else "ledger" if name.startswith("ledger.") else kind
             sizes[own] += os.lstat(f"{folder}/{name}").st_size
     return sizes
+
+
+def commands(settings, out, month_days=30):
+    """An operator's commands on a simulated site, by name. Each ends on its last day, and gives how much it found."""
+    status, jobs, audit = (kind.open(settings, TESTER) for kind in (StatusService, JobService, AuditService))
+    with status.database.read() as session:
+        end, last = session.scalar(select(func.max(Job.created_at))), session.scalar(select(func.max(Study.id)))
+    patient_id, accession = identifiers(last // 2 | 1)
+    until = end.astimezone().date()
+    month = {"since": until - timedelta(days=month_days - 1), "until": until}
+
+    def report():
+        Clock.moment = end
+        return status.report(timedelta(hours=24)).past.results.total()
+
+    return {
+        "status": report,
+        "search by accession": lambda: len(jobs.jobs(JobFilter(accession=accession)).items),
+        "search by patient ID": lambda: len(jobs.jobs(JobFilter(patient_id=patient_id)).items),
+        "search a month for a finding": lambda: len(jobs.jobs(JobFilter(finding=FLAGGED, **month)).items),
+        "export a month": lambda: audit.export(**month, out=out / "month.zip").manifest.results,
+    }
