@@ -1,13 +1,16 @@
 """What a handler works with: the installation, the caller, and services that act for the caller."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, HTTPException, Request, Security
+from fastapi import Depends, Form, HTTPException, Path, Request, Security
 from fastapi.security import HTTPBearer, SecurityScopes
 
 from worker.admin.access.logins import Logins
 from worker.admin.access.roles import ROLES_WITH, Caller, Permission
+from worker.admin.browse.search import MAX_ID
+from worker.admin.browse.service import StudyService
+from worker.console.verifying import Verifier
 from worker.db.database import Database
 from worker.intake.reloading.in_force import InForce
 from worker.service import Service
@@ -26,6 +29,9 @@ class Backend:
     in_force: InForce
     database: Database
     logins: Logins
+    key: str
+    """It signs cookies and forms, and seals searches."""
+    verifier: Verifier = field(default_factory=Verifier)
 
     @property
     def settings(self) -> Settings:
@@ -59,3 +65,9 @@ def acting(kind: type[AnyService], permission: Permission) -> Any:
         return kind(backend.settings, backend.database, caller.actor)
 
     return Depends(open_service)
+
+
+Studies = Annotated[StudyService, acting(StudyService, Permission.VIEW)]
+Number = Annotated[int, Path(ge=1, le=MAX_ID)]
+Digest = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
+FormNumber = Annotated[int, Form(ge=1, le=MAX_ID)]

@@ -7,16 +7,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from worker.console.access.gate import is_for_programs
+from worker.console.rendering.templates import render
 from worker.errors import ConflictError, InvalidRequestError, NoMatchError, NotFoundError, WetreadError
 
 EXPECTED = (HTTPException, RequestValidationError, WetreadError)
 """The errors that are the caller's to mend, and are not logged."""
+_TITLES = {403: "Not allowed", 404: "Not found", 503: "Not available"}
 
 
 def explain(request: Request, error: Exception) -> Response:
     """The answer to a request that failed."""
     status, message = _status_and_message(error)
-    return JSONResponse({"detail": message}, status, getattr(error, "headers", None))
+    if is_for_programs(request):
+        return JSONResponse({"detail": message}, status, getattr(error, "headers", None))
+    return render(request, "error.html", status, title=_TITLES.get(status, "That did not work"), message=message)
 
 
 def _status_and_message(error: Exception) -> tuple[int, str]:

@@ -87,9 +87,24 @@ class ReplayService(Service):
                 summaries.append((replay.id, summary))
         return page_of(summaries, limit)
 
-    def reruns(self, number: int, after: int = 0, limit: int = PAGE_SIZE) -> Page[Row]:
-        """A page of one replay's jobs, each with its verdict and its comparison."""
+    def progress(self, number: int) -> tuple[int, int]:
+        """How many of a replay's jobs have ended, and how many it has."""
+        with self.database.read() as session:
+            return records.progress(session, number)
+
+    def latest(self, limit: int) -> list[Replay]:
+        """The newest replays, the newest first."""
+        with self.database.read() as session:
+            return list(session.scalars(select(Replay).order_by(Replay.id.desc()).limit(limit)))
+
+    def reruns(self, number: int, after: int = 0, limit: int = PAGE_SIZE, differing: bool = False) -> Page[Row]:
+        """A page of one replay's jobs, each with its verdict and its comparison.
+
+        With `differing`, only those that were not reproduced.
+        """
         query = select(Rerun, Job, Study).select_from(Rerun).join(Job).join(Study)
+        if differing:
+            query = query.where(Rerun.verdict.in_((records.Verdict.DIFFERENT, records.Verdict.NOT_REPLAYABLE)))
         query = query.where(Rerun.replay_id == number, Rerun.id > after).order_by(Rerun.id).limit(limit + 1)
         with self.database.read() as session:
             return page_of([(rerun.id, _row(rerun, job, study)) for rerun, job, study in session.execute(query)], limit)
@@ -104,6 +119,7 @@ def _row(rerun: Rerun, job: Job, study: Study) -> Row:
         "replay": rerun.replay_id,
         "job": job.id,
         "created_at": job.created_at.isoformat(timespec="seconds"),
+        "study": study.id,
         "study_uid": study.study_uid,
         "accession": study.accession,
         "model": job.model,

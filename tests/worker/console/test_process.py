@@ -1,13 +1,15 @@
 """The console's process, under a real listener."""
 
+import os
 import socket
 import ssl
+import subprocess
 from pathlib import Path
 
 import httpx
 import psutil
 
-from tests.support.commands import CHEST_ONLY, Installation
+from tests.support.commands import CHEST_ONLY, WETREAD, Installation
 from tests.support.films import film, saved
 from tests.support.servers import HOST, wait_for
 from worker.db.database import Database
@@ -58,3 +60,20 @@ def test_it_waits_for_its_port_serves_tls_is_restarted_and_ends_with_its_parent(
         listener.kill()
         wait_for(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE, "the console to end")
         assert "PID-77413" not in installation.log.read_text()
+
+
+def test_the_demo_stays_up_with_studies_in_several_states_and_leaves_nothing(tmp_path):
+    variables = os.environ | {"TMPDIR": str(tmp_path), "WETREAD_DATA_DIR": str(tmp_path / "the site's own")}
+    with subprocess.Popen([WETREAD, "demo", "--console"], stdout=subprocess.PIPE, text=True, env=variables) as demo:
+        try:
+            link = next(line.strip() for line in demo.stdout if "http://" in line)
+            with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
+                assert "Overview" in browser.get(link).text
+                listed = browser.get(httpx.URL(link).join("/studies")).text
+            assert all(state in listed for state in ("Withdrawn", "Failed", "Declined", "Unrouted", "Not delivered"))
+            assert httpx.get(link, trust_env=False).status_code == 401
+            children = psutil.Process(demo.pid).children(recursive=True)
+        finally:
+            demo.terminate()
+    assert (demo.returncode, list(tmp_path.glob("wetread-*")), psutil.wait_procs(children, 60)[1]) == (0, [], [])
+    assert not (tmp_path / "the site's own").exists()

@@ -20,10 +20,11 @@ from worker.db.tables import Assessment, Delivery, Flag, Job, ReaderVerdict, Res
 from worker.routing.deployments import LIVE
 
 URGENT_DAYS = 3
-"""For so many days after today's, an urgent flag stays on top. Later it would only bury the new ones."""
+"""For so many days after its own, an urgent flag stays on top. Later it would only bury the new ones."""
 MAX_ID = 2**31 - 1
 _GROUP = MAX_ID + 1
 """A place in the list is a study's ID, plus this times the number of its group: critical, urgent, or the rest."""
+LAST_PLACE = 3 * _GROUP - 1
 
 
 def _tidied(value: Any) -> Any:
@@ -31,8 +32,8 @@ def _tidied(value: Any) -> Any:
     return printable(value.encode(errors="replace").decode()) or None if isinstance(value, str) else value
 
 
-_Text = Annotated[Annotated[str, Field(max_length=256)] | None, BeforeValidator(_tidied)]
-_Day = Annotated[date | None, BeforeValidator(_tidied)]
+GivenText = Annotated[Annotated[str, Field(max_length=256)] | None, BeforeValidator(_tidied)]
+GivenDay = Annotated[date | None, BeforeValidator(_tidied)]
 
 
 class StudySearch(BaseModel):
@@ -40,20 +41,28 @@ class StudySearch(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    text: _Text = Field(None, description="An accession number, a patient ID or a Study Instance UID, in full.")
-    accession: _Text = Field(None, description="An accession number that the study has, or had before a correction.")
-    patient_id: _Text = Field(None, description="A patient ID.")
-    study_uid: _Text = Field(None, description="A Study Instance UID.")
-    since: _Day = Field(None, description="The first day on which the study arrived or changed, in local time.")
-    until: _Day = Field(None, description="The last such day.")
-    model: _Text = Field(None, description="A model that has a job for the study. It also narrows status and finding.")
+    text: GivenText = Field(None, description="An accession number, a patient ID or a Study Instance UID, in full.")
+    accession: GivenText = Field(
+        None, description="An accession number that the study has, or had before a correction."
+    )
+    patient_id: GivenText = Field(None, description="A patient ID.")
+    study_uid: GivenText = Field(None, description="A Study Instance UID.")
+    since: GivenDay = Field(None, description="The first day on which the study arrived or changed, in local time.")
+    until: GivenDay = Field(None, description="The last such day.")
+    model: GivenText = Field(
+        None, description="A model that has a job for the study. It also narrows status and finding."
+    )
     status: Annotated[StudyStatus | None, BeforeValidator(_tidied)] = Field(None, description="Where it stands.")
-    finding: _Text = Field(None, description="The label of a finding that a current result flags.")
+    finding: GivenText = Field(None, description="The label of a finding that a current result flags.")
 
     @property
     def names_a_patient(self) -> bool:
         """Whether it looks for one patient or one study."""
         return any((self.text, self.accession, self.patient_id, self.study_uid))
+
+    def check_period(self) -> None:
+        """Raise InvalidRequestError if the dates are no period."""
+        JobFilter(since=self.since, until=self.until)
 
 
 def find(session: Session, search: StudySearch, bundles: Iterable[Bundle], after: int, limit: int) -> Page[int]:
@@ -110,7 +119,7 @@ def _conditions(search: StudySearch) -> Iterator[ColumnElement[bool]]:
 
 
 def _in_period(search: StudySearch) -> Iterator[ColumnElement[bool]]:
-    JobFilter(since=search.since, until=search.until)  # It refuses a period that cannot be.
+    search.check_period()
     within = []
     if search.since:
         within.append(Study.opened_at >= start_of(search.since))

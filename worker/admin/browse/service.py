@@ -13,7 +13,7 @@ from worker.admin.browse.study import pictures
 from worker.admin.browse.study.detail import StudyDetail, detail_of
 from worker.admin.browse.summaries import StudySummary, summarise
 from worker.db.paging import Page
-from worker.db.tables import Study
+from worker.db.tables import Job, Study
 from worker.errors import ConflictError, NotFoundError
 from worker.service import Service
 from worker.storage.local import DataFolder
@@ -45,6 +45,13 @@ class StudyService(Service):
         if len(numbers) > 1:
             raise ConflictError(f"that study holds several patients: give one of {numbers} as `part`")
         return numbers[0]
+
+    def number_of_job(self, job: int) -> int:
+        """The number of the study that a job is for."""
+        with self.database.read() as session:
+            if (number := session.scalar(select(Job.study_id).where(Job.id == job))) is None:
+                raise NotFoundError(f"there is no job {job}")
+        return number
 
     def study(self, number: int, repeated: bool = False) -> StudyDetail:
         """All that is known of one study."""

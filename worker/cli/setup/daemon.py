@@ -80,13 +80,22 @@ def migrate(config: Config = None) -> None:
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    console: Annotated[
+        bool, typer.Option("--console", help="Stay up with some studies, and print a login link.")
+    ] = False,
+) -> None:
     """Send a real chest film through the daemon and show what comes back."""
     from worker import logs
     from worker.processes.demo import run_demo
 
-    logs.configure()
-    run_demo()
+    logs.configure("error" if console else "info")
+    if console:
+        from worker.processes.demo.console import run_console_demo
+
+        run_console_demo()
+    else:
+        run_demo()
 
 
 @app.command()

@@ -15,9 +15,7 @@ from worker.console.backend import backend_of
 _FOR_PROGRAMS = ("/api", "/dicom-web")
 """These take a token and never a cookie, so no other site can make a browser call them."""
 _API_PAGES = ("/api/docs", "/api/openapi.json")
-_UPLOADS = ("/dicom-web/", "/routes/test", "/api/routes/test")
-"""Their handlers read the body as a stream, with limits of their own."""
-_MAX_BODY_BYTES = 64 << 10
+_MAX_BODY_BYTES, _MAX_FILE_BYTES = 64 << 10, 128 << 20
 _ACTIVITY_SECONDS = 30
 
 
@@ -25,7 +23,7 @@ class Gate:
     """ASGI middleware that lets only the login page and the style sheet through without a login or a token."""
 
     def __init__(self, app: ASGIApp) -> None:
-        self._app, self._limited = app, RequestBodyLimitMiddleware(app, _MAX_BODY_BYTES)
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Handle one request."""
@@ -35,7 +33,10 @@ class Gate:
             request.state.caller = await run_in_threadpool(_identify, request)
             if request.state.caller is None:
                 return await _refusal(request)(scope, receive, send)
-        return await (self._app if path.startswith(_UPLOADS) else self._limited)(scope, receive, send)
+        if path.startswith("/dicom-web/"):  # STOW-RS streams its body, within the listener's limits.
+            return await self._app(scope, receive, send)
+        limit = _MAX_FILE_BYTES if path.endswith("/routes/test") else _MAX_BODY_BYTES
+        return await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send)
 
 
 def is_for_programs(request: Request) -> bool:

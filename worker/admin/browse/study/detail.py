@@ -152,7 +152,7 @@ def _heading(session: Session, folder: DataFolder, study: Study, reports: list[R
         birth_date=header.date("PatientBirthDate"),
         sex=header.text("PatientSex"),
         study_date=header.study_date,
-        description=header.text("StudyDescription") or header.text("SeriesDescription"),
+        description=header.text("StudyDescription"),
     )
 
 

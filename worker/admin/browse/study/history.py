@@ -11,7 +11,7 @@ from worker.audit import chain, events, timeline
 from worker.db.tables import AuditRecord
 
 _MAX_LINES = 12
-_IN_RUNS = ("received", "delivered")
+_IN_RUNS = ("received", "delivered", "undelivered", "parked")
 """Records of these kinds that follow each other are one step. A study can have 60,000 objects."""
 
 
@@ -53,7 +53,8 @@ def _step(first_records: list[AuditRecord], count: int) -> Step:
     if first.kind not in _IN_RUNS:
         return Step(first.id, at, first.kind, 1, lines[0], lines[1 : 1 + 2 * _MAX_LINES])
     senders = (f"from {event.calling_ae}" for event in told if isinstance(event, events.Received))
-    receivers = (f"to {event.destination}" for event in told if isinstance(event, events.DeliveryEvent))
+    deliveries = (event for event in told if isinstance(event, events.DeliveryEvent))
+    receivers = (f"to {one.destination}: {one.reason}" if one.reason else f"to {one.destination}" for one in deliveries)
     summary = f"{count:,} object{'s' * (count > 1)} {' and '.join(dict.fromkeys([*senders, *receivers]))}"
     more = [f"and {count - len(told):,} more"] if count > len(told) else []
     return Step(first.id, at, first.kind, count, summary, lines + more)

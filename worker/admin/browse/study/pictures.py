@@ -134,7 +134,11 @@ def _drawn(folder: DataFolder, result: Result) -> Iterator[StudyPicture]:
 
 
 def _drawn_files(result: Result) -> list[str]:
-    return [entry["sha256"] for entry in result.objects if entry["kind"] == ObjectKind.HEAT_MAP]
+    return [
+        entry["sha256"]
+        for entry in result.objects
+        if entry["kind"] == ObjectKind.HEAT_MAP and result.holds(entry["sop_class_uid"])
+    ]
 
 
 def _picture(sha256: str, caption: str, header: Header, regions: list[MarkedRegion]) -> StudyPicture:

@@ -1,0 +1,1 @@
+"""The pages that show patients: Studies, a study, and Review."""

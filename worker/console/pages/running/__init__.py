@@ -1,0 +1,1 @@
+"""The pages about the installation: Overview, Models, Routes, Audit, and the description of the API."""

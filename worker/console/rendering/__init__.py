@@ -1,0 +1,1 @@
+"""Turning values into HTML: the templates, the words and the plots."""
