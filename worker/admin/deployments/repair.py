@@ -19,6 +19,7 @@ from worker.db.job_filter import JobFilter
 from worker.db.states import UNFINISHED, JobStatus
 from worker.db.tables import Job, Result, Study
 from worker.delivery import outbox
+from worker.delivery.destinations import current_name
 from worker.errors import ConflictError, InvalidRequestError, NoMatchError
 from worker.intake.records import studies
 from worker.intake.reloading import processes, switches
@@ -202,11 +203,10 @@ def _live_jobs(session: Session, study: Study) -> list[Job]:
 def _planned(session: Session, study: Study, configuration: Configuration) -> dict[str | None, Job]:
     """For each model, the job that its live service would make of the study now."""
     jobs = studies.planned_jobs(session, study, studies.stored_instances(session, study), configuration)
-    present = configuration.settings.wanted_objects
     for job in jobs:
         job.settings_sha256 = configuration.sha256
-        # A destination that has left the settings since the study arrived would never take the result.
-        job.destinations = {name: kinds for name, kinds in job.destinations.items() if name in present}
+        renamed = ((current_name(session, name), kinds) for name, kinds in job.destinations.items())
+        job.destinations = {name: kinds for name, kinds in renamed if name}  # One that was dropped has no name.
     return {job.model: job for job in jobs if not job.trial}
 
 

@@ -169,14 +169,19 @@ def test_a_draft_goes_with_its_classifier(make_site, altered, reader):
     assert [one["job"] for one in withdrawn] == [3, 4]
 
 
-def test_a_reread_goes_where_the_result_went_and_not_to_a_destination_that_is_gone(make_site, tmp_path):
+def test_a_reread_goes_where_the_result_went_and_not_to_a_destination_that_was_dropped(make_site, tmp_path):
     first, second = ({"name": name, "folder": tmp_path / name} for name in ("first", "second"))
     site = make_site(routes=[TB[0] | {"destinations": "first"}], destinations=[first, second], **served("new"))
     site.process(film())
     site.command("resend", 1, "--destination", "second")
     site.restart(routes=[TB[0] | {"destinations": []}], destinations=[second], **served("old"))
-    (repair,) = site.service(RepairService).reread(JobFilter(accession="A100"), dry_run=False)
-    assert repair.destinations == ["second"]
+
+    def destinations():
+        return site.service(RepairService).reread(JobFilter(accession="A100"), dry_run=True)[0].destinations
+
+    assert destinations() == ["first", "second"]
+    site.command("destinations", "drop", "first")
+    assert destinations() == ["second"]
 
 
 def test_a_retry_does_not_bring_back_a_bundle_that_was_rolled_back(make_site):
