@@ -54,7 +54,9 @@ def reread(
             f"{'Queued' if yes else 'This would queue'} {count} job(s), and skip{'ped' * yes} {len(repairs) - count}."
         )
         if count:
-            print("They run behind live work: `wetread status` shows the queue." if yes else _NOT_YET)
+            bundles = sorted({f"{one.new_bundle:.12} ({one.model})" for one in repairs if one.new_bundle})
+            print(f"They are read by {' and '.join(bundles)}.")
+            print("That happens behind live work: `wetread status` shows the queue." if yes else _NOT_YET)
 
 
 @jobs_app.command()
