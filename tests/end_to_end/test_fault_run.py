@@ -10,7 +10,7 @@ import pytest
 from tests.support.needs import ROOT, lacking, program
 
 
-@pytest.mark.parametrize(("options", "kinds"), [([], 13), (["--embedded"], 7)], ids=["celery", "embedded"])
+@pytest.mark.parametrize(("options", "kinds"), [([], 16), (["--embedded"], 10)], ids=["celery", "embedded"])
 def test_no_fault_breaks_a_promise(tmp_path, options, kinds):
     for needed in (("Orthanc", "orthanc"), ("dsrdump", "dcmtk"), ("redis-server",) * 2, ("postgres", "postgresql")):
         program(*needed)
@@ -23,4 +23,5 @@ def test_no_fault_breaks_a_promise(tmp_path, options, kinds):
     report = json.loads(run.stdout)
     assert (report["broken"], len(report["faults"]), run.returncode) == ([], kinds, 0)
     assert report["records"]["interrupted"] >= 2
+    assert 0 < report["ris"]["flagged_studies"] == report["ris"]["studies_told"] < report["studies"]
     assert report["replayed"]["identical"] >= 12

@@ -20,7 +20,7 @@ from sqlalchemy import func, select
 from tests.faults.deployment import Deployment
 from tests.faults.faults import Faults
 from tests.faults.modality import Modality
-from tests.faults.promises import PROMISES, pacs_holds
+from tests.faults.promises import PROMISES, pacs_holds, ris_figures
 from tests.support.commands import json_lines
 from tests.support.servers import wait_for
 from worker.db.states import UNDELIVERED
@@ -70,6 +70,7 @@ def judge(site, modality, checkpoint, report):
     if (verified := site.run("audit", "verify", "--checkpoint", checkpoint)).returncode:
         report["broken"].append(f"the chain does not verify: {verified.stdout}{verified.stderr}")
     report["objects_in_pacs"] = len(held)
+    report["ris"] = ris_figures(site)
 
 
 def run(options, folder):

@@ -1,6 +1,8 @@
 """The daemon's processes and their servers. Like systemd, it starts again whatever has ended."""
 
+import json
 import os
+import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
@@ -11,8 +13,11 @@ from pydantic import SecretStr
 from sqlalchemy import make_url, select
 from sqlalchemy.exc import OperationalError
 
-from tests.support.commands import WETREAD, wetread
+from models.bundle.folders import MANIFEST, find_bundle
+from tests.support.commands import WETREAD, json_lines, wetread
+from tests.support.films import film, saved
 from tests.support.needs import ROOT
+from tests.support.receivers import Ris
 from tests.support.relay import Relay
 from tests.support.servers import HOST, Orthanc, Postgres, Redis, free_port, wait_for
 from worker.db.states import MOVES
@@ -25,8 +30,25 @@ _SETTINGS = """
 data_dir = "data"
 listener = {{ quiet_seconds = 0.3, reserve_mb = 8 }}
 worker = {{ lease_seconds = {lease} }}
-routes = [{{ name = "chest", model = "chest" }}, {{ name = "draft", model = "chest-report", called_ae = "DRAFT" }}]
+routes = [{{ name = "chest", model = "./chest" }}, {{ name = "draft", model = "chest-report", called_ae = "DRAFT" }}]
+[[destinations]]
+name = "ris"
+hl7 = "{ris}"
+when_flagged = ["{finding}"]
 """
+FINDING = "pneumothorax"
+"""The finding that the HL7 receiver waits for."""
+
+
+def write_bundle(folder):
+    """The shipped classifier, with the threshold of `FINDING` at the middle film's score. It flags about half."""
+    shutil.copytree(find_bundle("chest").folder, bundle := folder / "chest")
+    (read,) = json_lines(wetread("read", "--json", "--model", "chest", saved(film(), folder), timeout=None))
+    score = next(finding["score"] for finding in read["findings"] if finding["label"] == FINDING)
+    manifest = json.loads((bundle / MANIFEST).read_text())
+    label = next(label for label in manifest["labels"] if label["name"] == FINDING)
+    label |= {"threshold": score, "borderline_threshold": None}
+    (bundle / MANIFEST).write_text(json.dumps(manifest))
 
 
 def kill(processes):
@@ -85,6 +107,8 @@ class Deployment(ExitStack):
                 stack.callback(subprocess.run, ["umount", "--lazy", self.data])
             self.pacs, urls, direct = stack.enter_context(Orthanc(self.data.parent)), "", None
             self.pacs_relay = stack.enter_context(Relay(self.pacs.port))
+            self.ris = stack.enter_context(Ris())
+            write_bundle(self.data.parent)
             if not self._embedded:
                 self.redis, self.postgres = stack.enter_context(Redis()), stack.enter_context(Postgres())
                 self.database_relay = stack.enter_context(Relay(self.postgres.port))
@@ -92,7 +116,8 @@ class Deployment(ExitStack):
                 relayed = make_url(direct.get_secret_value()).set(port=self.database_relay.port)
                 urls = f'broker_url = "{self.redis.url}"\ndatabase_url = "{relayed.render_as_string(False)}"'
             destination = self.pacs.destination.replace(str(self.pacs.port), str(self.pacs_relay.port))
-            self.config.write_text(urls + _SETTINGS.format(lease=self.lease) + destination)
+            settings = _SETTINGS.format(lease=self.lease, ris=self.ris.address, finding=FINDING)
+            self.config.write_text(urls + settings + destination)
             self.database = prepare_database(load_settings(self.config).model_copy(update={"database_url": direct}))
             stack.callback(self.database.engine.dispose)
             stack.callback(lambda: kill([process for unit in self.units for process in unit.family()]))

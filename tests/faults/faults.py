@@ -7,9 +7,13 @@ import time
 from contextlib import contextmanager, suppress
 
 import psutil
+from sqlalchemy import select
 
 from tests.faults.deployment import kill
+from tests.support.receivers import ack
 from tests.support.servers import wait_for
+from worker.db.states import UNDELIVERED
+from worker.db.tables import Delivery, Study
 
 
 class Faults:
@@ -20,6 +24,7 @@ class Faults:
 
     def possible(self):
         names = ["kill_listener", "kill_worker", "freeze_worker", "stop_pacs", "stall_pacs", "raise_cuda_error"]
+        names += ["stop_ris", "refuse_messages", "hang_ris"]
         if self._site.redis:
             names += ["kill_worker_child", "kill_worker_family", "empty_redis", "restart_redis", "restart_postgresql"]
             names += ["silence_database"]
@@ -66,6 +71,22 @@ class Faults:
         """It stops reading in mid-object, and that connection never recovers."""
         self._stall(self._site.pacs_relay, after_bytes=2000)
 
+    def stop_ris(self):
+        def failures():
+            return self._site.log.read_text().count(f"{self._site.ris.address} cannot be reached")
+
+        before = failures()
+        self._site.ris.stop()
+        self._send_until(lambda: failures() > before)
+        self._site.ris.start()
+
+    def refuse_messages(self):
+        self._answer_with(lambda message: ack(message, "AR"))
+
+    def hang_ris(self):
+        """It reads a message, and never answers on that connection."""
+        self._answer_with(lambda _: None)
+
     def silence_database(self):
         """Each connection that is used meanwhile stays open, and never answers again."""
         self._stall(self._site.database_relay, after_bytes=0)
@@ -75,7 +96,7 @@ class Faults:
         before = self._site.log.read_text().count("CUDA error")
         self._site.cuda_fault.touch()
         self._modality.release(1)
-        wait_for(lambda: self._site.log.read_text().count("CUDA error") > before, "a CUDA error")
+        wait_for(lambda: self._site.log.read_text().count("CUDA error") > before, "a CUDA error", seconds=600)
         self._site.cuda_fault.unlink()
 
     def empty_redis(self):
@@ -105,10 +126,29 @@ class Faults:
         time.sleep(self._chance.uniform(0.5, 3))
         server.start()
 
+    def _answer_with(self, fault):
+        struck = []
+        self._site.ris.answer = lambda message: struck.append(message) or fault(message)
+        self._send_until(lambda: struck)
+        self._site.ris.answer = ack
+
+    def _send_until(self, struck):
+        """Release studies until a message meets the fault, since not every study is flagged."""
+
+        def step():
+            messages = select(Delivery.id).where(Delivery.destination == "ris", Delivery.status.in_(UNDELIVERED))
+            open_studies = select(Study.id).where(Study.quiet_at.is_not(None))
+            site = self._site
+            if self._modality.idle() and not (site.query(open_studies) or site.unfinished() or site.query(messages)):
+                self._modality.release(1)
+            return struck()
+
+        wait_for(step, "a message to meet the fault", seconds=600)
+
     def _stall(self, relay, after_bytes):
         before, relay.stall_after = relay.stalls, after_bytes
         self._modality.release(1)
-        wait_for(lambda: relay.stalls > before, "a connection to stall")
+        wait_for(lambda: relay.stalls > before, "a connection to stall", seconds=600)
         time.sleep(self._chance.uniform(0.5, 2))
         relay.stall_after = None
 

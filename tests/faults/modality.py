@@ -41,6 +41,7 @@ class Modality:
         """One in eight wants a draft too, and one in eight has a second film, which may come after the result."""
         chance = random.Random(f"{self._seed} {number}")
         tags = {"PatientID": f"P{number}", "ImageComments": "poison" if poison else None}
+        tags["StudyDate"] = time.strftime("%Y%m%d")
         called = "DRAFT" if chance.random() < 1 / 8 and not poison else "WETREAD"
         self._send(first := film(chest(chance.uniform(0.85, 1.15)), **tags), called, chance)
         if chance.random() < 1 / 8 and not poison:
