@@ -104,10 +104,10 @@ def archive(on_same_association=False):
         ae.shutdown()
 
 
-def test_orthanc_commits_what_it_has_and_is_sent_again_what_it_lost(committing, tmp_path, database_url):
+def test_orthanc_commits_what_it_has_and_is_sent_again_what_it_lost(committing, tmp_path, new_database):
     port = free_port()
     with Orthanc(tmp_path, port) as pacs:
-        site = committing(pacs.port, port, database_url=database_url)
+        site = committing(pacs.port, port, database_url=new_database())
         assert probe(site.settings.destinations[0], "WETREAD").endswith("offers Storage Commitment")
         site.process(film())
         lost = pacs.json("/instances")[0]
@@ -200,6 +200,19 @@ def test_the_listener_does_not_offer_to_commit(committing):
     for roles in (None, (True, False)):
         with calling_back(site.port, roles) as association:
             assert association.accepted_contexts == []
+
+
+def test_an_answer_that_is_broken_unasked_or_huge_changes_nothing(committing):
+    site = committing(1)
+    unasked = fill(Dataset(), TransactionUID="1.2.3")
+    with calling_back(site.port) as association:
+
+        def status_of(answer):
+            return association.send_n_event_report(answer, 1, PUSH_MODEL, INSTANCE)[0].get("Status")
+
+        assert [status_of(fill(Dataset(), RetrieveAETitle="PACS")), status_of(unasked)] == [0x0115, 0]
+        assert status_of(fill(unasked, EncapsulatedDocument=bytes(2**20))) is None
+    assert site.events("commitment") == []
 
 
 def test_an_archive_without_the_service_is_named(committing, caplog):

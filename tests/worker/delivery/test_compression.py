@@ -6,8 +6,10 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, evt
 
-from dicom_node.errors import UnsendableError
+from dicom_node.errors import RefusedError, UnsendableError
 from dicom_node.results.recasting import uncompressed
+from tests.support.films import film
+from tests.support.receivers import WebReceiver
 from tests.support.results import compressed_picture
 from tests.support.servers import HOST, Orthanc
 from worker.delivery.transports import open_channel
@@ -57,6 +59,23 @@ def test_a_picture_that_was_stored_uncompressed_stays_so():
     assert syntaxes_received(old, [JPEG, IMPLICIT]) == [IMPLICIT]
     with pytest.raises(UnsendableError, match="in Explicit VR Little Endian"):
         syntaxes_received(old, [JPEG])
+
+
+def test_a_dicomweb_server_that_refuses_it_gets_it_uncompressed():
+    content = compressed_picture()
+    with WebReceiver() as web:
+        web.answer = 415, {}
+        with pytest.raises(RefusedError, match="HTTP 415"):
+            send(content, url=web.fhir)
+    assert [content in one.body for one in web.requests] == [True, False]
+    assert uncompressed(content) in web.requests[1].body
+
+
+def test_with_compressed_off_a_stored_picture_goes_uncompressed(make_site, tmp_path):
+    folders = [{"name": str(wish), "folder": tmp_path / str(wish), "compressed": wish} for wish in (True, False)]
+    make_site(destinations=[folder | {"objects": "heat-map"} for folder in folders], worker={}).process(film())
+    syntaxes = [dcmread(next(one["folder"].iterdir())).file_meta.TransferSyntaxUID for one in folders]
+    assert syntaxes == [JPEG, EXPLICIT]
 
 
 def test_orthanc_keeps_it_compressed_by_either_protocol(tmp_path):
