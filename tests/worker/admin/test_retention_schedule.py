@@ -6,15 +6,18 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from pydicom import dcmread
 from sqlalchemy import select
 
+from migrations.versions import r0007_upkeep
 from tests.support.clock import clock_moved
 from tests.support.films import PATIENT_ID, again, beside, film
 from tests.support.servers import wait_for
 from worker.admin import retention
 from worker.admin.retention import RetentionService
-from worker.db.tables import Study
+from worker.db.tables import ErasedUid, ReturnedStudy, Study
 from worker.errors import ConflictError, NoMatchError
 from worker.processes.daemon.upkeep import keeping_up
 from worker.storage import atomic, journal
@@ -159,3 +162,17 @@ def test_an_expired_study_and_another_patients_part_do_not_count_as_erased(make_
     assert returned(site) == []
     site.receive(first)
     assert returned(site) == [first.StudyInstanceUID]
+
+
+def test_a_study_that_was_erased_before_the_upgrade_is_recognised_too(site):
+    site.process(expired := film(SMALL, Modality="CT", PatientID="EXPIRED"))
+    replace(site.scheduler, unrouted_life=timedelta(0)).expire()
+    site.receive(erased := film(SMALL))
+    site.command("erase", "--patient-id", PATIENT_ID, "--yes")
+    with site.database.write() as session, Operations.context(MigrationContext.configure(session.connection())):
+        for table in (ErasedUid, ReturnedStudy):
+            table.__table__.drop(session.connection())
+        r0007_upkeep._for_erasures()
+    site.receive(expired)
+    site.receive(erased)
+    assert returned(site) == [erased.StudyInstanceUID]
