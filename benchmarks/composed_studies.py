@@ -10,70 +10,42 @@ arrangements of those blocks. A focus is a square of 0.5 mm, at a random place.
 A recording is a random sequence of frames without bleeding. A bleed is six random bleeding frames in a row.
 """
 
-import math
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from benchmarks.shipped import classifier_of, examples_of
 from models.data.augmentation import to_pixels
 from models.data.examples import NO_FINDING
 from models.data.images import load_image
-from models.evaluation.study_rules import BLEED_FRAMES, FOCUS_MICRONS, study_score
-from models.inference.frames import FrameScan
-from models.inference.tiles import Grid, TileScan
+from models.evaluation.study_rules import BLEED_FRAMES, BLOCK, LARGE_BLOCKS, LONG_FRAMES, SlideComposer
+from models.inference.frames import FrameScan, sustained_scores
+from models.inference.tiles import slide_score
 from worker.cli.common import print_table
 
 STUDIES = 200
-FIELD_PIXELS = 224
-BLOCK, BLOCKS, FOCI = 5, 32, 60
-SLIDE_BLOCKS = (1, 2, 4, 8)
-RECORDING_FRAMES = (100, 1000, 10_000, 60_000)
+BLOCKS = 32
+SLIDE_BLOCKS = (1, 2, 4, LARGE_BLOCKS)
+RECORDING_FRAMES = (100, 1000, 10_000, LONG_FRAMES)
 
 
 def pixels_of(examples, with_finding):
     return [to_pixels(load_image(one.file, True)) for one in examples if (NO_FINDING not in one.labels) == with_finding]
 
 
-def mosaic(images, side, rng):
-    """A square of `side` pixels, cut at a random place from random images that lie side by side."""
-    width = len(images[0])
-    count = math.ceil(side / width) + 1
-    rows = [np.hstack([images[n] for n in rng.integers(len(images), size=count)]) for _ in range(count)]
-    top, left = rng.integers(width, size=2)
-    return np.vstack(rows)[top : top + side, left : left + side]
-
-
-def field_scores(classifier, picture):
-    grid = Grid(picture.shape[:2], (FIELD_PIXELS, FIELD_PIXELS))
-    return TileScan.run(classifier, grid, lambda y, x, height, width: picture[y : y + height, x : x + width]).values
-
-
 def slides(classifier, examples, microns, rng):
     """For each size: its name, and the grids of scores of slides without disease and with a focus."""
-    field_microns = classifier.manifest.scale.field_microns
-    width, focus = (round(FIELD_PIXELS * length / field_microns) for length in (microns, FOCUS_MICRONS))
-    healthy, tumour = (
-        [np.asarray(Image.fromarray(one).resize((width, width))) for one in pixels_of(examples, with_finding)]
-        for with_finding in (False, True)
-    )
-    blocks = [field_scores(classifier, mosaic(healthy, BLOCK * FIELD_PIXELS, rng)) for _ in range(BLOCKS)]
-    foci, across = [], math.ceil(focus / FIELD_PIXELS) + 1
-    for _ in range(FOCI):
-        picture, (top, left) = mosaic(healthy, across * FIELD_PIXELS, rng), rng.integers(FIELD_PIXELS, size=2)
-        picture[top : top + focus, left : left + focus] = mosaic(tumour, focus, rng)
-        foci.append(field_scores(classifier, picture))
+    composer = SlideComposer(classifier, examples, partial(load_image, colour=True), microns, rng)
+    blocks, foci = [composer.block() for _ in range(BLOCKS)], [composer.focus() for _ in range(STUDIES)]
     for count in SLIDE_BLOCKS:
-        clear, ill = [], []
-        for number in range(STUDIES):
-            drawn = [np.rot90(blocks[rng.integers(BLOCKS)], rng.integers(4)) for _ in range(count**2)]
-            clear.append(np.block([drawn[row * count : (row + 1) * count] for row in range(count)]))
-            ill.append(clear[-1].copy())
-            top, left = rng.integers(count * BLOCK - across + 1, size=2)
-            ill[-1][top : top + across, left : left + across] = foci[number % FOCI]
-        yield f"{count * BLOCK * field_microns / 1000:.1f} mm", clear, ill
+        clear = [composer.arranged(blocks, count) for _ in foci]
+        ill = [slide.copy() for slide in clear]
+        for slide, focus in zip(ill, foci, strict=True):
+            top, left = rng.integers(len(slide) - len(focus) + 1, size=2)
+            slide[top : top + len(focus), left : left + len(focus)] = focus
+        yield f"{count * BLOCK * classifier.manifest.scale.field_microns / 1000:.1f} mm", clear, ill
 
 
 def recordings(classifier, examples, rng):
@@ -91,10 +63,18 @@ def recordings(classifier, examples, rng):
         yield f"{length} frames", *([frames[np.isfinite(frames)] for frames in part] for part in (clear, ill))
 
 
+def study_score(manifest, values):
+    """The score of a slide from its grid of fields, or of a recording from its row of frames."""
+    rule, label = manifest.study_rule, manifest.labels[0]
+    if manifest.reads == "tiles":
+        return slide_score(values, rule, label)
+    return sustained_scores(values[:, None], rule, label).max()
+
+
 def shares(manifest, studies):
     """The shares of the studies that are flagged, that are listed, and that their highest score would flag."""
     label = manifest.labels[0]
-    scores = [study_score(study, manifest.study_rule) for study in studies]
+    scores = [study_score(manifest, study) for study in studies]
     highest = [np.nanmax(study) for study in studies]
     chosen = (map(label.flags, scores), map(label.lists, scores), map(label.flags, highest))
     return [f"{np.mean(list(part)):.1%}" for part in chosen]

@@ -145,6 +145,8 @@ class Scale(Record):
     field_microns: float
     assumed: bool
     """True if the training images did not record it."""
+    source_microns: dict[str, float] = Field(default={}, exclude_if=lambda widths: not widths)
+    """The width of the images of each training source whose images are not one field wide."""
 
 
 class _Extent(Record):
@@ -174,7 +176,54 @@ class SustainedEvent(_Extent):
     window: PositiveInt = 6
 
 
-StudyRule = ConnectedArea | SustainedEvent
+class _Mean(_Extent):
+    """A rule that averages the log odds of `extent` neighbouring fields or frames. Only calibration makes one.
+
+    A study that needs fewer than `extent`, and any other finding, go by `counted`.
+    """
+
+    finding: str
+    """The name of the finding that it was calibrated for, which is the bundle's first."""
+    levels: tuple[Share, Share]
+    """The means, as scores, at which a study is borderline and at which it is flagged."""
+
+    def rescaled(self, means: Any, label: Label) -> Any:
+        """Means as the scores of a study. The rule's two levels fall on the finding's two thresholds."""
+        (lower, upper), points = self.levels, {0.0: 0.0, 1.0: 1.0}
+        for level, threshold in ((lower, label.borderline_threshold), (upper, label.threshold)):
+            if threshold is not None:
+                points[level] = threshold
+        return np.interp(means, *np.transpose(sorted(points.items()))).round(4)
+
+
+class ConnectedMean(_Mean):
+    """The calibrated rule for slides: the mean of `extent` fields that are joined by their sides."""
+
+    applies_to: ClassVar[str] = "tiles"
+    method: Literal["connected-mean"] = "connected-mean"
+    extent: Annotated[int, Field(ge=1, le=5)]
+    declines: bool = False
+    """The model could not tell composed slides with disease from those without, so it reads no whole slide."""
+
+    @property
+    def counted(self) -> ConnectedArea:
+        """The like rule that needs no calibration."""
+        return ConnectedArea(extent=self.extent, share=self.share)
+
+
+class SustainedMean(_Mean):
+    """The calibrated rule for recordings: the mean of `extent` frames that are read one after another."""
+
+    applies_to: ClassVar[str] = "frames"
+    method: Literal["sustained-mean"] = "sustained-mean"
+
+    @property
+    def counted(self) -> SustainedEvent:
+        """The like rule that needs no calibration."""
+        return SustainedEvent(extent=max(self.extent - 1, 1), window=self.extent, share=self.share)
+
+
+StudyRule = ConnectedArea | SustainedEvent | ConnectedMean | SustainedMean
 
 
 class Suitability(Record):

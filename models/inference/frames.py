@@ -4,12 +4,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from models.bundle.manifest import StudyRule, SustainedEvent, reaches
+from models.bundle.manifest import Label, Manifest, StudyRule, SustainedEvent, SustainedMean, reaches
 from models.inference.classifier import Classifier, Prediction
 from models.inference.pictures.preprocessing import Picture, Pixels
 
@@ -17,6 +18,8 @@ DAMAGED, DARK, BRIGHT, UNLIKE = "damaged", "too dark", "too bright", "unlike the
 """The reasons for which a frame is skipped."""
 GAP = 10
 """Flagged frames with no more than so many between them are one event."""
+_SUREST = 0.999
+"""In a mean, no score counts as nearer to 0 or 1 than this. Otherwise one alone could outweigh all the others."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,45 @@ class Run:
     """The sum of the flagged frames' scores."""
 
 
-def sustained_scores(scores: NDArray[np.float64], rule: StudyRule | None) -> NDArray[np.float64]:
+def log_odds(scores: Any) -> Any:
+    """Scores as log odds, for averaging."""
+    limited = np.clip(scores, 1 - _SUREST, _SUREST)
+    return np.log(limited / (1 - limited))
+
+
+def from_log_odds(odds: Any) -> Any:
+    """Log odds as scores."""
+    return 1 / (1 + np.exp(-odds))
+
+
+def window_means(scores: NDArray[np.float64], window: int) -> NDArray[np.float64]:
+    """The mean, by log odds, of each run of so many frames. The frames are the last axis."""
+    return np.asarray(from_log_odds(sliding_window_view(log_odds(scores), window, axis=-1).mean(axis=-1)))
+
+
+def sustained_scores(scores: NDArray[np.float64], rule: StudyRule | None, first: Label) -> NDArray[np.float64]:
     """Each frame's score, lowered to what the frames around it sustain. A recording has the highest of these.
 
-    `scores` is frames x labels, and holds only the frames that were read. A frame keeps a score only if enough
-    frames of one window around it reach that score too. So a single odd frame flags nothing.
+    `scores` is frames x labels, and holds only the frames that were read. `first` is the first of the labels.
+    A frame keeps a score only if one window around it reaches that score too, by its mean or in enough of its frames.
+    So a single odd frame flags nothing.
     """
+    if isinstance(rule, SustainedMean):
+        sustained = sustained_scores(scores, rule.counted, first)
+        if first.name == rule.finding and rule.needed(len(scores)) == rule.extent:
+            of_windows = rule.rescaled(window_means(scores[:, 0], rule.extent), first)
+            sustained[:, :1] = _lowered(scores[:, :1], of_windows[:, None])
+        return sustained
     if not isinstance(rule, SustainedEvent):
         return scores
     window = min(rule.window, len(scores))
     needed = min(rule.needed(len(scores)), window)
-    of_windows = np.sort(sliding_window_view(scores, window, axis=0), axis=-1)[..., -needed]
+    return _lowered(scores, np.sort(sliding_window_view(scores, window, axis=0), axis=-1)[..., -needed])
+
+
+def _lowered(scores: NDArray[np.float64], of_windows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each frame's score, or the highest score of a window that holds the frame if that is lower."""
+    window = len(scores) - len(of_windows) + 1
     padded = np.pad(of_windows, ((window - 1, window - 1), (0, 0)))
     best_around = sliding_window_view(padded, window, axis=0).max(axis=-1)
     return np.asarray(np.minimum(scores, best_around))
@@ -66,10 +97,13 @@ class FrameScan:
         """Read each usable frame. None stands for a damaged one."""
         manifest, digest = classifier.manifest, hashlib.sha256()
         scan = cls(np.full((count, len(manifest.labels)), np.nan))
+        # Bleeding is the bundle's first finding. If it is disabled, another finding takes its place in `manifest`.
+        bleeding = cast(Manifest, classifier.bundle.manifest).labels[0]
+        blood = None if bleeding.name in classifier.disabled else bleeding.threshold
         for index, picture, prediction in classifier.read_each(scan._usable(frames)):
             digest.update(f"{index} {prediction.input_sha256}".encode())
             scan.familiar += prediction.refusal is None
-            if prediction.refusal and not _may_be_blood(picture, prediction, manifest.labels[0].threshold):
+            if prediction.refusal and not _may_be_blood(picture, prediction, blood):
                 scan.skipped[UNLIKE] += 1
             else:
                 scan.scores[index] = prediction.scores

@@ -4,13 +4,15 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from models.bundle.manifest import ConnectedArea, StudyRule, reaches
+from models.bundle.manifest import ConnectedArea, ConnectedMean, Label, StudyRule, reaches
 from models.inference.classifier import Classifier
+from models.inference.frames import from_log_odds, log_odds
 from models.inference.pictures.grids import Cell, touching
 from models.inference.pictures.preprocessing import Pixels
 
@@ -56,11 +58,49 @@ class Patch:
     """Top, left, bottom, right."""
 
 
-def slide_score(values: NDArray[np.float64], rule: StudyRule | None) -> float:
-    """The score of a slide, from the grid of its fields' scores. Fields that were not read are negative or NaN.
+def slide_score(values: NDArray[np.float64], rule: StudyRule | None, label: Label) -> float:
+    """The score of a slide, from the grid of its fields' scores. Fields that were not read are negative or NaN."""
+    if not isinstance(rule, ConnectedMean):
+        return _reached_by_area(values, rule)
+    mean = highest_mean(values, rule.extent)
+    if mean is None or rule.needed(int((values >= 0).sum())) < rule.extent:
+        return _reached_by_area(values, rule.counted)
+    return float(rule.rescaled(mean, label))
 
-    It is the highest score that a connected area of the rule's size reaches in every field. So the slide is flagged
-    exactly if such an area is. If the tissue is in smaller pieces than that, its largest piece counts.
+
+def highest_mean(values: NDArray[np.float64], fields: int) -> float | None:
+    """The highest mean, by log odds, of so many connected fields. None if no piece of tissue has so many."""
+    odds = np.pad(np.where(values >= 0, log_odds(values), -np.inf), (0, fields), constant_values=-np.inf)
+    rows, columns = values.shape
+    highest = max(
+        np.sum([odds[top : top + rows, left : left + columns] for top, left in shape], axis=0).max()
+        for shape in _shapes(fields)
+    )
+    return float(from_log_odds(highest / fields)) if np.isfinite(highest) else None
+
+
+@cache
+def _shapes(fields: int) -> set[tuple[Cell, ...]]:
+    """Every shape of so many fields that are joined by their sides, moved into the top left corner."""
+    if fields == 1:
+        return {((0, 0),)}
+    shapes = set()
+    for smaller in _shapes(fields - 1):
+        for added in {cell for one in smaller for cell in _beside(*one)}.difference(smaller):
+            cells = sorted([*smaller, added])
+            top, left = map(min, zip(*cells, strict=True))
+            shapes.add(tuple((row - top, column - left) for row, column in cells))
+    return shapes
+
+
+def _beside(row: int, column: int) -> tuple[Cell, ...]:
+    return (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)
+
+
+def _reached_by_area(values: NDArray[np.float64], rule: StudyRule | None) -> float:
+    """The highest score that a connected area of the rule's size reaches in every field.
+
+    If the tissue is in smaller pieces than that, its largest piece counts.
     """
     read = np.argwhere(values >= 0).tolist()
     needed = rule.needed(len(read)) if isinstance(rule, ConnectedArea) else 1
@@ -69,7 +109,7 @@ def slide_score(values: NDArray[np.float64], rule: StudyRule | None) -> float:
     # Fields are added from the highest score down, and joined to their neighbours, until an area is large enough.
     for row, column in sorted(read, key=lambda cell: -values[cell[0], cell[1]]):
         area = {(row, column)}
-        for neighbour in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
+        for neighbour in _beside(row, column):
             area.update(area_of.get(neighbour, ()))
         area_of.update(dict.fromkeys(area, area))
         if len(area) > largest:

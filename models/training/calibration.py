@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from models.bundle.folders import WEIGHTS, Bundle, drafting, open_bundle, write_manifest
-from models.bundle.manifest import Aims, Design, Label, StudyRule, Thresholds
+from models.bundle.manifest import Aims, Thresholds
 from models.data.examples import Example, Loader, by_source, source_names
 from models.data.splits import require_both_classes
 from models.errors import ModelError
@@ -41,26 +41,35 @@ def measure(
     parts = [*(Evaluation.run(classifier, test, load) for test in tests), validation]
     return {
         "labels": labels,
-        "study_rule": _study_rule(classifier.manifest, labels[0], read),
+        "study_rule": calibrated_rule(classifier, labels[0], read, load),
         "thresholds": thresholds,
         "figures": tuple(part.figures(labels) for part in parts),
     }
 
 
-def _study_rule(design: Design, label: Label, validation: Evaluation) -> StudyRule | None:
-    """The design's rule for whole studies, calibrated for the new threshold of its first finding."""
-    if design.study_rule is None or label.threshold is None:
-        return design.study_rule
-    scores, actual = validation.scores[:, 0], validation.truth([label])[:, 0]
-    return calibrated_rule(design.study_rule, design.scale, scores[actual], scores[~actual], label.threshold)
+def check_listed(aim: float | Aims, listed_sensitivity: float | None) -> None:
+    """Raise ModelError if a user's sensitivity for flagged or borderline does not go with the aim for flags."""
+    if listed_sensitivity is None:
+        return
+    if isinstance(aim, Aims):
+        raise ModelError("these thresholds share a budget of false flags: use --normal-listed")
+    if listed_sensitivity < aim:
+        raise ModelError(f"--listed-sensitivity cannot be under the sensitivity of a flag, which is {aim}")
 
 
 def calibrate(
-    classifier: Classifier, examples: Sequence[Example], load: Loader, out: Path, tag: str, aim: float | Aims
+    classifier: Classifier,
+    examples: Sequence[Example],
+    load: Loader,
+    out: Path,
+    tag: str,
+    aim: float | Aims,
+    listed_sensitivity: float | None = None,
 ) -> Bundle:
     """Write a bundle with the same weights, and with thresholds and figures from these images.
 
     Results will quote the figures, so they come from the test split, which has no part in choosing the thresholds.
+    With no `listed_sensitivity`, the bundle's own is kept.
     """
     manifest = classifier.manifest
     unseen = [one for one in examples if one.split != "train" or one.source not in manifest.training.data]
@@ -71,7 +80,8 @@ def calibrate(
     for test in tests:
         require_both_classes(test, "test")
     validation = Evaluation.run(classifier, val, load)
-    measured = measure(classifier, validation, tests, load, aim, manifest.thresholds.listed_sensitivity)
+    listed = listed_sensitivity or manifest.thresholds.listed_sensitivity
+    measured = measure(classifier, validation, tests, load, aim, listed)
     calibrated = manifest.model_copy(update=measured | {"tag": tag})
     if all(label.threshold is None for label in calibrated.labels):
         raise ModelError(

@@ -119,6 +119,9 @@ def calibrate(
     sensitivity: Annotated[
         float | None, typer.Option(min=0.01, max=1, help="For a one-finding model. The default is the bundle's.")
     ] = None,
+    listed_sensitivity: Annotated[
+        float | None, typer.Option(min=0.01, max=1, help="The same, for a finding that is flagged or borderline.")
+    ] = None,
     normal_flagged: Annotated[Share, _share("For chest: the most of the normal films that may get a flag.")] = None,
     normal_listed: Annotated[Share, _share("For chest: the same, for a flag or a borderline finding.")] = None,
     flags_right: Annotated[Share, _share("For chest: the share of each finding's flags that must be right.")] = None,
@@ -132,7 +135,7 @@ def calibrate(
     settings = _settings(config, device, data, from_feedback)
     model = bundle_name(model, settings.models)
     feedback = _feedback(settings, _task_of(model)) if from_feedback else ()
-    _print_bundle(making.calibrate(settings, model, data or [], new, sensitivity, aims, feedback))
+    _print_bundle(making.calibrate(settings, model, data or [], new, sensitivity, aims, feedback, listed_sensitivity))
 
 
 def _settings(config: Path | None, device: str | None, data: list[Path] | None, from_feedback: bool) -> Settings:

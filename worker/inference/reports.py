@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dicom_node.results.report import Algorithm, CodedTerm, Finding, Report
-from models.bundle.manifest import ConnectedArea, Manifest, SustainedEvent
+from models.bundle.manifest import ConnectedArea, ConnectedMean, Manifest, SustainedEvent, SustainedMean
 from models.inference.classifier import Classifier
 from worker import VERSION
 from worker.audit.hashing import digest
@@ -68,7 +68,19 @@ def _how_it_reads(manifest: Manifest) -> Iterator[str]:
     if manifest.reads == "frames":
         yield "The figures are for single frames: performance on whole studies is unmeasured."
     rule = manifest.study_rule
-    if isinstance(rule, ConnectedArea):
+    if isinstance(rule, ConnectedMean) and rule.declines:
+        yield "The model reads single fields, and declines whole slides."
+    elif isinstance(rule, ConnectedMean):
+        yield (
+            f"A slide is scored by the mean of its highest connected area of {rule.extent} fields. "
+            "A slide of very few fields needs fewer."
+        )
+    elif isinstance(rule, SustainedMean):
+        yield (
+            f"A recording, or a series of single frames, is scored by the highest mean of {rule.extent} frames in a "
+            "row. A very short one needs fewer."
+        )
+    elif isinstance(rule, ConnectedArea):
         yield (
             f"A slide is flagged if a connected area of {rule.extent} or more fields reaches the threshold. "
             "A slide of very few fields needs fewer."

@@ -33,7 +33,7 @@ def source_classifier(options: ReportOptions) -> Bundle | None:
     if options.visual != "classifier":
         return None
     bundle = open_bundle(options.classifier) if options.classifier else find_bundle("chest")
-    if bundle.manifest.task != "chest" or "patch" not in str(bundle.manifest.architecture["detail"]):
+    if bundle.manifest.task != "chest" or "patch" not in str(bundle.manifest.architecture.get("detail")):
         raise ModelError(f"{bundle.manifest.name} is not a chest classifier with a vision transformer")
     return bundle
 

@@ -26,21 +26,22 @@ def train(recipe: Recipe[ColonOptions], examples: Sequence[Example], load: Loade
     splits, options = Splits.of(examples), recipe.options
     if options.field_microns is None:
         raise ModelError("say how wide an image is, in microns: --set field_microns=112 for NCT-CRC-HE")
-    scale = Scale(field_microns=options.field_microns, assumed=options.scale_assumed)
-    widths = _widths(splits, scale, options.source_microns)
+    others = _source_microns(splits, options.source_microns)
+    scale = Scale(field_microns=options.field_microns, assumed=options.scale_assumed, source_microns=others)
+    widths = dict.fromkeys(splits.counts, scale.field_microns) | others
     fields = FieldMaker(splits.train, load, widths, scale.field_microns, options.side)
     trainer = BinaryTrainer(recipe, _design(recipe, splits, scale), splits, load, augment, fields.field)
     trainer.fit(trainer.balanced_loss(_FINDING_SHARE))
     return trainer.finish()
 
 
-def _widths(splits: Splits, scale: Scale, source_microns: str | None) -> dict[str, float]:
-    """The width of the images of each source, in microns."""
-    widths = dict.fromkeys(splits.counts, scale.field_microns)
-    for item in source_microns.split(",") if source_microns else ():
+def _source_microns(splits: Splits, option: str | None) -> dict[str, float]:
+    """The width of the images of each source that the option names, in microns."""
+    widths = {}
+    for item in option.split(",") if option else ():
         source, microns = (part.strip() for part in item.split("="))
-        if source not in widths:
-            raise ModelError(f"source_microns names {source!r}, and the sources are: {', '.join(widths)}")
+        if source not in splits.counts:
+            raise ModelError(f"source_microns names {source!r}, and the sources are: {', '.join(splits.counts)}")
         widths[source] = float(microns)
     return widths
 
@@ -56,7 +57,7 @@ def _design(recipe: Recipe[ColonOptions], splits: Splits, scale: Scale) -> Desig
         tag=recipe.tag,
         title="Colon histology",
         site=Concept(code="71854001", meaning="Colon"),
-        backbone=backbones.describe(DINOV2),
+        backbone=backbones.describe(recipe.backbone or DINOV2),
         architecture=sizes.model_dump(mode="json"),
         preprocessing=Preprocessing(method="square-bicubic-standardised", side=options.side, colour=colour),
         reads="tiles",

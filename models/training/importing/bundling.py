@@ -24,12 +24,14 @@ from models.bundle.folders import (
 from models.bundle.manifest import (
     NO_BACKBONE,
     Concept,
+    ConnectedMean,
     Imported,
     Manifest,
     NetworkInput,
     Preprocessing,
     Scale,
     Suitability,
+    SustainedMean,
     Thresholds,
     Training,
 )
@@ -150,15 +152,17 @@ def _preprocessing(card: Card, kind: Manifest | None) -> Preprocessing:
 
 def _reading(card: Card, kind: Manifest | None) -> dict[str, Any]:
     """The manifest's fields that say whether and how slides or recordings are read."""
-    microns = card.input.field_microns
+    microns, rule = card.input.field_microns, kind.study_rule if kind else None
+    if isinstance(rule, ConnectedMean | SustainedMean):
+        rule = rule.counted  # Its levels were calibrated for other weights.
     if kind is None or kind.scale is None:
         if microns:
             raise ModelError("input.field_microns is for a model that reads slides, as its name or like must say")
-        return {"reads": kind.reads, "study_rule": kind.study_rule} if kind else {}
+        return {"reads": kind.reads, "study_rule": rule} if kind else {}
     if len(card.findings) > 1:
         raise ModelError("a model that reads slides has one finding: give the other labels report = false")
     scale = Scale(field_microns=microns or kind.scale.field_microns, assumed=microns is None)
-    return {"reads": kind.reads, "study_rule": kind.study_rule, "scale": scale}
+    return {"reads": kind.reads, "study_rule": rule, "scale": scale}
 
 
 def _any_image(how: Preprocessing) -> Suitability:

@@ -38,7 +38,7 @@ def _design(recipe: Recipe[SkinOptions], splits: Splits) -> Design:
     rank = 8 if options.adapters else None
     sizes: Sizes | ResidualSizes
     if options.network == "vit":
-        backbone, sizes = DINOV2, Sizes(patch=14, adapted_blocks=6, rank=rank, checked_block=8)
+        backbone, sizes = recipe.backbone or DINOV2, Sizes(patch=14, adapted_blocks=6, rank=rank, checked_block=8)
     else:
         backbone, sizes = resnet_name(options.network), ResidualSizes(adapted_stages=2, rank=rank)
     colour = registry.task("skin").colour

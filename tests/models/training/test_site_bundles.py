@@ -10,11 +10,13 @@ from PIL import Image
 
 from models.bundle import backbones
 from models.bundle.folders import open_bundle
+from models.bundle.manifest import Aims
 from models.errors import ModelError
 from models.nn.vit import DINOV2
 from models.tasks.colon.network import Cnn, CnnSizes
 from models.tasks.colon.options import PRESETS
 from models.training import loop
+from models.training.calibration import check_listed
 from models.training.recipe import choose_options
 from tests.support.commands import json_lines, wetread
 from tests.support.data import examples, fields
@@ -49,8 +51,8 @@ def test_the_papers_network_trains_and_is_served(data, tmp_path, make_site):
 
 
 def test_calibrate_sets_thresholds_and_evaluate_shows_them(data, tmp_path, readers):
-    shipped = readers("colon").bundle
-    run = wetread("calibrate", "colon", data, "--out", tmp_path / "ours", "--sensitivity", 0.6)
+    shipped, aims = readers("colon").bundle, ("--sensitivity", 0.6, "--listed-sensitivity", 0.8)
+    run = wetread("calibrate", "colon", data, "--out", tmp_path / "ours", *aims)
     assert run.returncode == 0, run.stderr
     manifest = open_bundle(tmp_path / "ours").manifest
     assert (manifest.name, manifest.weights_sha256) == ("colon.site", shipped.manifest.weights_sha256)
@@ -59,6 +61,10 @@ def test_calibrate_sets_thresholds_and_evaluate_shows_them(data, tmp_path, reade
     test, val = manifest.figures
     assert (val.split, val.images, test.images) == ("train+val", 60, 30)
     assert 0.55 <= val.labels["carcinoma_or_high_grade"].sensitivity.value <= 0.7
+    assert manifest.thresholds.listed_sensitivity == 0.8 <= val.films.abnormal_listed.value < 0.9
+    rule = manifest.study_rule
+    assert (rule.extent, rule.declines) == (3, False)
+    assert rule.levels[1] > shipped.manifest.study_rule.levels[1]
 
     page, scores = tmp_path / "page.html", tmp_path / "scores"
     run = wetread("evaluate", tmp_path / "ours", data, "--json", "--html", page, "--scores", scores)
@@ -107,6 +113,12 @@ def test_a_site_gives_its_own_aims_for_the_two_levels_of_chest(tmp_path, reader)
 def test_wrong_options(preset, change, message):
     with pytest.raises(ModelError, match=message):
         choose_options(PRESETS, preset, [change])
+
+
+@pytest.mark.parametrize(("aim", "message"), [(0.9, "cannot be under"), (Aims(), "use --normal-listed")])
+def test_a_listed_sensitivity_must_go_with_the_aim_for_flags(aim, message):
+    with pytest.raises(ModelError, match=message):
+        check_listed(aim, 0.8)
 
 
 def test_each_attention_can_be_left_out():

@@ -96,7 +96,7 @@ def test_a_slide_is_read_at_one_level_and_its_regions_are_placed(site, tissue, m
 
 def test_only_a_connected_area_flags_a_slide(make_site, tissue, microns):
     site = make_site(worker={})
-    for layout in (["CnnnC", "nCnnn", "nnnCn", "nnnnn"], ["nnnnn", "nCCnn", "nCCnn", "nnnnn"]):
+    for layout in (["CnnnC", "nnnnn", "nnCnn", "Cnnnn"], ["nnnnn", "nCCnn", "nCCnn", "nnnnn"]):
         site.process(*level(mosaic(tissue, layout), microns))
     scattered, focus = (job["findings"][0] for job in site.jobs())
     assert [(one["flagged"], one["borderline"]) for one in (scattered, focus)] == [(False, False), (True, False)]
@@ -104,6 +104,14 @@ def test_only_a_connected_area_flags_a_slide(make_site, tissue, microns):
     assert "4 of the 20 fields that were read are flagged (20.0%)." in said
     assert ("no connected area" in said, "Region 1" in said, len(site.delivered("OT"))) == (True, False, 1)
     assert {row["verdict"] for row in site.replay()} == {"identical"}
+
+
+def test_the_papers_network_reads_a_field_and_declines_a_slide(make_site, tissue, microns):
+    site = make_site(routes=[{"name": "paper", "model": "colon.cbam"}])
+    site.process(micrograph(tissue["C"]))
+    site.process(*level(mosaic(tissue, ["Cn"]), microns))
+    assert site.statuses() == ["done", "declined"]
+    assert "colon.cbam reads single fields only" in site.jobs()[1]["reason"]
 
 
 def test_a_bundle_with_no_rule_still_flags_a_slide_by_its_highest_field(make_site, tissue, microns, tmp_path):

@@ -89,6 +89,7 @@ def calibrate(
     sensitivity: float | None,
     aims: Mapping[str, float],
     feedback: Sequence[Example] = (),
+    listed_sensitivity: float | None = None,
 ) -> Bundle:
     """Make a bundle with the same weights, and with thresholds and figures from a site's own images.
 
@@ -101,8 +102,10 @@ def calibrate(
     from models.training import calibration
     from worker.admin.bundles.datasets import read_for
 
+    with reraised(ModelError, InvalidRequestError):
+        calibration.check_listed(aim, listed_sensitivity)
     examples, load = read_for(manifest, data, feedback)
-    return calibration.calibrate(classifier, examples, load, new.folder, new.tag, aim)
+    return calibration.calibrate(classifier, examples, load, new.folder, new.tag, aim, listed_sensitivity)
 
 
 def class_name(name: str) -> str:

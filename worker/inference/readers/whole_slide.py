@@ -16,7 +16,7 @@ from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.imaging.slides.levels import Level, SidePictureError, choose_levels, why_not_chosen
 from dicom_node.imaging.slides.matrix import Matrix
 from dicom_node.results.report import HeatMap, ImageResult, Region, Slide
-from models.bundle.manifest import Scale, reaches
+from models.bundle.manifest import ConnectedMean, Scale, reaches
 from models.inference.classifier import Classifier
 from models.inference.pictures.scale import objection
 from models.inference.tiles import MAX_FIELDS, MIN_READ_SHARE, Grid, TileScan, slide_score
@@ -63,6 +63,11 @@ def read_slides(classifier: Classifier, images: Mapping[Path, Header]) -> dict[P
 
 def _scan(classifier: Classifier, scale: Scale, level: Level, paths: Sequence[Path]) -> tuple[TileScan, bool]:
     """The scan of a level, and whether it is certain that all of the level has arrived."""
+    rule = classifier.manifest.study_rule
+    if isinstance(rule, ConnectedMean) and rule.declines:
+        raise UnsupportedError(
+            f"{classifier.manifest.name} reads single fields only: it would flag too many whole slides falsely"
+        )
     between_rows, between_columns = (1000 * spacing for spacing in level.spacing)
     width = min(scale.field_microns, level.rows * between_rows, level.columns * between_columns)
     if cause := objection(width, scale):
@@ -82,7 +87,8 @@ def _scan(classifier: Classifier, scale: Scale, level: Level, paths: Sequence[Pa
 
 def _result(classifier: Classifier, header: Header, level: Level, scan: TileScan, surely_whole: bool) -> ImageResult:
     """The slide's score and counts. Unless the slide is flagged, its flagged fields are only counted."""
-    (finding,) = findings(classifier.manifest, [slide_score(scan.values, classifier.manifest.study_rule)])
+    manifest = classifier.manifest
+    (finding,) = findings(manifest, [slide_score(scan.values, manifest.study_rule, manifest.labels[0])])
     patches = [] if finding.threshold is None else scan.patches(finding.threshold)
     if not (finding.flagged or surely_whole):  # A flag holds whatever is missing, but its absence does not.
         raise UnreadableError("the slide may be incomplete: it has gaps, and does not say how many parts it has")

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from models.bundle.folders import open_bundle
 from models.bundle.manifest import NO_BACKBONE
 from tests.support.films import film, saved
 from tests.support.own_models import import_own, spot_finder, tiny_onnx, write_card
@@ -82,8 +83,10 @@ STAINED = np.random.default_rng(0).integers(60, 180, (300, 400, 3), np.uint8)
 )
 def test_in_place_of_a_shipped_model_it_reads_slides_or_recordings(make_site, tmp_path, name, images, part):
     network = tiny_onnx(2, bias=(-5, 5), channels=3)
+    network.graph.node[2].op_type = "GlobalMaxPool"  # So it gives no heat map.
     keys = {"labels": {"no_finding": None, "lesion": 0.5}, "activation": "softmax", "input": {"channels": 3}}
     bundle = import_own(tmp_path, name=name, network=network, **keys)
+    assert not hasattr(open_bundle(bundle).manifest.study_rule, "levels")
     site = make_site(models={name: {"bundle": str(bundle)}}, worker={"heat_maps": True})
     site.process(*images())
     assert site.statuses() == ["done"]

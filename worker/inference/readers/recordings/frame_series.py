@@ -58,7 +58,7 @@ def _series(readings: Mapping[Path, ImageReading]) -> list[list[Path]]:
 def _sustained(manifest: Manifest, frames: Sequence[ImageReading]) -> list[ImageReading]:
     """The readings of one series under the bundle's rule. The audit record keeps each frame's own scores too."""
     own = np.array([[finding.score for finding in frame.result.findings] for frame in frames])
-    sustained = sustained_scores(own, manifest.study_rule)
+    sustained = sustained_scores(own, manifest.study_rule, manifest.labels[0])
     readings = []
     for position, (frame, scores) in enumerate(zip(frames, sustained.tolist(), strict=True)):
         details = frame.details | {

@@ -9,17 +9,16 @@ from pathlib import Path
 from dicom_node.dataset.header import Header
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.imaging.recordings import Recording
-from dicom_node.results.presentation.drawing import thumbnail
+from dicom_node.results.presentation.drawing import SHOWN_FRAMES, thumbnail
 from dicom_node.results.report import Finding, FrameEvent, HeatMap, ImageResult, Timeline, Track
 from models.inference.classifier import Classifier
 from models.inference.frames import DAMAGED, UNLIKE, FrameScan, sustained_scores
-from models.inference.pictures.preprocessing import from_pixels
 from models.inference.suitability import misshapen
 from worker.audit.hashing import digest
 from worker.inference.readers.image_result import ImageReading, check_header, findings, unread
 
-_EVENTS, _MAPPED_EVENTS = 20, 6
-"""The most events of one finding that are listed, and that get a heat map."""
+_EVENTS = 20
+"""The most events of one finding that are listed."""
 
 
 def read_recording(classifier: Classifier, header: Header, path: Path) -> ImageReading:
@@ -35,7 +34,7 @@ def read_recording(classifier: Classifier, header: Header, path: Path) -> ImageR
     except (UnreadableError, UnsupportedError) as error:
         return unread(header, error)
     small = min(recording.shape) < manifest.preprocessing.side
-    scores = sustained_scores(scan.read_scores, manifest.study_rule).max(axis=0)
+    scores = sustained_scores(scan.read_scores, manifest.study_rule, manifest.labels[0]).max(axis=0)
     found = findings(manifest, scores.tolist(), small)
     tracks = [_track(recording, scan, column, finding) for column, finding in enumerate(found)]
     skipped = dict(sorted(scan.skipped.items()))
@@ -49,14 +48,16 @@ def read_recording(classifier: Classifier, header: Header, path: Path) -> ImageR
 
 def _maps(classifier: Classifier, recording: Recording, found: list[Finding], tracks: list[Track]) -> list[HeatMap]:
     """A heat map of the strongest frame of each finding's first events."""
-    events = [(column, event) for column, track in enumerate(tracks) for event in track.events[:_MAPPED_EVENTS]]
+    events = [(column, event) for column, track in enumerate(tracks) for event in track.events[:SHOWN_FRAMES]]
     indices = sorted({event.peak_frame - 1 for _, event in events})
     frames = dict(zip(indices, recording.frames(set(indices)), strict=False))
     maps = []
     for column, event in events:
         if (frame := frames[event.peak_frame - 1]) is not None:
-            heat = classifier.read(from_pixels(frame, classifier.manifest.preprocessing.side), [column]).heat[column]
-            maps.append(HeatMap(replace(found[column], score=event.score), thumbnail(frame), heat, event.peak_frame))
+            prediction = classifier.read(classifier.picture_of(frame), [column])
+            shown = thumbnail(frame[prediction.crop] if classifier.manifest.imported else frame)
+            finding = replace(found[column], score=event.score)
+            maps.append(HeatMap(finding, shown, prediction.heat.get(column), event.peak_frame))
     return maps
 
 
