@@ -81,12 +81,11 @@ class RepairService(Service):
         """Withdraw the `wanted` results and their drafts, and cancel the wanted jobs that have not finished."""
         return self._for_each_study(wanted, study_id, dry_run, partial(self._withdraw, dry_run))
 
-    def still_live(self, repairs: Sequence[Repair]) -> list[str]:
-        """The names of those repaired jobs' bundles that go on reading new studies."""
+    def still_live(self, wanted: JobFilter) -> list[str]:
+        """The names of the `wanted` bundles that go on reading new studies."""
         with self.database.read() as session:
             live = [bundle for lineup in switches.served(session).values() for bundle in lineup.live]
-        repaired = {repair.bundle for repair in repairs}
-        return [bundle.name for bundle in live if bundle.sha256 in repaired]
+        return [bundle.name for bundle in live if bundle.sha256 in (wanted.bundles or ())]
 
     def _present_configuration(self) -> Configuration:
         """The configuration of this service's settings, unless a listener runs other bundles."""

@@ -77,7 +77,7 @@ def withdraw(
     _print(repairs, json, yes, "retracted from")
     if not json:
         print(f"{'Withdrew' if yes else 'This would withdraw'} {len(repairs)} result(s) or unfinished job(s).")
-        for name in service.still_live(repairs) if bundle else ():
+        for name in service.still_live(wanted):
             print(f"{name} still reads new studies.")
         print("Not every PACS acts on a rejection note: `wetread jobs` lists what to remove." if yes else _NOT_YET)
 

@@ -108,7 +108,9 @@ def test_a_reread_waits_for_the_reload(rolled_back):
 
 def test_withdraw_first_shows_and_then_retracts(rolled_back):
     site, before = rolled_back.site, rolled_back.site.events()
-    assert "This would withdraw 2 result(s)" in rolled_back.command("jobs", "withdraw", "--bundle", "tb.new")[1]
+    shown, of_live = (rolled_back.command("jobs", "withdraw", "--bundle", name)[1] for name in ("tb.new", "tb.old"))
+    assert "This would withdraw 2 result(s)" in shown
+    assert ("still reads" in shown, "tb.old still reads new studies" in of_live) == (False, True)
     assert site.events() == before
 
     bad = {document.SOPInstanceUID for document in site.delivered() if document.AccessionNumber in ("A1", "A2")}
