@@ -25,7 +25,21 @@ from worker.loops import repeating
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}
 TROUBLESHOOTING = PAGES[ROOT / "docs/troubleshooting.md"]
-RUN_BY_OTHER_TESTS = ("serve", "listen", "work", "demo", "check", "pull", "train", "evaluate", "calibrate", "models")
+RUN_BY_OTHER_TESTS = (
+    "serve",
+    "listen",
+    "work",
+    "demo",
+    "check",
+    "pull",
+    "train",
+    "evaluate",
+    "calibrate",
+    "models",
+    "users",
+    "tokens",
+    "feedback",
+)
 """They need a PACS, labelled images, or minutes."""
 
 

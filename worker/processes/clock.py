@@ -10,7 +10,8 @@ from sqlalchemy.orm import QueryableAttribute
 
 from worker.db.database import Database
 from worker.db.states import DeliveryStatus, JobStatus
-from worker.db.tables import MAX_POSTPONE_SECONDS, Delivery, Heartbeat, Job, Rerun, Study, now
+from worker.db.tables import Delivery, Heartbeat, Job, Rerun, Study, now
+from worker.db.tables.jobs import MAX_POSTPONE_SECONDS
 from worker.delivery.outbox import MAX_BACK_OFF_SECONDS
 from worker.intake import scheduler
 from worker.settings import Settings

@@ -9,14 +9,87 @@ from typing import get_args
 
 from pydantic import ValidationError
 
-from worker.audit.events.base import *  # noqa: F403
-from worker.audit.events.base import Event as Event
-from worker.audit.events.base import Json as Json
-from worker.audit.events.console import *  # noqa: F403
-from worker.audit.events.delivery import *  # noqa: F403
-from worker.audit.events.intake import *  # noqa: F403
-from worker.audit.events.jobs import *  # noqa: F403
-from worker.audit.events.upkeep import *  # noqa: F403
+from worker.audit.events.base import Event, JobEvent, Json
+from worker.audit.events.console import AccessChanged, LoggedIn, StudiesListed, StudyViewed, VerdictGiven
+from worker.audit.events.delivery import (
+    CommitmentAnswered,
+    CommitmentOverdue,
+    DeliveryEvent,
+    DestinationsDropped,
+    DestinationsRenamed,
+    MessageComposed,
+    Retracted,
+)
+from worker.audit.events.intake import Clashed, Displaced, Lineup, Received, Rejected, Reloaded, Started, Switched
+from worker.audit.events.jobs import (
+    JobCommanded,
+    JobCreated,
+    JobEnded,
+    JobInterrupted,
+    JobPostponed,
+    ModelIdentity,
+    NamedFile,
+    Provenance,
+    ResultCommitted,
+    Withdrawn,
+)
+from worker.audit.events.upkeep import (
+    CaughtUp,
+    Exported,
+    FilesRemoved,
+    Pulled,
+    Replayed,
+    ReplayEnded,
+    ReplayStarted,
+    ReturnedStudyKept,
+    StudyReturned,
+)
+
+__all__ = [
+    "AccessChanged",
+    "CaughtUp",
+    "Clashed",
+    "CommitmentAnswered",
+    "CommitmentOverdue",
+    "DeliveryEvent",
+    "DestinationsDropped",
+    "DestinationsRenamed",
+    "Displaced",
+    "Event",
+    "Exported",
+    "FilesRemoved",
+    "JobCommanded",
+    "JobCreated",
+    "JobEnded",
+    "JobEvent",
+    "JobInterrupted",
+    "JobPostponed",
+    "Json",
+    "Lineup",
+    "LoggedIn",
+    "MessageComposed",
+    "ModelIdentity",
+    "NamedFile",
+    "Provenance",
+    "Pulled",
+    "Received",
+    "Rejected",
+    "Reloaded",
+    "ReplayEnded",
+    "ReplayStarted",
+    "Replayed",
+    "ResultCommitted",
+    "Retracted",
+    "ReturnedStudyKept",
+    "Started",
+    "StudiesListed",
+    "StudyReturned",
+    "StudyViewed",
+    "Switched",
+    "VerdictGiven",
+    "Withdrawn",
+    "parse",
+]
 
 
 def _below(event_type: type[Event]) -> Iterator[type[Event]]:

@@ -1,6 +1,6 @@
 """What all events share."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -25,15 +25,3 @@ class JobEvent(Event):
     """An event of one job."""
 
     job: int
-
-
-class Exported(Event):
-    """The results of a period were exported for an auditor."""
-
-    kind: Literal["exported"] = "exported"
-    operator: str
-    since: str
-    until: str
-    results: int
-    fingerprint: str
-    """Of the key that signed the export."""

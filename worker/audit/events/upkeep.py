@@ -1,4 +1,4 @@
-"""The events of fetching studies, removing files and replaying."""
+"""The events of fetching studies, removing files, replaying and exporting."""
 
 from typing import Literal
 
@@ -80,3 +80,15 @@ class ReplayEnded(Event):
     replay: int
     verdicts: dict[str, int]
     cancelled_by: str | None = None
+
+
+class Exported(Event):
+    """The results of a period were exported for an auditor."""
+
+    kind: Literal["exported"] = "exported"
+    operator: str
+    since: str
+    until: str
+    results: int
+    fingerprint: str
+    """Of the key that signed the export."""

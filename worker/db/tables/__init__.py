@@ -1,20 +1,67 @@
 """The tables of the database. A change here needs a revision in migrations/."""
 
-from sqlalchemy import Connection, Index, event, insert
+from worker.db.tables.base import AuditRecord, Base, DatabaseState, UtcTime, now
+from worker.db.tables.console import (
+    Account,
+    Assessment,
+    ConsoleFault,
+    CookieKey,
+    Login,
+    ReaderVerdict,
+    ReviewDraw,
+    VerdictNote,
+)
+from worker.db.tables.jobs import (
+    Flag,
+    Heartbeat,
+    Job,
+    ReloadRequest,
+    Replay,
+    Rerun,
+    Result,
+    RunningProcess,
+    ServedModel,
+    Work,
+)
+from worker.db.tables.outbox import CommitmentRequest, Delivery, KnownDestination
+from worker.db.tables.studies import FormerAccession, Instance, RejectedInstance, Study
+from worker.db.tables.upkeep import DiskSample, ErasedUid, FoundStudy, Pull, ReturnedStudy, SearchedArchive
 
-from worker.db.tables.base import *  # noqa: F403
-from worker.db.tables.base import Flag
-from worker.db.tables.console import *  # noqa: F403
-from worker.db.tables.jobs import *  # noqa: F403
-from worker.db.tables.jobs import Job, Result
-from worker.db.tables.outbox import *  # noqa: F403
-from worker.db.tables.studies import *  # noqa: F403
-from worker.db.tables.upkeep import *  # noqa: F403
-
-Index("ix_jobs_created_at", Job.created_at)
-
-
-@event.listens_for(Result, "after_insert")
-def _add_flags(_mapper: object, connection: Connection, result: Result) -> None:
-    if rows := [{"result_id": result.id, "label": one["label"]} for one in result.findings if one["flagged"]]:
-        connection.execute(insert(Flag), rows)
+__all__ = [
+    "Account",
+    "Assessment",
+    "AuditRecord",
+    "Base",
+    "CommitmentRequest",
+    "ConsoleFault",
+    "CookieKey",
+    "DatabaseState",
+    "Delivery",
+    "DiskSample",
+    "ErasedUid",
+    "Flag",
+    "FormerAccession",
+    "FoundStudy",
+    "Heartbeat",
+    "Instance",
+    "Job",
+    "KnownDestination",
+    "Login",
+    "Pull",
+    "ReaderVerdict",
+    "RejectedInstance",
+    "ReloadRequest",
+    "Replay",
+    "Rerun",
+    "Result",
+    "ReturnedStudy",
+    "ReviewDraw",
+    "RunningProcess",
+    "SearchedArchive",
+    "ServedModel",
+    "Study",
+    "UtcTime",
+    "VerdictNote",
+    "Work",
+    "now",
+]

@@ -7,8 +7,6 @@ from sqlalchemy import (
     JSON,
     DateTime,
     Dialect,
-    ForeignKey,
-    Index,
     Text,
     TypeDecorator,
 )
@@ -66,13 +64,3 @@ class AuditRecord(Base):
     """JSON, kept as the very text that was hashed."""
     previous: Mapped[str]
     hash: Mapped[str]
-
-
-class Flag(Base):
-    """One flagged finding of a result. It repeats what `Result.findings` says, so that a search can use an index."""
-
-    __tablename__ = "flags"
-    __table_args__ = (Index("ix_flags_label", "label", "result_id"),)
-
-    result_id: Mapped[int] = mapped_column(ForeignKey("results.id"), index=True)
-    label: Mapped[str]

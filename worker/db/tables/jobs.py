@@ -5,10 +5,13 @@ from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    Connection,
     ForeignKey,
     Index,
     UniqueConstraint,
+    event,
     false,
+    insert,
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
@@ -90,7 +93,7 @@ class Job(Work):
     """For each destination, the kinds of object that it takes."""
     inputs: Mapped[list[Any]] = mapped_column(default=list)
     settings_sha256: Mapped[str]
-    created_at: Mapped[datetime] = mapped_column(default=now)
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
     study: Mapped[Study] = relationship()
 
@@ -157,6 +160,22 @@ class Result(Base):
     def sr_kinds(self) -> set[str]:
         """The kinds of its objects that are SRs. Only an SR has a place to name the objects that it replaces."""
         return {entry["kind"] for entry in self.objects}.intersection(REPORTS)
+
+
+class Flag(Base):
+    """One flagged finding of a result. It repeats what `Result.findings` says, so that a search can use an index."""
+
+    __tablename__ = "flags"
+    __table_args__ = (Index("ix_flags_label", "label", "result_id"),)
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id"), index=True)
+    label: Mapped[str]
+
+
+@event.listens_for(Result, "after_insert")
+def _add_flags(_mapper: object, connection: Connection, result: Result) -> None:
+    if rows := [{"result_id": result.id, "label": one["label"]} for one in result.findings if one["flagged"]]:
+        connection.execute(insert(Flag), rows)
 
 
 class Replay(Base):
