@@ -9,6 +9,7 @@ from pydantic_core import core_schema
 from pydicom import Dataset
 
 from dicom_node.dataset.header import INHERITED_TEXT, Header
+from dicom_node.imaging.films.orientation import SPACINGS
 
 RECORDED = (
     *INHERITED_TEXT,
@@ -16,7 +17,7 @@ RECORDED = (
     *("PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
     *("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "SeriesNumber", "InstanceNumber"),
     *("FrameOfReferenceUID", "ContainerIdentifier"),
-    *("Rows", "Columns"),
+    *("Rows", "Columns", *SPACINGS),
 )
 """The keywords of the elements that results use."""
 

@@ -12,7 +12,8 @@ from dicom_node.imaging.greyscale import numbers
 Rectangle = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 
-_SPACINGS = ("ImagerPixelSpacing", "PixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
+SPACINGS = ("ImagerPixelSpacing", "PixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
+"""The elements that can state the shape of a pixel, in the order in which they are asked."""
 _MOST_OBLONG = 8
 """A pixel aspect ratio beyond this is taken to be an error in the header."""
 
@@ -71,8 +72,13 @@ class Placement:
 
 def pixel_aspect(header: Header) -> float:
     """Return a pixel's height divided by its width, from the first element that states it. The default is 1."""
-    for keyword in _SPACINGS:
+    for keyword in SPACINGS:
         match numbers(header, keyword):
             case [height, width] if min(height, width) > 0 and abs(math.log(height / width)) <= math.log(_MOST_OBLONG):
                 return height / width
     return 1
+
+
+def is_oblong(aspect: float) -> bool:
+    """Whether pixels of this aspect ratio are too far from square to be treated as square."""
+    return abs(aspect - 1) >= 0.02

@@ -15,7 +15,7 @@ from dicom_node.dataset.header import Header
 from dicom_node.errors import decoding
 from dicom_node.imaging.films.bits import meaningful_bits
 from dicom_node.imaging.films.masks import Mask, shown_area
-from dicom_node.imaging.films.orientation import Placement, Rectangle, Turn, pixel_aspect
+from dicom_node.imaging.films.orientation import Placement, Rectangle, Turn, is_oblong, pixel_aspect
 from dicom_node.imaging.films.tones import choose_tones
 from dicom_node.imaging.greyscale import is_inverted, shaded
 from dicom_node.imaging.pixels import Decoded, decode, drop_excess_padding, require_grey, samples_of
@@ -144,7 +144,7 @@ def _middle(stored: NDArray[np.integer], shown: Mask | None) -> NDArray[np.integ
 
 def _with_square_pixels(picture: NDArray[np.float32], aspect: float) -> NDArray[np.float32]:
     """Resample a picture to square pixels. The finer direction is made coarser, so the picture never grows."""
-    if abs(aspect - 1) < 0.02:
+    if not is_oblong(aspect):
         return picture
     height, width = picture.shape
     size = (max(round(width / max(aspect, 1)), 1), max(round(height * min(aspect, 1)), 1))

@@ -114,6 +114,15 @@ def test_a_field_that_a_document_lacks_gets_its_default():
     assert from_json(json.dumps(document).encode()).pruned == 0
 
 
+def test_a_document_from_before_regions_were_coded_still_gives_its_objects():
+    document = json.loads(to_json(Report(ALGORITHM, every_kind_of_image()[:1])))
+    (image,) = document["report"]["images"]
+    del document["report"]["algorithm"]["warnings"], image["header"]["text"]["Rows"], image["header"]["text"]["Columns"]
+    for finding in image["findings"]:
+        del finding["tested"], finding["sensitivity"], finding["few_pixels"]
+    assert assert_survives(from_json(json.dumps(document).encode())) == ["text", "coded"]
+
+
 def test_a_newer_format_is_refused():
     assert json.loads(to_json(report_on(header_of(film()))))["format"] == 1
     with pytest.raises(UnreadableError, match=r"has format 2, .* up to format 1"):

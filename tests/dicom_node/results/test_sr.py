@@ -14,7 +14,7 @@ from dicom_node.results.objects.text_sr import text_document
 from dicom_node.results.presentation.draft import impression
 from dicom_node.results.report import ImageResult, Report
 from tests.support.films import PATIENT_ID, beside, film, header_of
-from tests.support.reports import ALGORITHM, assert_valid, findings, groups_of, text_of
+from tests.support.reports import ALGORITHM, assert_valid, findings, groups_of, items, regions_of, text_of
 
 
 def scored(dataset, **scores):
@@ -100,6 +100,31 @@ def test_each_image_has_its_own_scores_or_its_reason(tmp_path):
     for document in (text, coded):
         assert document.CompletionFlag == "PARTIAL"
         assert re.search(f"{broken.SOPInstanceUID} .* not read: it is cut", text_of(document))
+
+
+def test_every_score_has_coordinates_and_the_flagged_image_comes_first(tmp_path):
+    first = film()
+    effusion, mass, hernia = findings()
+    placed = replace(effusion, flagged=True, regions=[(1, 2, 30, 40), (50, 60, 70, 80)])
+    flagged = ImageResult(header_of(beside(first)), "done", findings=[placed, mass, hernia])
+    _, coded = written(Report(ALGORITHM, [scored(first, mass=0.0), flagged]), tmp_path)
+    image = flagged.header.sop_instance_uid
+    assert regions_of(coded) == {"effusion": (image, [1, 2, 30, 40]), "effusion region 2": (image, [50, 60, 70, 80])}
+    assert next(groups_of(coded))[0] == image
+    shapes = [item.ContentSequence[-1].GraphicType for item in items(coded) if item.ValueType == "NUM"]
+    assert shapes == ["POLYLINE", "POLYLINE", *["MULTIPOINT"] * 4, "POLYLINE"]
+    assert "Flagged, no outline\nmass\n" in text_of(coded)
+
+
+def test_a_region_of_oblong_pixels_is_coded_but_is_not_the_item_that_ohif_would_draw(tmp_path):
+    placed = [replace(findings()[1], regions=[(1, 2, 30, 40), (50, 60, 70, 80)])]
+    image = ImageResult(header_of(film(PixelSpacing=[0.8, 0.4])), "done", findings=placed)
+    _, coded = written(Report(ALGORITHM, [image]), tmp_path)
+    assert [region for _, region in regions_of(coded).values()] == [[1, 2, 30, 40], [50, 60, 70, 80]]
+    for score in (item for item in items(coded) if item.ValueType == "NUM"):
+        first = next(item for item in score.ContentSequence if item.ValueType == "SCOORD")
+        assert first.GraphicData[:6] == [0, 0, 460, 0, 460, 488]
+    assert "Flagged, no outline\nmass\n" in text_of(coded)
 
 
 def test_a_declined_study_says_so(tmp_path):

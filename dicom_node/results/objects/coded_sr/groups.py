@@ -52,13 +52,15 @@ def of_findings(report: Report, image: ImageResult) -> Iterator[Dataset]:
     source = from_bytes(to_bytes(templates.reference_item(SOURCE, image.reference)))  # Encoded once for all groups.
     frame = next((track.events[0].peak_frame for _, track in image.tracks if track.events), None)
     corners = coordinates.whole_image(image, frame)
-    unplaced = [finding for finding in by_urgency(image.findings) if finding.flagged and not finding.regions]
+    drawn = coordinates.is_drawn_right(image)
+    unplaced = [one for one in by_urgency(image.findings) if one.flagged and not (one.regions and drawn)]
     for finding in image.findings:
         inferred_from, comments = corners, []
         if finding.regions:
             inferred_from, comments = coordinates.region(image, finding.regions[0]), [_label(finding)]
-        elif unplaced and finding is unplaced[0] and not (image.slide or image.timeline):
-            inferred_from, comments = coordinates.whole_image(image, outlined=True), _unplaced_comments(unplaced)
+        if unplaced and finding is unplaced[0] and not (image.slide or image.timeline):
+            outline, comments = coordinates.whole_image(image, outlined=True), _unplaced_comments(unplaced)
+            inferred_from = outline + inferred_from if finding.regions else outline
         group = _group(report, image, finding, finding.label, finding.score, inferred_from)
         if finding.borderline:
             group.ContentSequence.append(_evaluation(_LEVEL, _BORDERLINE))
@@ -116,7 +118,7 @@ def of_slide_regions(report: Report, image: ImageResult) -> Iterator[Dataset]:
         return
     for number, region in enumerate(image.slide.regions, start=1):
         (finding,) = image.findings
-        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, [], planar=True)
+        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, b"", planar=True)
         closed = [*region.corners_mm, region.corners_mm[0]]
         points = [value for x, y in closed for value in (x, y, 0)]
         outline = group.ContentSequence[-1]
@@ -130,7 +132,7 @@ def _group(
     finding: Finding,
     name: str,
     score: float,
-    inferred_from: list[Dataset],
+    inferred_from: bytes,
     planar: bool = False,
 ) -> Dataset:
     """A measurement group with its tracking identifier, its finding, its score and its outcome."""
@@ -139,7 +141,7 @@ def _group(
     reference = image.reference
     fill(identifier, TextValue=printable(name))
     fill(unique_identifier, UID=report.stamp.uid(reference.series_uid, reference.sop_instance_uid, name))
-    _with_value(certainty, _in_percent(score)).ContentSequence.extend(inferred_from)
+    coordinates.attach(_with_value(certainty, _in_percent(score)), inferred_from)
     return group
 
 

@@ -26,10 +26,10 @@ _LABEL_SIZE, _LABEL_HEIGHT = 22, 30
 def thumbnail(picture: NDArray[np.float32] | NDArray[np.uint8]) -> Image.Image:
     """A picture at the size of its panel. It may be grey or RGB, as floats from 0 to 1 or as bytes."""
     side = LARGE if picture.ndim == 2 else PAIRED
-    step = max(max(picture.shape) // (2 * side), 1)
+    step = max(round(max(picture.shape) / (1.3 * side)), 1)  # Skipping pixels is far quicker than averaging them.
     sample = picture[::step, ::step]
     if sample.dtype != np.uint8:
-        sample = (sample * 255 + 0.5).astype(np.uint8)
+        sample = np.multiply(sample, 255.99, out=np.empty(sample.shape, np.uint8), casting="unsafe")
     return _fitted(Image.fromarray(sample), side)
 
 
