@@ -86,7 +86,7 @@ def test_a_flagged_film(site, orthanc, viewer, tmp_path):
     assert "UNVERIFIED MACHINE DRAFT" in read_text(viewer, results[9003], tmp_path)
     see_picture(viewer, results[9004], tmp_path)
 
-    look(viewer, results[9002], tmp_path, lambda: "AI flag: Pleural effusion" in viewer.overlay())
+    look(viewer, results[9002], tmp_path, lambda: "AI flag: Pleural effusion" in viewer.redrawn().overlay())
     # OHIF fits the film to the viewport's height, and centres it.
     box, (_, region) = (
         viewer.viewport.find_element(By.CSS_SELECTOR, "svg.svg-layer").rect,
@@ -105,7 +105,7 @@ def test_a_film_with_nothing_flagged(make_site, orthanc, viewer, altered, tmp_pa
     site = make_site(destinations=[pacs], routes=[{"name": "blind", "model": altered(mass=1.0)}], worker={})
     text, coded = sorted(results_of(site, orthanc, viewer, film()), key=lambda one: one.SeriesNumber)
     assert "No finding was flagged" in read_text(viewer, text, tmp_path)
-    look(viewer, coded, tmp_path, lambda: viewer.viewport.find_elements(By.CSS_SELECTOR, "svg.svg-layer circle"))
+    look(viewer, coded, tmp_path, lambda: viewer.redrawn().viewport.find_elements(By.CSS_SELECTOR, ".svg-layer circle"))
     assert (viewer.overlay(), viewer.outlines(), viewer.errors()) == ("", [], [])
 
 
@@ -136,7 +136,7 @@ def test_a_slide_a_recording_and_a_lesion(site, orthanc, viewer, readers, tmp_pa
         see_picture(viewer, own[9004], tmp_path)
         assert ": FLAGGED. " in read_text(viewer, own[9001], tmp_path)
         if name == "bleeding":
-            look(viewer, own[9002], tmp_path, lambda: "AI flag: bleeding" in viewer.overlay())
+            look(viewer, own[9002], tmp_path, lambda: "AI flag: bleeding" in viewer.redrawn().overlay())
         else:  # OHIF draws no SR on a slide, and shows no dermoscopy at all.
             look(viewer, own[9002], tmp_path, lambda: "FLAGGED" not in viewer.viewport.text)
     assert viewer.errors() == []

@@ -140,6 +140,11 @@ class Viewer:
         text = self.viewport.find_element(By.CSS_SELECTOR, ".overflow-auto")
         return any(text.get_property(f"scroll{way}") > text.get_property(f"client{way}") for way in ("Height", "Width"))
 
+    def redrawn(self):
+        """Changes the window a little. OHIF can draw an image before it knows its overlay, and then waits for input."""
+        ActionChains(self.browser, duration=0).drag_and_drop_by_offset(self.viewport, 2, 2).perform()
+        return self
+
     def overlay(self):
         """The words that are drawn over the image."""
         return " ".join(
