@@ -75,7 +75,7 @@ def pages(site, client, studies):
         "A study": ["/studies/1", f"/studies/{studies}"],
         "Review": ["/review"],
         "Models": ["/models", "/models/chest"],
-        "Models, a week of a trial": [f"/models/chest/trials/{trial.digest}"],
+        "Models, a trial": [f"/models/chest/trials/{trial.digest}"],
         "Routes": ["/routes"],
         "Audit": ["/audit", "/audit/replays/1"],
     }

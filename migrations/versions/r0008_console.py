@@ -1,6 +1,7 @@
 """Users, tokens and verdicts, and what the console needs to search and count quickly."""
 
 from datetime import UTC
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,6 +24,11 @@ def upgrade() -> None:
     _fill(_add_assessments())
     _add_verdicts()
     op.create_index("ix_studies_opened_at", "studies", ["opened_at"])
+    only_withdrawn: dict[str, Any] = {
+        "sqlite_where": sa.text("withdrawn = 1"),
+        "postgresql_where": sa.text("withdrawn"),
+    }
+    op.create_index("ix_results_withdrawn", "results", ["job_id"], **only_withdrawn)
 
 
 def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:

@@ -21,6 +21,7 @@ from dicom_node.results.presentation.images import (
     MOST_LINES,
     clash_lines,
     counted,
+    coverage_lines,
     image_name,
     listed,
     place_lines,
@@ -29,8 +30,6 @@ from dicom_node.results.presentation.images import (
     unread_by_reason,
     unread_lines,
 )
-from dicom_node.results.presentation.images import coverage_lines as coverage_lines
-from dicom_node.results.presentation.images import numbers_of as numbers_of
 from dicom_node.results.report import Finding, Report
 
 NOTICE = (

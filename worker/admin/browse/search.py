@@ -21,6 +21,7 @@ from worker.routing.deployments import LIVE
 
 URGENT_DAYS = 3
 """For so many days after its own, an urgent flag stays on top. Later it would only bury the new ones."""
+_RARE = 3000
 MAX_ID = 2**31 - 1
 _GROUP = MAX_ID + 1
 """A place in the list is a study's ID, plus this times the number of its group: critical, urgent, or the rest."""
@@ -67,7 +68,7 @@ class StudySearch(BaseModel):
 
 def find(session: Session, search: StudySearch, bundles: Iterable[Bundle], after: int, limit: int) -> Page[int]:
     """A page of the IDs of the wanted studies. The `bundles` say which findings are urgent."""
-    wanted, bundles = select(Study.id).where(*_conditions(search)).order_by(Study.id.desc()), list(bundles)
+    wanted, bundles = select(Study.id).where(*_conditions(session, search)).order_by(Study.id.desc()), list(bundles)
     critical, urgent = (labels_with(urgency, bundles) for urgency in (Urgency.CRITICAL, Urgency.URGENT))
     groups = [
         Study.id.in_(_unjudged(critical)),
@@ -95,7 +96,7 @@ def _unjudged(labels: set[str]) -> Select[int]:
     return select(Assessment.study_id).where(recent, Assessment.flagged, Assessment.current, flagged, ~judged)
 
 
-def _conditions(search: StudySearch) -> Iterator[ColumnElement[bool]]:
+def _conditions(session: Session, search: StudySearch) -> Iterator[ColumnElement[bool]]:
     if text := search.text:
         by_id, by_uid = (
             select(Study.id).where(one == text).correlate(None) for one in (Study.patient_id, Study.study_uid)
@@ -113,7 +114,7 @@ def _conditions(search: StudySearch) -> Iterator[ColumnElement[bool]]:
         flags = select(Assessment.study_id).join(Flag, Flag.result_id == Assessment.result_id)
         yield Study.id.in_(flags.where(Flag.label == search.finding, Assessment.current, *_of_model(search)))
     if search.status:
-        yield _has_status(search, search.status)
+        yield _has_status(session, search, search.status)
     if search.model:
         yield exists().where(Job.study_id == Study.id, Job.model == search.model, Job.trial == LIVE)
 
@@ -135,7 +136,7 @@ def _of_model(search: StudySearch) -> list[ColumnElement[bool]]:
     return [Assessment.model == search.model] if search.model else []
 
 
-def _has_status(search: StudySearch, status: StudyStatus) -> ColumnElement[bool]:
+def _has_status(session: Session, search: StudySearch, status: StudyStatus) -> ColumnElement[bool]:
     live = [Job.trial == LIVE, *([Job.model == search.model] if search.model else [])]
     match status:
         case StudyStatus.RECEIVING:
@@ -149,7 +150,10 @@ def _has_status(search: StudySearch, status: StudyStatus) -> ColumnElement[bool]
         case StudyStatus.WITHDRAWN:
             jobs = select(Result.job_id).where(Result.withdrawn)
             return Study.id.in_(select(Job.study_id).where(Job.id.in_(jobs), *live, _is_last()))
-    return exists().where(Job.study_id == Study.id, Job.status == status.value, *live, _is_last())
+    # For a rare status, it is quickest to start from its jobs. For a common one, the newest studies soon fill a page.
+    if session.scalar(select(Job.id).where(Job.status == status.value).offset(_RARE).limit(1)) is None:
+        return Study.id.in_(select(Job.study_id).where(Job.status == status.value, *live, _is_last()))
+    return exists().where(Job.study_id == Study.id, Job.status + "" == status.value, *live, _is_last())
 
 
 def _is_last() -> ColumnElement[bool]:

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from sqlalchemy import func, select
 
-from worker.db.job_filter import start_of
-from worker.db.tables import Assessment, Study
+from worker.db.job_filter import JobFilter, start_of
+from worker.db.tables import Assessment, Job, Study
 from worker.service import Service
 
 
@@ -51,3 +51,11 @@ class TrendService(Service):
                 of_model.results += results
                 of_model.flagged += results if flagged else 0
         return periods
+
+    def start_of_latest(self, trial: str, jobs: int, days: int) -> date:
+        """The day on which a trial's latest so many jobs begin, but at most so many days ago."""
+        earliest = date.today() - timedelta(days=days)
+        query = JobFilter(since=earliest).jobs().where(Job.trial == trial).with_only_columns(Job.created_at)
+        with self.database.read() as session:
+            first = session.scalar(query.order_by(Job.id.desc()).offset(jobs).limit(1))
+        return first.astimezone().date() if first else earliest

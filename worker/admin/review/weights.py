@@ -75,7 +75,8 @@ def judged_results(session: Session, bundle: str) -> list[JudgedResult]:
     query = select(ReaderVerdict.drawn, ReaderVerdict.present, *of_result, Assessment.flags).join(Assessment)
     with_verdict = Assessment.id.in_(select(ReaderVerdict.assessment_id))
     found: dict[int, JudgedResult] = {}
-    query = query.where(with_verdict, Assessment.bundle == bundle).order_by(ReaderVerdict.id)
+    # The addition makes the database start from the verdicts, and not from all results of the bundle.
+    query = query.where(with_verdict, Assessment.bundle + "" == bundle).order_by(ReaderVerdict.id)
     for drawn, present, result, study, day, flagged, current, flags in session.execute(query):
         judged = found.setdefault(result, JudgedResult(result, study, day, flagged, current, flags))
         if drawn:

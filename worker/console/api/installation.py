@@ -25,13 +25,18 @@ from worker.settings import Settings
 
 router = APIRouter(prefix="/api", tags=["Installation"])
 
+_COMPARED_JOBS, _COMPARED_DAYS = 200, 30
+"""The period of a comparison, unless one is given. Its time grows with the number of studies."""
+
+Trends = Annotated[TrendService, acting(TrendService, Permission.VIEW)]
+Status = Annotated[StatusService, acting(StatusService, Permission.VIEW)]
 Agreements = Annotated[AgreementService, acting(AgreementService, Permission.VIEW)]
 BundleDigest = Annotated[str | None, Query(pattern="^[0-9a-f]{64}$", description="A bundle's digest.")]
 
 
 @router.get("/status")
 def show_status(
-    status: Annotated[StatusService, acting(StatusService, Permission.VIEW)],
+    status: Status,
     hours: Annotated[float, Query(gt=0, le=168, description="The period of the counts.")] = 1,
 ) -> dict[str, Any]:
     """What needs attention and what waits, with the keys of `wetread status --json`."""
@@ -40,7 +45,7 @@ def show_status(
 
 @router.get("/trends")
 def show_trends(
-    trends: Annotated[TrendService, acting(TrendService, Permission.VIEW)],
+    trends: Trends,
     periods: Annotated[int, Query(ge=1, le=366)] = 30,
     days: Annotated[int, Query(ge=1, le=31, description="The length of each period.")] = 1,
 ) -> list[Period]:
@@ -70,17 +75,17 @@ def compared(
     model: str,
     trial: Digest,
     comparisons: Annotated[ComparisonService, acting(ComparisonService, Permission.VIEW)],
-    since: Annotated[date | None, Query(description="The first day. By default, the period is a week.")] = None,
+    trends: Trends,
+    since: Annotated[
+        date | None, Query(description="The first day. By default, that of the latest 200 studies.")
+    ] = None,
     until: Annotated[date | None, Query(description="The last day. By default, today.")] = None,
 ) -> Comparison:
     """A dependency that gives the comparison of the trial in the address."""
     if trial not in [one.sha256 for one in lineup_of(request, model).trials]:
         raise NotFoundError("this model has no such trial")
-    until = until or date.today()
-    JobFilter(until=until)  # It refuses a date that cannot be.
-    return comparisons.compare(
-        Trial(model, trial, jobs=0), JobFilter(since=since or until - timedelta(days=6), until=until)
-    )
+    since = since or trends.start_of_latest(trial, _COMPARED_JOBS, _COMPARED_DAYS)
+    return comparisons.compare(Trial(model, trial, jobs=0), JobFilter(since=since, until=until or date.today()))
 
 
 Compared = Annotated[Comparison, Depends(compared)]

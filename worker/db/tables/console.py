@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, ForeignKey, Index, UniqueConstraint, event, insert, update
+from sqlalchemy import Connection, ForeignKey, Index, UniqueConstraint, event, insert, text, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from worker.db.states import JobStatus
@@ -126,7 +126,9 @@ class VerdictNote(Base):
     text: Mapped[str]
 
 
-Index("ix_studies_opened_at", Study.opened_at)  # For the search by date.
+# For the search by date, and for withdrawn results.
+Index("ix_studies_opened_at", Study.opened_at)
+Index("ix_results_withdrawn", Result.job_id, sqlite_where=text("withdrawn = 1"), postgresql_where=text("withdrawn"))
 
 
 @event.listens_for(Result, "after_insert")

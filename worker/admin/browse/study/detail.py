@@ -13,6 +13,7 @@ from dicom_node.errors import UnreadableError
 from dicom_node.results.document import from_json
 from dicom_node.results.presentation import draft, wording
 from dicom_node.results.presentation.findings import by_urgency, reliability, sided_name, urgency_of
+from dicom_node.results.presentation.images import coverage_lines
 from dicom_node.results.report import Finding, Report
 from worker.admin.browse.findings import kept_bundle, stored_findings
 from worker.admin.browse.study.history import Step, history_of
@@ -169,7 +170,7 @@ def _model(
     bundle = kept_bundle(folder, job.bundle) if job.bundle else None
     findings = by_urgency(report.findings) if report else stored_findings(folder, result) if result else []
     read = report if report and report.status == "done" else None
-    coverage = [line for image in read.images for line in wording.coverage_lines(image)] if read else []
+    coverage = [line for image in read.images for line in coverage_lines(image)] if read else []
     return ModelDetail(
         state=state,
         title=bundle.manifest.title if bundle else state.model or "",

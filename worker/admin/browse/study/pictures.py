@@ -19,7 +19,7 @@ from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.imaging.pixels import decode
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.presentation.findings import by_urgency, sided_name
-from dicom_node.results.presentation.wording import numbers_of
+from dicom_node.results.presentation.images import numbers_of
 from dicom_node.results.report import ImageResult, Report
 from worker.db import result_queries
 from worker.db.tables import Instance, Result, Study

@@ -1,19 +1,17 @@
 """Overview: what needs attention, what waits, and the counts over time."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from worker.admin.access.roles import Permission
-from worker.admin.browse.trends import FlagCount, Period, TrendService
+from worker.admin.browse.trends import FlagCount, Period
+from worker.console.api.installation import Status, Trends
 from worker.console.api.studies import Jobs
-from worker.console.backend import acting
 from worker.console.rendering.plots import Plot, PlotValue
 from worker.console.rendering.templates import render, see, tell, telling_refusals
 from worker.console.rendering.words import counted, day, percent
 from worker.monitoring.health import STALLS
-from worker.monitoring.status import StatusService
 
 router = APIRouter()
 
@@ -24,8 +22,8 @@ _SPANS = {"month": (30, 1), "year": (52, 7)}
 @router.get("/")
 def overview_page(
     request: Request,
-    status: Annotated[StatusService, acting(StatusService, Permission.VIEW)],
-    trends: Annotated[TrendService, acting(TrendService, Permission.VIEW)],
+    status: Status,
+    trends: Trends,
     span: Literal["month", "year"] = "month",
 ) -> Response:
     """The state of the installation."""
