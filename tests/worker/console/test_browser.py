@@ -97,7 +97,7 @@ def test_an_operator_logs_in_learns_why_a_study_has_no_result_and_puts_others_ri
     browser.shows("No route takes this file")
     browser.shows("Modality is 'MR', and the route wants CR")
 
-    browser.open("/").shows("chest has a route but no live worker\nStart wetread work")
+    browser.open("/").shows("chest-report has a route but no live worker\nStart wetread work")
     assert browser.all(".plot .bar")
     browser.find_study("CT1")
     browser.shows("chest, chest-report: the route does not take its Modality CT", "#why")
@@ -147,7 +147,8 @@ def test_a_reader_reviews_by_keyboard_and_the_model_s_page_counts_it(browser):
     said = [{label for label, there in event["present"].items() if there} for event in browser.site.events("verdict")]
     assert said == [{"pneumothorax", "cardiomegaly"}, set(), {"cardiomegaly", "atelectasis"}]
     browser.open("/models").click("Chest X-ray findings")
-    browser.shows("Pneumothorax 3 1, 2 0", "#agreement")
+    browser.shows("Pneumothorax 33% ", "#agreement")
+    browser.shows(" 3 1, 2 0", "#agreement")
     assert browser.all("#over-time .range")
     browser.click("Compare with the live model")
     browser.shows("Only live flags")

@@ -7,9 +7,9 @@ from io import BytesIO
 
 from PIL import Image
 
-from tests.support.console import client_of
+from tests.support.console import client_of, with_thresholds
 from tests.support.crowd import Crowd
-from tests.support.films import NAME, PATIENT_ID, again, chest, corrupt, film, rejection_note
+from tests.support.films import NAME, PATIENT_ID, again, beside, chest, corrupt, film, rejection_note
 from tests.support.recordings import frames, recording
 from worker.console.rendering.words import REMEDIES
 from worker.monitoring.health import ProblemKind
@@ -144,6 +144,17 @@ def test_a_pruned_study_keeps_its_result_and_an_erased_one_shows_nothing_of_its_
     assert not any(secret in pages for secret in ("Zzyzx", "Secret", PATIENT_ID, "A100"))
     assert not any(b"Secret" in path.read_bytes() for path in site.folder.root.glob("ledger.sqlite*"))
     assert site.problems() == []
+
+
+def test_a_flag_of_a_pruned_image_still_shows_once_a_later_image_has_none(make_site, tmp_path):
+    site = make_site()
+    site.process(first := film())
+    site.prune()
+    site.restart(models={"chest": {"bundle": with_thresholds(tmp_path, "blind")}})
+    site.process(beside(first, chest(0.8)))
+    flagged = [{one["label"] for one in job["findings"] if one["flagged"]} for job in site.jobs()]
+    (study,) = client_of(site, "reader").get("/api/studies").json()
+    assert {flag["label"] for flag in study["models"][0]["flags"]} == flagged[0] != flagged[1] == set()
 
 
 def test_a_recording_shows_the_picture_that_its_model_made(make_site):

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from dicom_node.results.presentation.findings import sided_name, urgency_of
 from worker.admin.browse.findings import stored_findings
+from worker.db import result_queries
 from worker.db.states import UNDELIVERED, UNFINISHED, JobStatus
 from worker.db.tables import Assessment, Delivery, Job, ReaderVerdict, Result, Study
 from worker.storage.local import DataFolder
@@ -100,6 +101,10 @@ def summarise(session: Session, folder: DataFolder, numbers: Sequence[int]) -> l
             last = latest.job
         withdrawn = bool(latest and latest.withdrawn and latest.job is last)
         current = latest if latest and not latest.withdrawn else None
+        flags = _flags(folder, current) if current else []
+        if current and len(made) > 1:  # The result repeats the flags of images that were pruned before it was made.
+            for earlier in filter(None, result_queries.of_pruned(session, current.job)):
+                flags += [flag for flag in _flags(folder, earlier) if flag.label not in {one.label for one in flags}]
         return ModelState(
             model=last.model,
             job=last.id,
@@ -107,7 +112,7 @@ def summarise(session: Session, folder: DataFolder, numbers: Sequence[int]) -> l
             reason=None if withdrawn else last.reason,
             result=current.id if current else None,
             is_draft=last.classifier is not None,
-            flags=_flags(folder, current) if current else [],
+            flags=flags,
             undelivered=sum(undelivered.count(result.id) for result in made),
             judged=bool(current and current.id in judged),
         )

@@ -1,6 +1,6 @@
 """The API for studies: finding them, and putting them right."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -115,8 +115,8 @@ def resend(job: Number, jobs: Jobs, destination: str | None = None) -> Done:
     return Done(message=" ".join(jobs.resend([job], [destination] if destination else [])))
 
 
-def repair_one(repair: Callable[..., Iterable[Repair]], study: int, model: str) -> None:
+def repair_one(repair: Callable[..., list[Repair]], study: int, model: str) -> None:
     """Read again or withdraw one model's result for one study. Raises ConflictError if nothing was done."""
-    repairs = list(repair(JobFilter(model=printable(model)), dry_run=False, study_id=study))
+    repairs = repair(JobFilter(model=printable(model)), dry_run=False, study_id=study)
     if all(one.skipped for one in repairs):
-        raise ConflictError(str(repairs[0].skipped) if repairs else "that model has no result for this study")
+        raise ConflictError(f"nothing was done: {repairs[0].skipped}")

@@ -66,7 +66,7 @@ REMEDIES = {
 STEPS = {
     "received": ("Received", "plain"),
     "queued": ("Queued", "plain"),
-    "result": ("Result", "good"),
+    "result": ("Result", "busy"),
     "delivered": ("Delivered", "good"),
     "undelivered": ("Not delivered", "warn"),
     "parked": ("Parked", "bad"),
@@ -91,7 +91,7 @@ def status_of(state: ModelState) -> StatusWords:
 
 def sentence(text: str) -> str:
     """A message of a service as a sentence."""
-    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
 
 def moment(when: datetime | None) -> str:

@@ -28,6 +28,8 @@ def overview_page(
 ) -> Response:
     """The state of the installation."""
     snapshot, problems = status.present()
+    kinds = sorted(dict.fromkeys(problem.kind for problem in problems), key=lambda kind: kind not in STALLS)
+    by_kind = {kind: [problem.text for problem in problems if problem.kind == kind] for kind in kinds}
     periods = trends.periods(*_SPANS[span])
     today = periods[-1] if span == "month" else trends.periods(1, 1)[0]
     prefix = "" if span == "month" else "Week from "
@@ -40,7 +42,7 @@ def overview_page(
         request,
         "overview.html",
         snapshot=snapshot,
-        problems=sorted(problems, key=lambda problem: problem.kind not in STALLS),
+        problems=by_kind,
         stalls=STALLS,
         span=span,
         today=today,
