@@ -51,7 +51,8 @@ def with_thresholds(folder, tag, **thresholds):
 @contextmanager
 def serving(site):
     """The console on a real port, in a thread. Gives its address."""
-    with socket.create_server((HOST, 0)) as listening:
+    # From its descriptor, as in the daemon. Only then does asyncio see TCP, and send without a delay of 40 ms.
+    with socket.socket(fileno=socket.create_server((HOST, 0)).detach()) as listening:
         server = uvicorn.Server(
             uvicorn.Config(create_app(site.in_force, site.database), log_config=None, lifespan="off")
         )
