@@ -48,7 +48,7 @@ spec:
             httpGet: { path: /intakez, port: monitor }
             timeoutSeconds: 5
           resources:
-            requests: { cpu: 500m, memory: 256Mi }
+            requests: { cpu: 500m, memory: 512Mi }
             limits: { memory: 1Gi }
           securityContext:
             allowPrivilegeEscalation: false
