@@ -17,8 +17,9 @@ from models.bundle import registry
 from models.data.images import load_image
 from models.data.sources import read_examples
 from models.inference.pictures.preprocessing import crop_of, resize
-from worker.cli.bundle_options import load_classifier
+from worker.admin.bundles.catalog import load_classifier
 from worker.cli.common import print_table
+from worker.settings import Settings
 
 GRID, SQUARE = 16, 4
 
@@ -52,7 +53,7 @@ def score_drops(classifier, examples):
 
 def main(model, source):
     """Print the table for one model, on the test split of one source."""
-    classifier = load_classifier(model, None).at("auto")
+    classifier = load_classifier(Settings(), model).at("auto")
     examples = read_examples([Path(source)], registry.task(classifier.manifest.task).module("labels").VOCABULARY)
     rows = []
     for label, drops in sorted(score_drops(classifier, [one for one in examples if one.split == "test"]).items()):

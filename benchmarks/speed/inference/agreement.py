@@ -7,13 +7,14 @@ from models.bundle.manifest import reaches
 from models.data.examples import truth
 from models.inference import threads
 from tests.support.data import SOURCES, examples, through_dicom
-from worker.cli.bundle_options import load_classifier
+from worker.admin.bundles.catalog import load_classifier
 from worker.cli.common import print_table
+from worker.settings import Settings
 
 
 def measured(task, source):
     """One task's row of the table."""
-    exact, test = load_classifier(task, None), examples(task, f"{source}.zip", "test")
+    exact, test = load_classifier(Settings(), task), examples(task, f"{source}.zip", "test")
     tuned, labels = exact.at("auto"), exact.manifest.labels
     size = 16 if task in ("colon", "capsule") else 1
     batches = (

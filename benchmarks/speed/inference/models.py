@@ -10,7 +10,8 @@ from models.data.images import load_image
 from models.inference import threads
 from models.inference.pictures.preprocessing import from_pixels
 from tests.support.data import SOURCES, examples, pixels
-from worker.cli.bundle_options import load_model
+from worker.admin.bundles.catalog import load_model
+from worker.settings import Settings
 
 THREADS = torch.get_num_threads()
 
@@ -31,7 +32,7 @@ def one_by_one(model, item):
 
 def contenders(task):
     """The two ways to run a task: plain float32, and as served."""
-    eager = load_model(task, None)
+    eager = load_model(Settings(), task)
     tuned, source = eager.at("auto"), task.partition("-")[0]
     split = examples(source, f"{SOURCES[source]}.zip", "val")
     if task in ("colon", "capsule"):

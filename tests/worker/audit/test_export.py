@@ -20,7 +20,7 @@ from worker.audit import signing
 from worker.audit.proof.check import ExportCheck
 from worker.cli import app
 from worker.db.tables import Job, now
-from worker.errors import ChangedRecordError, InvalidRequestError, NoMatchError, SettingsError
+from worker.errors import ChangedRecordError, InvalidRequestError, SettingsError
 from worker.settings import Settings
 
 
@@ -202,10 +202,10 @@ def test_what_does_not_fit_the_chain_is_never_signed(exported, tmp_path, stateme
     assert list(folder.iterdir()) == []
 
 
-def test_a_period_with_no_result_gives_no_file(make_site, tmp_path):
-    with pytest.raises(NoMatchError, match="no result was made"):
-        export(make_site(), tmp_path / "export.zip")
-    assert not (tmp_path / "export.zip").exists()
+def test_a_period_with_no_result_is_exported_as_that(exported, tmp_path):
+    out = tmp_path / "empty.zip"
+    said = exported[0].command("audit", "export", "--since=2020-03-01", "--until=2020-03-31", "--out", out)[1]
+    assert (said[:16], problems(out), len(files_of(out)["results.csv"].splitlines())) == ("Wrote 0 results ", [], 1)
 
 
 def test_a_checkpoint_is_signed_and_the_signature_is_checked(make_site, tmp_path):

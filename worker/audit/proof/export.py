@@ -28,7 +28,7 @@ from worker.audit.proof.rows import ResultRow, ResultTable
 from worker.db.database import Database
 from worker.db.job_filter import JobFilter, start_of
 from worker.db.tables import AuditRecord, Job, Result, Study, now
-from worker.errors import ChangedRecordError, NoMatchError
+from worker.errors import ChangedRecordError
 from worker.routing.deployments import LIVE
 from worker.settings import Settings
 
@@ -58,8 +58,6 @@ class Export:
     def _fill(self, archive: ZipFile) -> ExportSummary:
         table, studies = ResultTable(), set[int]()
         files = {layout.FINDINGS: _add(archive, layout.FINDINGS, self._findings(table, studies))}
-        if not table.rows:
-            raise NoMatchError(f"no result was made from {self.since} to {self.until}")
         with self.database.read() as session:
             head = chain.head(session)  # Taken after the findings, so that it covers their records.
         numbers, unbroken = self._record_numbers(sorted(studies), table, head.record)
