@@ -46,7 +46,7 @@ def test_the_wheel_runs_the_demo_and_names_each_missing_extra(tmp_path):
         "for patient 9RG1",
         "UNVERIFIED machine output",
         "threshold",
-        "heat map",
+        "summary picture",
         "MACHINE DRAFT",
         "Verified ",
     ):
