@@ -57,7 +57,7 @@ class Header:
         """Read a file's header. Raises `UnreadableError` if its class, instance, study or series UID is unusable."""
         with path.open("rb") as stream:
             header = cls(parse_header(stream))
-        if header.dataset.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+        if cls(header.dataset.file_meta).text("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
             raise IndexFileError(INDEX_FILE)
         for keyword in _REQUIRED:
             if not re.fullmatch(r"[!-\[\]-~]{1,128}", header.text(keyword)):

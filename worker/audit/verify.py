@@ -13,11 +13,12 @@ from worker.audit import chain, events
 from worker.audit.chain import Checkpoint
 from worker.audit.hashing import digest
 from worker.db.database import Database
-from worker.db.tables import AuditRecord, Result
+from worker.db.tables import AuditRecord, ReaderVerdict, Result
 from worker.storage.local import DataFolder
 
 _BATCH = 1000
-_KINDS_WITH_FILES = ("started", "received", "result", "recalled", "composed")
+_KINDS_WITH_FILES = ("started", "reloaded", "received", "result", "recalled", "composed", "verdict")
+"""These records vouch for a file, or for a row outside the chain."""
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Verification:
         match event:
             case str():
                 yield event
-            case events.Started() if self._is_new(event.settings_sha256):
+            case events.Started() | events.Reloaded() if self._is_new(event.settings_sha256):
                 path = self.folder.settings(event.settings_sha256)
                 yield from self._check_file("settings file", path, event.settings_sha256)
             case events.Received() if not event.duplicate:
@@ -99,6 +100,15 @@ class Verification:
                 yield from self._check_file("message", self.folder.report(event.sha256), event.sha256, record)
             case events.ResultCommitted():
                 yield from self._check_result(record, event, results.get(event.result))
+            case events.VerdictGiven():
+                yield from self._check_verdict(event)
+
+    def _check_verdict(self, event: events.VerdictGiven) -> Iterator[str]:
+        with self.database.read() as session:
+            row = session.get(ReaderVerdict, event.verdict)
+            stored = (row.assessment.result_id, row.reader, row.drawn, row.present) if row else None
+        if stored != (event.result, event.reader, event.drawn, event.present):
+            yield f"the stored verdict on job {event.job} {'has been changed' if stored else 'is missing'}"
 
     def _check_result(self, record: AuditRecord, event: events.ResultCommitted, row: Result | None) -> Iterator[str]:
         recorded = (event.findings_sha256, event.documents, event.document_sha256)

@@ -1,7 +1,7 @@
 from io import BytesIO
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset
@@ -81,6 +81,7 @@ def test_an_object_with_no_study_is_unreadable(tmp_path):
 WHOLE = encoded(film())[:1200]
 
 
+@example({163: 0})  # The file meta information has an unknown VR.
 @given(st.dictionaries(st.integers(132, 900), st.integers(0, 255), min_size=1, max_size=6))
 def test_a_damaged_header_is_cleaned_or_unreadable(tmp_path_factory, changes):
     path = tmp_path_factory.getbasetemp() / "damaged"

@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from models.nn.precision import granted
 from tests.support.films import BIRTH_DATE, NAME, PATIENT_ID, again, beside, chest, film
+from worker.admin.review.verdicts import Feedback, VerdictService
 from worker.audit import chain, events
 from worker.db.database import Database
 from worker.db.tables import AuditRecord
@@ -174,3 +175,16 @@ def test_show_chooses_studies_by_filters_and_gives_accessions_and_findings(site)
         shown("A2", "--finding", flagged)
     with pytest.raises(InvalidRequestError, match="name a study"):
         shown()
+
+
+def test_verify_names_a_changed_verdict_and_the_lost_settings_of_a_reload(make_site):
+    site = make_site()
+    site.process(film())
+    site.service(VerdictService).give([Feedback(1, {"mass": True})])
+    assert site.problems() == []
+    site.tamper("DROP TRIGGER verdicts_no_update", """UPDATE verdicts SET present = '{"mass": false}'""")
+    with site.database.write() as session:
+        chain.append(session, None, events.Reloaded(settings_sha256="0" * 64, operator="tester"))
+    changed, lost = site.problems()
+    assert changed.endswith("the stored verdict on job 1 has been changed")
+    assert lost.endswith(f"{'0' * 64}.json is missing")

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ from tests.support.films import beside, chest, corrupt, film
 from worker.audit import chain, hashing
 from worker.db.tables import AuditRecord, Rerun
 from worker.errors import InvalidRequestError
+from worker.inference.pipeline import Pipeline
 from worker.jobs.queue import leases
 from worker.replay.comparison import compare
 from worker.routing.defaults import DEFAULT_ROUTES
@@ -220,3 +222,19 @@ def test_a_difference_is_blamed_only_on_what_did_change(now, cause):
     then = provenance(0.6) | {"software": {"cpu_instructions": "AVX512"}}
     assert compare(then, then | {"images": provenance(0.601)["images"]} | now)[1]["causes"] == [cause]
     assert compare(then, then | now)[1]["causes"] == []
+
+
+def test_a_long_job_computes_on_one_thread_so_a_replay_is_identical_with_any_number(make_site, monkeypatch):
+    site, first, run, threads = make_site(routes=list(DEFAULT_ROUTES)), film(), Pipeline.run, []
+
+    def counting(*arguments, **options):
+        threads.append(torch.get_num_threads())
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(Pipeline, "run", counting)
+    torch.set_num_threads(4)
+    try:
+        site.process(first, *(beside(first, chest(1 + number / 20)) for number in range(1, 5)))
+    finally:
+        torch.set_num_threads(1)
+    assert (verdicts(site.replay()), threads) == (["identical"] * 2, [1] * 4)
