@@ -24,8 +24,18 @@ def bleu(drafts: Texts, references: Texts) -> list[float]:
         ]
         written = sum(draft.total() for draft, _ in pairs)
         precisions.append(sum((draft & reference).total() for draft, reference in pairs) / max(written, 1))
-    brevity = math.exp(min(1 - sum(map(len, references)) / max(sum(map(len, drafts)), 1), 0))
+    brevity = _brevity(sum(map(len, drafts)), sum(map(len, references)))
     return [brevity * math.pow(math.prod(precisions[:order]), 1 / order) for order in range(1, 5)]
+
+
+def smoothed_bleu(draft: Sequence[str], reference: Sequence[str]) -> float:
+    """BLEU-4 of one draft. Each count of two words or more gets 1 added, or most would score 0 (Lin and Och, 2004)."""
+    precisions = []
+    for order in range(1, 5):
+        written, added = _grams(tuple(draft), order), order > 1
+        right = written & _grams(tuple(reference), order)
+        precisions.append((right.total() + added) / max(written.total() + added, 1))
+    return _brevity(len(draft), len(reference)) * math.pow(math.prod(precisions), 1 / 4)
 
 
 def rouge_l(drafts: Texts, references: Texts) -> float:
@@ -50,6 +60,11 @@ def meteor(drafts: Texts, references: Texts) -> float:
     wanted = {index: [" ".join(text)] for index, text in enumerate(references)}
     written = {index: [" ".join(text)] for index, text in enumerate(drafts)}
     return float(Meteor().compute_score(wanted, written)[0])
+
+
+def _brevity(written: int, wanted: int) -> float:
+    """BLEU's penalty for writing fewer tokens than the reference has."""
+    return math.exp(min(1 - wanted / max(written, 1), 0))
 
 
 @lru_cache(8192)

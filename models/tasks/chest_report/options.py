@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import DirectoryPath, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import DirectoryPath, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from models.bundle.draft_manifest import WriterSizes
 
@@ -25,6 +25,8 @@ class ReportOptions(WriterSizes):
     """Whether a study with a rare finding weighs more in the loss."""
     finding_weight: PositiveFloat = 1
     """The weight in the loss of a sentence that asserts a finding. Most sentences assert none, and drown these."""
+    reward_epochs: NonNegativeInt = 0
+    """The epochs of a second phase, which rewards whole drafts for their BLEU-4 and their findings."""
     mu: NonNegativeFloat = 0.2
     sa: bool = True
     mff: bool = True
@@ -42,7 +44,7 @@ _SHIPPED = ReportOptions(
 )
 PRESETS = {
     "shipped": _SHIPPED,
-    "reports": _SHIPPED.model_copy(update={"epochs": 12, "batch": 16, "finding_weight": 5.0}),
+    "reports": _SHIPPED.model_copy(update={"epochs": 12, "batch": 16, "finding_weight": 5.0, "reward_epochs": 2}),
     "paper": ReportOptions(
         visual="resnet101", width=512, heads=8, layers=3, epochs=30, learning_rate=5e-5, annealed=False, balanced=False
     ),

@@ -25,6 +25,7 @@ from models.tasks.chest_report.writer.network import Writer
 from models.training.chest_report.design import design_of, source_classifier, untrained
 from models.training.chest_report.feature_cache import FeatureCache
 from models.training.chest_report.loss import ReportLoss
+from models.training.chest_report.reward import RewardLoss
 from models.training.loop import Decaying, Fitter, Schedule
 from models.training.recipe import Recipe
 
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 
 _BATCH = 32
 """Studies that are validated or drafted at once."""
+_REWARD_RATE = 0.3
+"""The learning rate of the second phase, as a share of the first's."""
 _WORD_BONUSES = tuple(step / 20 for step in range(25))
 _NO_REPEATS = (None, 4)
 """With the bonuses, the ways of decoding among which validation chooses."""
@@ -58,15 +61,21 @@ def train(recipe: Recipe[ReportOptions], studies: Sequence[ReportedStudy], load:
     def loss(batch: Sequence[Any], rng: np.random.Generator) -> Tensor:
         return report_loss(served.writer, features.grids(batch, rng), batch)
 
+    def reward_loss(batch: Sequence[Any], rng: np.random.Generator) -> Tensor:
+        return RewardLoss(words, report_loss)(served.writer, features.grids(batch, rng), batch)
+
     def validation_loss() -> float:
         losses = [report_loss(served.writer, features.grids(batch), batch) for batch in _batches(validation)]
         return float(torch.stack(losses).mean())
 
     texts = hashlib.sha256(repr([(study.report, str(study.lateral)) for study in training]).encode()).hexdigest()
-    history = f"{origin} {options.model_dump(exclude={'classifier'})} {texts}"
+    history = f"{origin} {options.model_dump(exclude={'classifier', 'reward_epochs'})} {texts}"
     trained = served.writer if chest else served
     fitter = Fitter(trained, recipe.seed, recipe.checkpoint_dir, history, measure="loss", doubled="visual.")
     fitter.fit("chest-report", _schedule(options), training, loss, validation_loss)
+    if options.reward_epochs:
+        schedule = Schedule(options.reward_epochs, _REWARD_RATE * options.learning_rate, options.batch)
+        fitter.fit("rewards", schedule, training, reward_loss, validation_loss)
 
     with drafting(recipe.out) as folder, torch.no_grad():
         saved = save_weights(served.eval(), design.preprocessing, folder)

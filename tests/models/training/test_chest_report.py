@@ -74,6 +74,7 @@ def test_the_papers_preset_trains_on_a_sites_table_and_is_evaluated(tmp_path):
         lines.append(f'{saved(frontal, folder).name};{lateral};"A mass; no effusion.\r\nThe bones are intact.";{split}')
     (folder / "reports.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     options = ["--preset=paper", "--set=visual=resnet18", "--set=width=32", "--set=epochs=1", "--set=kfea=false"]
+    options.append("--set=reward_epochs=1")
     run = wetread("train", "chest-report", folder, "--out", tmp_path / "mine", *options)
     assert run.returncode == 0, run.stderr
     (trial,) = json_lines(wetread("evaluate", tmp_path / "mine", folder, "--json"))
