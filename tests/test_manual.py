@@ -25,22 +25,9 @@ from worker.loops import repeating
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}
 TROUBLESHOOTING = PAGES[ROOT / "docs/troubleshooting.md"]
-RUN_BY_OTHER_TESTS = (
-    "serve",
-    "listen",
-    "work",
-    "demo",
-    "check",
-    "pull",
-    "train",
-    "evaluate",
-    "calibrate",
-    "models",
-    "users",
-    "tokens",
-    "feedback",
-)
-"""They need a PACS, labelled images, or minutes."""
+RUN_BY_OTHER_TESTS = ("serve", "listen", "work", "demo", "check", "pull", "train", "evaluate", "calibrate", "models")
+RUN_BY_OTHER_TESTS += ("users",)
+"""They need a PACS, labelled images, a password, or minutes."""
 
 
 def shown_commands(pages):
@@ -79,10 +66,11 @@ def strings_in_the_source():
 def test_the_commands_that_it_shows_run(make_site, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     site = make_site()
-    site.process(film())
+    site.process(film(), film(AccessionNumber="A101"))
     (tmp_path / "exported").mkdir()
     for name in ("film.dcm", "exported/IM1", "a.png", "b.png", "c.dcm"):
         saved(film(), tmp_path).rename(name)
+    (tmp_path / "verdicts.csv").write_text(re.search(r"(?s)```csv\n(.*?)```", PAGES[ROOT / "docs/feedback.md"])[1])
     (tmp_path / "checkpoints.txt").write_text(site.command("audit", "head")[1])
     with site.database.write() as session:
         heartbeats.beat(session, "another", list(TASKS), 600)

@@ -84,8 +84,11 @@ def jobs_in(database, *conditions):
 
 
 @contextmanager
-def steady_flow(installation, database):
-    """A study arrives twice a second. While the worker is busy it is a CT, so that trials get their turn."""
+def steady_flow(installation, database, accessions):
+    """A study arrives twice a second. While the worker is busy it is a CT, so that trials get their turn.
+
+    A film takes the next of `accessions`, if there is one.
+    """
     stop, films = Event(), []
 
     def send():
@@ -94,7 +97,8 @@ def steady_flow(installation, database):
             if jobs_in(database, Job.status.in_(UNFINISHED)) or not set(films).issubset(read):
                 study = film(Modality="CT", AccessionNumber="CT")
             else:
-                films.append((study := film(AccessionNumber=f"A{1001 + len(films)}")).StudyInstanceUID)
+                study = film(AccessionNumber=accessions.pop(0) if accessions else f"B{len(films)}")
+                films.append(study.StudyInstanceUID)
             installation.send(saved(study, installation.folder))  # It asserts that nothing is refused.
 
     with ThreadPoolExecutor(1) as pool:
@@ -143,10 +147,11 @@ def test_the_page_from_top_to_bottom(hospital):
     reader.follow("1. Import")
     candidate = find_bundle("./bundles/chest.next").digest
     family = psutil.Process(worker.pid).children(recursive=True)
-    with steady_flow(installation, database) as (films, sending):
+    with steady_flow(installation, database, to_label := []) as (films, sending):
         reloaded, _ = reader.follow("2. Try it")
         assert set(re.findall(r"Reloaded the (\w+)", reloaded)) == {"listener", "console", "worker"}
-        wait(lambda: len(done(candidate, trial=candidate)) >= 3)
+        to_label += ["A1001", "A1002", "A1003"]  # Only now is the trial sure to read them.
+        wait(lambda: jobs_in(database, Job.trial == candidate, Job.status == "done", Study.accession == "A1003"))
         _, compared = reader.follow("3. Compare")
         assert re.search(r"(?s)Against the labels.*effusion +\d", compared)
         assert "<svg" in (installation.folder / "trial.html").read_text()
