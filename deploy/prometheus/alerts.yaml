@@ -42,7 +42,7 @@ groups:
           summary: "For an hour, objects have been refused or parked for {{ $labels.subject }}."
       - alert: WetreadDiskDaysLeft
         expr: >-
-          min(wetread_disk_days_left) and max(wetread_problems{kind="room"}) > 0
+          min(wetread_disk_room_seconds) / 86400 and max(wetread_problems{kind="room"}) > 0
         for: 1h
         labels: { severity: warning }
         annotations:

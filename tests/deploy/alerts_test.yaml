@@ -8,7 +8,7 @@ tests:
       - { series: 'up{job="wetread", instance="b"}', values: 0x90 }
       - { series: 'wetread_problems{kind="studies"}', values: 0x90 }
       - { series: 'wetread_problems{kind="room"}', values: 0x90 }
-      - { series: wetread_disk_days_left, values: 200x90 }
+      - { series: wetread_disk_room_seconds, values: 17280000x90 }
       - { series: 'wetread_problems{kind="refused", subject="pacs"}', values: 1x40 0x50 }
       - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+9x90 }
       - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x90 }
@@ -32,7 +32,7 @@ tests:
       - { series: 'wetread_findings_assessed_total{model="chest", finding="mass"}', values: 0+10x2400 }
       - { series: 'wetread_findings_flagged_total{model="chest", finding="mass"}', values: 0+1x1000 1000+5x1400 }
       - { series: 'wetread_problems{kind="room"}', values: 1x2400 }
-      - { series: wetread_disk_days_left, values: 9.5x2400 }
+      - { series: wetread_disk_room_seconds, values: 820800x2400 }
     alert_rule_test:
       - alertname: WetreadDiskDaysLeft
         eval_time: 2h

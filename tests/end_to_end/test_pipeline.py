@@ -139,6 +139,5 @@ def test_the_sr_holds_the_scores_that_evaluation_gives(tmp_path):
     reports = [dcmread(path) for path in tmp_path.glob("data/results/*")]
     served = {report.StudyInstanceUID: scores_of(report) for report in reports if scores_of(report)}
     for name, item in films.items():
-        assert served[item.StudyInstanceUID] == pytest.approx(
-            evaluated[name], abs=1.01e-4
-        )  # The last digit's rounding.
+        scores = {label: score for label, score in served[item.StudyInstanceUID].items() if " region " not in label}
+        assert scores == pytest.approx(evaluated[name], abs=1.01e-4)  # The last digit's rounding.

@@ -36,7 +36,7 @@ def test_on_the_first_day_the_inputs_are_the_rate(site, usage):
         usage.free -= 10 * len(encoded(image))
         assert "ATTENTION: the disk has room for 10 days" in site.command("status")[1]
         assert "room" in problems_in_metrics(probe)
-        assert "wetread_disk_days_left 10.0" in probe("/metrics")[1]
+        assert "wetread_disk_room_seconds 864000.0" in probe("/metrics")[1]
         assert probe("/readyz")[0] == 200
 
 

@@ -60,6 +60,7 @@ REMEDIES = {
     ProblemKind.RETURNED: "`wetread status` lists their UIDs. Erase each patient again, or keep the study.",
     ProblemKind.ROOM: "Add disk space, or set `inputs_days` and `images_days` under `[retention]`.",
     ProblemKind.CATCH_UP: "Check that the PACS lets wetread query and retrieve, and knows its address.",
+    ProblemKind.SETTINGS: "Run `wetread reload` to put the file in force, or restart if the message says so.",
     ProblemKind.CONSOLE: "Read the listener's log. Two listeners on one machine each need their own `console.port`.",
 }
 

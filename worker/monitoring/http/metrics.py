@@ -63,8 +63,8 @@ def _gauges(present: Snapshot) -> Iterator[Metric]:
     yield _family(GaugeMetricFamily, "undelivered_objects", "Objects in the outbox.", ["destination", "state"], waiting)
     yield GaugeMetricFamily("wetread_disk_free_bytes", "Free space in the data folder.", present.free_bytes)
     yield GaugeMetricFamily("wetread_disk_reserve_bytes", "With less, objects are refused.", present.reserve_bytes)
-    days_left = math.inf if present.days_left is None else present.days_left
-    yield GaugeMetricFamily("wetread_disk_days_left", "Days of room at the present rate.", days_left)
+    room = math.inf if present.days_left is None else present.days_left * 86400
+    yield GaugeMetricFamily("wetread_disk_room_seconds", "How long the disk has room at the present rate.", room)
 
 
 def _counters(past: Activity) -> Iterator[Metric]:
