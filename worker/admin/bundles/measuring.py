@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -34,7 +35,7 @@ def evaluate_classifier(
     examples, load = read_for(manifest, data, feedback)
     if split is None and feedback and not _has_seen(manifest, feedback[0].source):
         parts = [
-            [one for one in examples if one.sample],
+            [replace(one, split="test") for one in examples if one.sample],
             *by_source([one for one in examples if not one.sample], "test"),
         ]
     else:
