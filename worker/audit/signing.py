@@ -1,9 +1,9 @@
 """The site's Ed25519 key (RFC 8032), which signs checkpoints and exports."""
 
+import fcntl
 import hashlib
 import os
 import re
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +58,7 @@ def can_sign(settings: Settings) -> bool:
 def sign(settings: Settings, message: bytes) -> Signature:
     """Sign a message with the site's key, which is made on first use."""
     path = settings.signing_key_file or DataFolder.of(settings).existing().root / "signing-key.pem"
-    if not path.exists():
+    if not (path.exists() and path.stat().st_size):
         _make_key(path)
     key = _read_key(path)
     return Signature(key.public_key().public_bytes_raw(), key.sign(message))
@@ -71,10 +71,12 @@ def _make_key(path: Path) -> None:
     )
     if not path.parent.is_dir():
         raise SettingsError(f"there is no folder {path.parent} for signing_key_file")
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", buffering=0) as new, suppress(FileExistsError):
-        new.write(pem)
-        os.fsync(new.fileno())
-        os.link(new.name, path)
+    path.touch(0o600)
+    with path.open("ab", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not os.fstat(file.fileno()).st_size:
+            file.write(pem)
+            os.fsync(file.fileno())
 
 
 def _read_key(path: Path) -> Ed25519PrivateKey:

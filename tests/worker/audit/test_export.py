@@ -238,6 +238,6 @@ def test_the_key_is_made_once_and_kept_private_and_openssl_agrees_with_its_signa
     (tmp_path / "message").write_bytes(b"message")
     command = [program("openssl", "openssl"), "pkeyutl", "-sign", "-rawin", "-inkey", "key.pem", "-in", "message"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout == signature.value
-    settings.signing_key_file.write_text("")
+    settings.signing_key_file.write_text("no key")
     with pytest.raises(SettingsError, match="must be an Ed25519 private key"):
         signing.sign(settings, b"message")
