@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import func, select
@@ -43,11 +44,15 @@ def strike(site, modality, options, report):
         print(f"{name}, after {modality.studies} studies", file=sys.stderr, flush=True)
         getattr(faults, name)()
         report["faults"][name] += 1
-        wait_for(
-            lambda share=share: modality.idle() and len(site.unfinished()) <= share + 8, "the backlog", seconds=600
-        )
+        wait_for(partial(has_caught_up, site, modality, share + 8), "the backlog", seconds=600)
     modality.release(max(options.studies - modality.studies, 0))
     report["slowest_recovery_seconds"] = round(max(faults.recoveries), 1)
+
+
+def has_caught_up(site, modality, backlog):
+    """No job that a fault has struck may be left: one that three faults strike is parked, as a poison is."""
+    unfinished = site.unfinished()
+    return modality.idle() and len(unfinished) <= backlog and not any(job.deaths for job in unfinished)
 
 
 def settled(site, modality):
