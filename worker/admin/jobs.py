@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from models.bundle import registry
 from worker.audit import chain, events
 from worker.db import result_queries
+from worker.db.job_filter import JobFilter
 from worker.db.paging import PAGE_SIZE, Page
 from worker.db.states import UNFINISHED, DeliveryStatus, JobStatus
 from worker.db.tables import Delivery, Instance, Job, Result, now
@@ -16,7 +17,7 @@ from worker.delivery import outbox
 from worker.errors import ConflictError, NotFoundError
 from worker.intake.reloading import switches
 from worker.jobs.queue import transitions
-from worker.jobs.queue.listing import JobFilter, JobSummary, list_jobs
+from worker.jobs.queue.listing import JobSummary, list_jobs
 from worker.routing.deployments import Deployment
 from worker.service import Service
 

@@ -1,7 +1,7 @@
 """The audit chain: a table of records, in which each record's hash covers the record before it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, insert, select
@@ -15,6 +15,8 @@ GENESIS = "0" * 64
 """What the first record has in place of an earlier record's hash."""
 
 _HASHED = ("id", "at", "kind", "study_id", "body", "previous")
+RECORD_KEYS = (*_HASHED, "hash")
+"""The columns of a record."""
 _LAST = select(AuditRecord.id, AuditRecord.hash).order_by(AuditRecord.id.desc()).limit(1)
 _APPEND = insert(AuditRecord)
 
@@ -48,6 +50,11 @@ def head(session: Session) -> Checkpoint:
 def hash_of(record: AuditRecord) -> str:
     """The hash that the record's content gives."""
     return digest([getattr(record, name) for name in _HASHED])
+
+
+def fits_its_hash(record: Mapping[str, Any]) -> bool:
+    """Whether a record that is given by its columns, as in an export, still has the content that was hashed."""
+    return bool(record["hash"] == digest([record[name] for name in _HASHED]))
 
 
 def is_intact(record: AuditRecord) -> bool:

@@ -85,8 +85,7 @@ class WebIntake:
         address, networks = request.client.host if request.client else "", self._limits.allowed_addresses
         if networks and not any(ip_address(address) in network for network in networks):
             raise HTTPException(403, "this address may not send studies")
-        routes = self._in_force.settings.routes_in_force
-        if called_ae != self._limits.ae_title and not any(called_ae in route.called_ae for route in routes):
+        if called_ae not in self._in_force.settings.called_titles:
             raise HTTPException(404, "no route has this called AE title")
         return Origin(address, caller.name, called_ae)
 
@@ -98,7 +97,7 @@ class WebIntake:
         with ExitStack() as stack:
             stack.callback(self._places.release)
             incoming = stack.enter_context(self._journal.folder.incoming())
-            new_upload = partial(Upload, incoming, self._limits.max_object_mb << 20, self._limits.reserve_bytes)
+            new_upload = partial(Upload, incoming, self._limits.max_object_bytes, self._limits.reserve_bytes)
             receiving = StoreRequest(boundary, origin, new_upload, self._intake.keep, study_uid)
             stack.enter_context(closing(receiving))
 

@@ -95,6 +95,11 @@ class Settings(BaseSettings):
         return (*self.routes, *defaults)
 
     @property
+    def called_titles(self) -> list[str]:
+        """The AE titles that a sender may call: the listener's own, and then those of the routes."""
+        return [self.listener.ae_title, *(title for route in self.routes_in_force for title in route.called_ae)]
+
+    @property
     def named_bundles(self) -> set[str]:
         """The name or folder of every bundle that the routes and the `[models.NAME]` tables use."""
         served = {bundle_name(model, self.models) for model in (*self.models, *(r.model for r in self.routes_in_force))}

@@ -105,6 +105,11 @@ class ListenerSettings(Section):
     reserve_mb: Annotated[int, Field(ge=0)] = 512
 
     @property
+    def max_object_bytes(self) -> int:
+        """The size of the largest object that is accepted."""
+        return self.max_object_mb << 20
+
+    @property
     def reserve_bytes(self) -> int:
         """The disk space that must stay free. With less, objects are refused."""
         return self.reserve_mb << 20

@@ -33,7 +33,7 @@ from worker.routing.deployments import LIVE
 from worker.settings import Settings
 
 _BATCH = 500
-_RECORDS = select(*(getattr(AuditRecord, key) for key in layout.RECORD_KEYS))
+_RECORDS = select(*(getattr(AuditRecord, key) for key in chain.RECORD_KEYS))
 
 
 @dataclass(frozen=True)

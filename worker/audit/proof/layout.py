@@ -13,8 +13,6 @@ FINDINGS = "findings.jsonl"
 MANIFEST = "manifest.json"
 SIGNATURE = "manifest.sig"
 
-RECORD_KEYS = ("id", "at", "kind", "study_id", "body", "previous", "hash")
-
 
 class StoredFindings(BaseModel):
     """One line of FINDINGS: what the database holds of a result outside the chain."""

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from worker.audit.hashing import digest
-from worker.audit.proof.layout import RECORD_KEYS
+from worker.audit.chain import fits_its_hash
 
 
 @dataclass
@@ -24,7 +23,7 @@ class Links:
             return
         yield from self._missing_before(number)
         self._number, self._hash = number, record["hash"]
-        if digest([record[key] for key in RECORD_KEYS[:-1]]) != record["hash"]:
+        if not fits_its_hash(record):
             yield f"record {number} has been changed"
         elif hash_before and number == before + 1 and record["previous"] != hash_before:
             yield f"record {number} does not follow from the one before"

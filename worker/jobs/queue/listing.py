@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from worker.db.job_filter import JobFilter as JobFilter
+from worker.db.job_filter import JobFilter
 from worker.db.paging import PAGE_SIZE, Page, page_of
 from worker.db.states import UNDELIVERED, DeliveryStatus
 from worker.db.tables import Delivery, Job, Result, Study

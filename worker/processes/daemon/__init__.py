@@ -51,11 +51,11 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         log.error("the route %r goes on with the data folder's copy of its bundle: %s", route, cause)
     journal = Journal(database, folder)
     intake = Intake(journal, in_force, timedelta(seconds=settings.listener.quiet_seconds))
-    titles = _called_titles(settings)
+    titles = settings.called_titles
     config = _listener_config(settings, titles)
 
     def follow_titles() -> None:
-        titles[:] = _called_titles(in_force.settings)
+        titles[:] = in_force.settings.called_titles
 
     with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
         try:
@@ -90,10 +90,6 @@ def _record_start(database: Database, configuration: Configuration) -> None:
         record_use(session, configuration, actors.logged_in().name)
 
 
-def _called_titles(settings: Settings) -> list[str]:
-    return [settings.listener.ae_title, *(title for route in settings.routes_in_force for title in route.called_ae)]
-
-
 def _listener_config(settings: Settings, called_titles: list[str]) -> ListenerConfig:
     listener = settings.listener
     return ListenerConfig(
@@ -103,7 +99,7 @@ def _listener_config(settings: Settings, called_titles: list[str]) -> ListenerCo
         calling_titles=listener.allowed_callers,
         max_associations=listener.max_associations,
         idle_seconds=listener.idle_seconds,
-        max_object_bytes=listener.max_object_mb << 20,
+        max_object_bytes=listener.max_object_bytes,
         reserve_bytes=listener.reserve_bytes,
         networks=listener.allowed_addresses,
         tls=listener.tls.server() if listener.tls else None,
