@@ -38,10 +38,13 @@ def display(stored: NDArray[np.integer], dataset: Dataset) -> tuple[NDArray[np.f
 
 
 def shaded(stored: NDArray[np.integer], lowest: int, shades: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Map each pixel through a table of shades, whose first entry is for the stored value `lowest`."""
+    """Map each pixel of 8 or 16 bits through a table of shades, whose first entry is for the stored value `lowest`."""
+    # In a table of every possible value, a pixel is its own index. Negative values count from the end.
+    every_value = np.arange(256**stored.itemsize).astype(stored.dtype)
+    table = shades.take(_index(every_value, lowest), mode="clip")
     picture = np.empty(stored.shape, np.float32)
     for top in range(0, len(stored), _ROWS):  # In strips, so that the indices fit the processor's cache.
-        shades.take(_index(stored[top : top + _ROWS], lowest), out=picture[top : top + _ROWS], mode="clip")
+        table.take(stored[top : top + _ROWS], out=picture[top : top + _ROWS], mode="wrap")
     return picture
 
 
