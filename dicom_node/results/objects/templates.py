@@ -12,7 +12,7 @@ highdicom is imported inside the functions that use it, so that a process that b
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, wraps
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from pydicom import Dataset
 from pydicom.sr.coding import Code
@@ -34,19 +34,27 @@ LONG_STRING = 64
 _KEPT = 900
 """How many data sets each template function keeps, of about 2 kB each. A bundle needs up to four for each label."""
 _Arguments = ParamSpec("_Arguments")
+_Kept = TypeVar("_Kept")
 
 
-def template(build: Callable[_Arguments, Dataset]) -> Callable[_Arguments, Dataset]:
-    """Makes a function build its data set once for each set of arguments, and return a new copy for each call.
+def built_once(build: Callable[_Arguments, Dataset], keep: Callable[[bytes], _Kept]) -> Callable[_Arguments, _Kept]:
+    """Makes a function build its data set once for each set of arguments, and return what `keep` makes of its bytes.
 
-    Only bytes are kept, so threads share nothing that can change, and what is filled into a copy cannot reach the next.
     The arguments are kept too: never pass anything of a patient or a study.
     """
 
-    def as_bytes(*arguments: Any, **named: Any) -> bytes:
-        return to_bytes(build(*arguments, **named))
+    def kept(*arguments: Any, **named: Any) -> _Kept:
+        return keep(to_bytes(build(*arguments, **named)))
 
-    kept: Callable[..., bytes] = lru_cache(_KEPT)(as_bytes)
+    return cast(Callable[_Arguments, _Kept], lru_cache(_KEPT)(kept))
+
+
+def template(build: Callable[_Arguments, Dataset]) -> Callable[_Arguments, Dataset]:
+    """Makes a function that is `built_once` return a new copy of its data set for each call.
+
+    Only bytes are kept, so threads share nothing that can change, and what is filled into a copy cannot reach the next.
+    """
+    kept = built_once(build, bytes)
 
     @wraps(build)
     def copy(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> Dataset:

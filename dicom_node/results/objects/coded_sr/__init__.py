@@ -6,11 +6,11 @@ Programs read its scores, and viewers draw its coordinates over the image.
 from pydicom import Dataset
 
 from dicom_node import MANUFACTURER
-from dicom_node.dataset.encoding import fill
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects import templates
 from dicom_node.results.objects.coded_sr import groups
 from dicom_node.results.objects.coded_sr.coordinates import is_drawn_right
+from dicom_node.results.objects.coded_sr.items import set_children
 from dicom_node.results.objects.common import ResultObject, blank_sr, finish_sr
 from dicom_node.results.objects.templates import PLACEHOLDER_TEXT, PLACEHOLDER_UID, code, template
 from dicom_node.results.presentation.findings import most_urgent_first
@@ -42,7 +42,7 @@ def coded_document(report: Report) -> ResultObject:
     ]
     document = _document(*report.algorithms, in_three_dimensions=bool(on_slides))
     imaging_measurements = document.ContentSequence[-1]
-    fill(imaging_measurements, ContentSequence=[*findings, *events, *regions, *on_slides])
+    set_children(imaging_measurements, [*findings, *events, *regions, *on_slides])
     document.ContentSequence.append(templates.section(_EVALUATIONS, groups.COMMENT, comments))
     has_regions = any(finding.regions for image in filter(is_drawn_right, images) for finding in image.findings)
     description = series_description(report, "overlay" if has_regions else "scores")

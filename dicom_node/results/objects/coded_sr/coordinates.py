@@ -2,21 +2,17 @@
 
 Their unit is the pixel of the stored image, and (0, 0) is the top left corner of its first pixel. So they hold however
 the image is turned, and whatever its pixel spacing is.
-
-An item is given as its bytes, since most go unchanged into every group of an image.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
-from pydicom.encaps import itemize_fragment
 
-from dicom_node.dataset.encoding import fill, to_bytes
 from dicom_node.imaging.films.orientation import is_oblong, pixel_aspect
 from dicom_node.results.objects import templates
-from dicom_node.results.objects.templates import PLACEHOLDER_UID, code, dcm, template
+from dicom_node.results.objects.coded_sr.items import CHILDREN, EncodedItem, item_template
+from dicom_node.results.objects.templates import PLACEHOLDER_UID, code, dcm
 from dicom_node.results.report import CodedTerm, ImageResult
 
 SOURCE = dcm("121112", "Source of Measurement")
@@ -34,7 +30,7 @@ def is_drawn_right(image: ImageResult) -> bool:
     return not is_oblong(pixel_aspect(image.header))
 
 
-def region(image: ImageResult, rectangle: Sequence[float]) -> bytes:
+def region(image: ImageResult, rectangle: Sequence[float]) -> list[EncodedItem]:
     """The item that says that a score was inferred from a region (PS3.16 TID 320).
 
     OHIF draws only a score's first item. So a region that it would misplace comes after the corners of the image.
@@ -43,7 +39,7 @@ def region(image: ImageResult, rectangle: Sequence[float]) -> bytes:
     return item if is_drawn_right(image) else whole_image(image) + item
 
 
-def whole_image(image: ImageResult, frame: int | None = None, outlined: bool = False) -> bytes:
+def whole_image(image: ImageResult, frame: int | None = None, outlined: bool = False) -> list[EncodedItem]:
     """The item that says that a score was inferred from all of an image or frame. No item if the size is not known.
 
     OHIF fails on a score that has no coordinates. It writes a label beside a line, but not beside points. So the item
@@ -51,39 +47,30 @@ def whole_image(image: ImageResult, frame: int | None = None, outlined: bool = F
     """
     columns, rows = image.header.text("Columns"), image.header.text("Rows")
     if not (columns.isdecimal() and rows.isdecimal()):
-        return b""
+        return []
     line = closed((0, 0, int(columns), int(rows)))
     if outlined:
         return _inferred_from(SOURCE, image, "POLYLINE", line, frame)
     return _inferred_from(SOURCE, image, "MULTIPOINT", line[:-2], frame)
 
 
-def attach(score: Dataset, item: bytes) -> None:
-    """Adds an item to the children of a NUM item that came from a template. It leaves those unparsed, for speed."""
-    children = score.get_item("ContentSequence")
-    assert isinstance(children, RawDataElement)
-    value = (children.value or b"") + item
-    score[children.tag] = children._replace(length=len(value), value=value)
-
-
 def _inferred_from(
     name: CodedTerm, image: ImageResult, graphic_type: str, points: list[float], frame: int | None = None
-) -> bytes:
+) -> list[EncodedItem]:
     """One item, or none for an object of a private class: coordinates can only be selected from an IMAGE item."""
     if not templates.is_image(image.reference):
-        return b""
-    item = fill(
-        _coordinates(name),
+        return []
+    item = _coordinates(name).filled(
         GraphicType=graphic_type,
         GraphicData=points,
         PixelOriginInterpretation="FRAME" if image.slide else None,  # With no frame number, it means every tile.
     )
+    (source,) = _coordinates(name).children
     selected_from = templates.sop_reference(image.reference, [frame] if frame else [])
-    fill(item.ContentSequence[0], ReferencedSOPSequence=[selected_from])
-    return itemize_fragment(to_bytes(item))
+    return [item.holding(CHILDREN, [source.filled(ReferencedSOPSequence=[selected_from])])]
 
 
-@template
+@item_template
 def _coordinates(name: CodedTerm) -> Dataset:
     import highdicom as hd
 

@@ -14,12 +14,12 @@ import numpy as np
 from pydicom import Dataset, config
 from pydicom.uid import UID
 
-from dicom_node.dataset.encoding import fill, from_bytes, to_bytes
 from dicom_node.dataset.header import printable
 from dicom_node.results.objects import templates
 from dicom_node.results.objects.coded_sr import coordinates
 from dicom_node.results.objects.coded_sr.coordinates import SOURCE
-from dicom_node.results.objects.templates import PLACEHOLDER_TEXT, PLACEHOLDER_UID, PRIVATE_SCHEME, code, dcm, template
+from dicom_node.results.objects.coded_sr.items import CHILDREN, EncodedItem, item_template
+from dicom_node.results.objects.templates import PLACEHOLDER_TEXT, PLACEHOLDER_UID, PRIVATE_SCHEME, code, dcm
 from dicom_node.results.presentation.findings import by_urgency, short_name, sided_name
 from dicom_node.results.report import Algorithm, CodedTerm, Finding, ImageResult, Report
 
@@ -41,7 +41,7 @@ _LEVEL = CodedTerm("LEVEL", "Comparison with the sensitive threshold", PRIVATE_S
 _BORDERLINE = CodedTerm("BORDERLINE", "Borderline", PRIVATE_SCHEME)
 
 
-def of_findings(report: Report, image: ImageResult) -> Iterator[Dataset]:
+def of_findings(report: Report, image: ImageResult) -> Iterator[EncodedItem]:
     """A group for each finding of an image. Its score is inferred from its first region, or from the whole image.
 
     An overlay of the regions alone would hide the flags that have none. So the most urgent of those is outlined with
@@ -49,7 +49,7 @@ def of_findings(report: Report, image: ImageResult) -> Iterator[Dataset]:
     """
     if not image.findings:
         return
-    source = from_bytes(to_bytes(templates.reference_item(SOURCE, image.reference)))  # Encoded once for all groups.
+    source = _source(image)
     frame = next((track.events[0].peak_frame for _, track in image.tracks if track.events), None)
     corners = coordinates.whole_image(image, frame)
     drawn = coordinates.is_drawn_right(image)
@@ -61,54 +61,57 @@ def of_findings(report: Report, image: ImageResult) -> Iterator[Dataset]:
         if unplaced and finding is unplaced[0] and not (image.slide or image.timeline):
             outline, comments = coordinates.whole_image(image, outlined=True), _unplaced_comments(unplaced)
             inferred_from = outline + inferred_from if finding.regions else outline
-        group = _group(report, image, finding, finding.label, finding.score, inferred_from)
-        if finding.borderline:
-            group.ContentSequence.append(_evaluation(_LEVEL, _BORDERLINE))
-        group.ContentSequence.extend(comments)
+        more = [_evaluation(_LEVEL, _BORDERLINE), *comments] if finding.borderline else comments
         if image.slide and finding.flagged is not None:
             share = _in_percent(image.slide.flagged_fields / image.slide.read_fields)
-            group.ContentSequence.append(_with_value(_measurement(_FLAGGED_SHARE, _PERCENT), share))
-        group.ContentSequence.append(source)
-        yield group
+            more.append(_with_value(_measurement(_FLAGGED_SHARE, _PERCENT), share))
+        yield _group(report, image, finding, finding.label, finding.score, inferred_from, [*more, source])
 
 
-def _label(finding: Finding) -> Dataset:
+def _source(image: ImageResult, frame: int | None = None) -> EncodedItem:
+    return EncodedItem.of(templates.reference_item(SOURCE, image.reference, frame))
+
+
+def _comment(line: str) -> EncodedItem:
+    return EncodedItem.of(templates.text_item(COMMENT, line))
+
+
+def _label(finding: Finding) -> EncodedItem:
     """The comment that OHIF prints beside an outline. It does not print the coded finding."""
-    return templates.text_item(COMMENT, f"AI flag: {sided_name(finding)}")
+    return _comment(f"AI flag: {sided_name(finding)}")
 
 
-def _unplaced_comments(unplaced: Sequence[Finding]) -> list[Dataset]:
+def _unplaced_comments(unplaced: Sequence[Finding]) -> list[EncodedItem]:
     """OHIF prints five comments at most, one under the other, in the narrow space beside the image."""
     names = [short_name(finding.label) for finding in unplaced]
     if len(names) > 4:
         names[3:] = [f"and {len(names) - 3} more"]
-    return [templates.text_item(COMMENT, line) for line in ("Flagged, no outline", *names)]
+    return [_comment(line) for line in ("Flagged, no outline", *names)]
 
 
-def of_events(report: Report, image: ImageResult) -> Iterator[Dataset]:
+def of_events(report: Report, image: ImageResult) -> Iterator[EncodedItem]:
     """A group for each listed event of a recording."""
     for finding, track in image.tracks:
         for number, event in enumerate(track.events, start=1):
             outline = coordinates.whole_image(image, event.peak_frame, outlined=True)
-            group = _group(report, image, finding, f"{finding.label} event {number}", event.score, outline)
-            group.ContentSequence.append(_with_value(_measurement(_FIRST_FRAME, _NO_UNITS), event.first_frame))
-            group.ContentSequence.append(_with_value(_measurement(_LAST_FRAME, _NO_UNITS), event.last_frame))
-            group.ContentSequence.append(templates.text_item(COMMENT, f"AI flag: {short_name(finding.label)}"))
-            group.ContentSequence.append(templates.reference_item(SOURCE, image.reference, event.peak_frame))
-            yield group
+            more = [
+                _with_value(_measurement(_FIRST_FRAME, _NO_UNITS), event.first_frame),
+                _with_value(_measurement(_LAST_FRAME, _NO_UNITS), event.last_frame),
+                _comment(f"AI flag: {short_name(finding.label)}"),
+                _source(image, event.peak_frame),
+            ]
+            yield _group(report, image, finding, f"{finding.label} event {number}", event.score, outline, more)
 
 
-def of_further_regions(report: Report, image: ImageResult) -> Iterator[Dataset]:
+def of_further_regions(report: Report, image: ImageResult) -> Iterator[EncodedItem]:
     """A group for each region of a film's finding after its first. OHIF draws only one region of a score."""
     for finding in image.findings:
         for number, rectangle in enumerate(finding.regions[1:], start=2):
             name, region = f"{finding.label} region {number}", coordinates.region(image, rectangle)
-            group = _group(report, image, finding, name, finding.score, region)
-            group.ContentSequence.extend([_label(finding), templates.reference_item(SOURCE, image.reference)])
-            yield group
+            yield _group(report, image, finding, name, finding.score, region, [_label(finding), _source(image)])
 
 
-def of_slide_regions(report: Report, image: ImageResult) -> Iterator[Dataset]:
+def of_slide_regions(report: Report, image: ImageResult) -> Iterator[EncodedItem]:
     """A group for each region of a slide that has an origin and a frame of reference.
 
     Without those, coordinates would mean nothing to a program. The text SR gives them all the same.
@@ -118,12 +121,12 @@ def of_slide_regions(report: Report, image: ImageResult) -> Iterator[Dataset]:
         return
     for number, region in enumerate(image.slide.regions, start=1):
         (finding,) = image.findings
-        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, b"", planar=True)
+        group = _group(report, image, finding, f"{finding.label} region {number}", region.score, [], [], planar=True)
         closed = [*region.corners_mm, region.corners_mm[0]]
         points = [value for x, y in closed for value in (x, y, 0)]
-        outline = group.ContentSequence[-1]
-        fill(outline, GraphicData=points, ReferencedFrameOfReferenceUID=frame_of_reference)
-        yield group
+        *others, outline = group.children
+        outline = outline.filled(GraphicData=points, ReferencedFrameOfReferenceUID=frame_of_reference)
+        yield group.holding(CHILDREN, [*others, outline])
 
 
 def _group(
@@ -132,17 +135,22 @@ def _group(
     finding: Finding,
     name: str,
     score: float,
-    inferred_from: bytes,
+    inferred_from: Sequence[EncodedItem],
+    more: Sequence[EncodedItem],
     planar: bool = False,
-) -> Dataset:
-    """A measurement group with its tracking identifier, its finding, its score and its outcome."""
+) -> EncodedItem:
+    """A measurement group with its tracking identifier, its finding, its score, its outcome, and `more` items."""
     group = _blank_group(report.algorithm, finding.concept, _parameters(finding), _OUTCOMES[finding.flagged], planar)
-    identifier, unique_identifier, _finding, _site, certainty, *_ = group.ContentSequence
+    identifier, unique_identifier, concept, site, certainty, *others = group.children
     reference = image.reference
-    fill(identifier, TextValue=printable(name))
-    fill(unique_identifier, UID=report.stamp.uid(reference.series_uid, reference.sop_instance_uid, name))
-    coordinates.attach(_with_value(certainty, _in_percent(score)), inferred_from)
-    return group
+    children = [
+        identifier.filled(TextValue=printable(name)),
+        unique_identifier.filled(UID=report.stamp.uid(reference.series_uid, reference.sop_instance_uid, name)),
+        concept,
+        site,
+        _with_value(certainty, _in_percent(score)).holding(CHILDREN, [*certainty.children, *inferred_from]),
+    ]
+    return group.holding(CHILDREN, [*children, *others, *more])
 
 
 def _parameters(finding: Finding) -> tuple[str, ...]:
@@ -160,13 +168,12 @@ def _in_percent(fraction: float) -> float:
     return round(float(fraction) * 100, 2)
 
 
-def _with_value(measurement: Dataset, value: float) -> Dataset:
-    """Sets the number of a NUM item, and returns the item."""
-    fill(measurement.MeasuredValueSequence[0], NumericValue=str(value))
-    return measurement
+def _with_value(measurement: EncodedItem, value: float) -> EncodedItem:
+    """A NUM item with this number."""
+    return measurement.holding("MeasuredValueSequence", [measurement.measured_value.filled(NumericValue=str(value))])
 
 
-@template
+@item_template
 def _blank_group(
     algorithm: Algorithm, concept: CodedTerm, parameters: tuple[str, ...], outcome: CodedTerm, planar: bool
 ) -> Dataset:
@@ -189,7 +196,7 @@ def _blank_group(
     return templates.separated(group)
 
 
-@template
+@item_template
 def _measurement(name: CodedTerm, unit: CodedTerm) -> Dataset:
     """A NUM item (TID 300). For a float, highdicom would add a Floating Point Value, which is not filled in."""
     import highdicom as hd
@@ -197,7 +204,7 @@ def _measurement(name: CodedTerm, unit: CodedTerm) -> Dataset:
     return hd.sr.Measurement(code(name), 0, code(unit))[0]
 
 
-@template
+@item_template
 def _evaluation(name: CodedTerm, value: CodedTerm) -> Dataset:
     import highdicom as hd
 
