@@ -1,5 +1,6 @@
 """The images that the suitability head learns to decline: other radiographs, and spoiled frontal films."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 from models.data.examples import Example
 from models.data.sources import read_examples
 from models.inference.pictures.preprocessing import Picture
+
+log = logging.getLogger(__name__)
 
 SUITABLE = "suitable"
 KINDS = {
@@ -31,8 +34,16 @@ _CLASSES = {
 
 
 def read_radiographs(source: Path) -> list[Example]:
-    """Read a source of radiographs. Each has one label: a key of `KINDS`, or `SUITABLE`."""
-    return read_examples([source], _CLASSES)
+    """Read a source of radiographs. Each has one label: a key of `KINDS`, or `SUITABLE`.
+
+    A kind with very few images can have none in the training split. That gets a warning.
+    """
+    radiographs = read_examples([source], _CLASSES)
+    for kind, words in KINDS.items():
+        splits = {one.split for one in radiographs if kind in one.labels}
+        if splits and "train" not in splits:
+            log.warning("the suitability check will not learn %s: no such image is in the training split", words)
+    return radiographs
 
 
 def _part(length: int, rng: np.random.Generator) -> int:

@@ -21,6 +21,7 @@ from models.tasks.chest.network import ChestNetwork
 from models.tasks.chest.options import PRESETS
 from models.training import checkpoints
 from models.training.chest.film_cache import Film, FilmCache
+from models.training.chest.radiographs import read_radiographs
 from models.training.chest.stages.branches import architecture, fit_branches
 from models.training.chest.stages.features import Features
 from models.training.chest.stages.graph import adjacency, label_vectors
@@ -29,7 +30,7 @@ from models.training.chest.stages.stage_two import fit_graph
 from models.training.loop import Fitter, Halving, Schedule
 from models.training.recipe import Recipe, choose_options
 from tests.support.commands import json_lines, wetread
-from tests.support.films import LEG, chest, film, saved
+from tests.support.films import LEG, chest, encoded, film, saved
 
 SMALL = ["side=128", "detail_patch=32", "shape_patch=64"]
 
@@ -191,10 +192,20 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     assert all(torch.equal(tensor, straight[name]) for name, tensor in run("stopped").items())
 
 
+def test_a_kind_of_radiograph_that_will_not_be_learned_is_named(tmp_path, caplog):
+    for name in ("train/other_radiograph/2.dcm", "train/lateral_chest/1.dcm"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert {(*one.labels, one.split) for one in read_radiographs(tmp_path)} == {("other", "val"), ("lateral", "train")}
+    (warning,) = (message for message in caplog.messages if "will not learn" in message)
+    assert "other anatomy" in warning
+
+
 def test_train_writes_a_bundle_that_evaluates_to_its_own_figures(data, tmp_path):
     out = tmp_path / "mine"
     (legs := tmp_path / "radiographs" / "train" / "other_radiograph").mkdir(parents=True)
-    leg = saved(film((decode(BytesIO(LEG.read_bytes())).picture[::8, ::8] * 255).astype(np.uint8), 8), legs)
+    leg = legs / "leg.dcm"  # A hash of the name decides whether it trains or validates.
+    leg.write_bytes(encoded(film((decode(BytesIO(LEG.read_bytes())).picture[::8, ::8] * 255).astype(np.uint8), 8)))
     changes = [*SMALL, "coarse_epochs=1", "epochs=1", f"radiographs={tmp_path / 'radiographs'}"]
     run = wetread("train", "chest", data, "--out", out, *(f"--set={one}" for one in changes), "--credit", "Ours")
     assert run.returncode == 0, run.stderr
