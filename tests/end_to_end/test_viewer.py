@@ -45,7 +45,7 @@ def results_of(site, orthanc, viewer, *images):
         archive.store(encoded(image))
     before = set(orthanc.json("/instances"))
     site.process(*images)
-    viewer.open(images[0].StudyInstanceUID)
+    viewer.open(images[0])
     made = set(orthanc.json("/instances")) - before
     return [dcmread(BytesIO(http_get(f"{orthanc.url}/instances/{one}/file"))) for one in made]
 
@@ -71,10 +71,12 @@ def see_picture(viewer, result, folder):
     def banner_and_mark():
         shown = viewer.pixels()
         amber, cyan = ((np.abs(shown - colour).max(axis=2) < 50).sum() for colour in ((255, 200, 0), (0, 255, 255)))
+        print(f"{result.SeriesDescription}: {amber} amber and {cyan} cyan pixels")  # Shown if the test fails.
         return result.SeriesDescription in viewer.viewport.text and amber > 3000 and cyan > 1000
 
     assert result.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit
     look(viewer, result, folder, banner_and_mark)
+    assert not viewer.shows_slide()
 
 
 def test_a_flagged_film(site, orthanc, viewer, tmp_path):

@@ -43,6 +43,7 @@ _SETTINGS = {
 }
 _REPLACED = {"/app-config.js": f"window.config = {json.dumps(_SETTINGS)};", "/init-service-worker.js": ""}
 """The package's own two name outside hosts."""
+_VIEWPORT = '[data-cy="viewport-pane"]'
 
 
 @contextmanager
@@ -108,9 +109,16 @@ class Viewer:
         browser.get(f"{address}/app-config.js")
         browser.execute_script("localStorage.shownTours = '[\"basicViewerTour\"]'")
 
-    def open(self, study_uid, mode="viewer"):
-        self.browser.get(f"{self.address}/{mode}?StudyInstanceUIDs={study_uid}")
+    def open(self, image):
+        """Opens an image's study at that image, and waits until it is drawn.
+
+        Left to itself, OHIF may start with a slide, and it never cancels the loading of one. If another series is
+        opened meanwhile, the slide is drawn over it and stays. With a series named, OHIF lists all the others first.
+        """
+        query = f"StudyInstanceUIDs={image.StudyInstanceUID}&initialSeriesInstanceUID={image.SeriesInstanceUID}"
+        self.browser.get(f"{self.address}/viewer?{query}")
         self.browser.execute_script(_WATCH_FOR_ERRORS)
+        self._wait_for(lambda: "W:" in self.viewport.text, "the first image's window")
 
     def show(self, description, shown):
         """Opens the series of that description, waits until `shown()` gives something, and returns that."""
@@ -126,11 +134,24 @@ class Viewer:
             ActionChains(self.browser, duration=0).double_click(series).perform()
             return wait_for(shown, ignoring=[WebDriverException], seconds=30)
 
-        return wait_for(attempt, path, [TimeoutError, WebDriverException])
+        return self._wait_for(attempt, path)
+
+    def _wait_for(self, condition, what):
+        try:
+            return wait_for(condition, what, [TimeoutError, WebDriverException])
+        except TimeoutError as error:
+            panes = [pane.text for pane in self.browser.find_elements(By.CSS_SELECTOR, _VIEWPORT)]
+            error.add_note(
+                f"The viewport says {panes}. A slide is drawn: {self.shows_slide()}. Errors: {self.errors()}"
+            )
+            raise
+
+    def shows_slide(self):
+        return bool(self.browser.find_elements(By.CSS_SELECTOR, f"{_VIEWPORT} .ol-viewport canvas"))
 
     @property
     def viewport(self):
-        return self.browser.find_element(By.CSS_SELECTOR, '[data-cy="viewport-pane"]')
+        return self.browser.find_element(By.CSS_SELECTOR, _VIEWPORT)
 
     def pixels(self):
         return np.asarray(Image.open(BytesIO(self.viewport.screenshot_as_png)).convert("RGB"), int)
