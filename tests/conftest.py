@@ -1,11 +1,15 @@
 import json
 import os
+import random
 import shutil
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import settings as hypothesis_settings
+from pydicom import uid
 
 from dicom_node.privacy import silence_libraries
 from models.bundle import backbones
@@ -29,6 +33,21 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # MONAI imports ONNX Runtime before w
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 threads.COUNT = 1
+# Many tests ask for today's studies. A run that starts just before midnight moves two time zones west.
+if time.localtime().tm_hour == 23:
+    os.environ["TZ"] = f"WEST{2 - time.localtime().tm_gmtoff // 3600:+}"
+    time.tzset()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Gives each test the same random numbers and UIDs in every run, whichever tests ran before it.
+
+    UIDs decide more than it seems: the order of files and series, and the split that an image is drawn into.
+    """
+    random.seed(0)
+    torch.manual_seed(0)
+    uid.secrets = SimpleNamespace(randbelow=random.Random(item.nodeid).randrange)
 
 
 @pytest.fixture(scope="session")

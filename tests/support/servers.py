@@ -14,7 +14,7 @@ import uuid
 from base64 import b64encode
 from contextlib import contextmanager, suppress
 from io import BytesIO
-from itertools import takewhile
+from itertools import cycle, takewhile
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
@@ -32,8 +32,31 @@ _DICOMWEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
 def free_port():
-    with socket.create_server((HOST, 0)) as probe:
-        return probe.getsockname()[1]
+    """A port that nobody else will take before its server starts, or while that is stopped."""
+    return next(_OWN_PORTS)
+
+
+def _own_ports(size=400):
+    """The free ports of a block, in turn. This process owns the block by holding its first port.
+
+    The blocks lie below the ports that the system hands to any program that asks for one.
+    """
+    for first in range(12000, 32000, size):
+        if claim := _listening(first):
+            with claim:
+                for port in cycle(range(first + 1, first + size)):
+                    if probe := _listening(port):
+                        probe.close()
+                        yield port
+
+
+def _listening(port):
+    with suppress(OSError):
+        return socket.create_server((HOST, port))
+    return None
+
+
+_OWN_PORTS = _own_ports()
 
 
 def wait_for(condition, what="", ignoring=(), seconds=180):
