@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
+from models import progress
 from models.data.examples import NO_FINDING, Example, Vocabulary
 from models.data.layouts.boxes import read_boxes
 from models.data.layouts.entries import NOT_TEST, Entry
@@ -61,7 +62,7 @@ def _read_source(root: Traversable, name: str, vocabulary: Vocabulary, patient_o
         raise ModelError(f"{root} holds no labelled image")
     examples: dict[str, Example] = {}
     boxes, anonymous = read_boxes(root, vocabulary), 0
-    for entry in found:
+    for entry in progress.tracked(found, f"Listing {name}"):
         if entry.image in examples:
             raise ModelError(f"{entry.where}: {entry.image!r} is listed twice")
         labels = _labels(entry, vocabulary)

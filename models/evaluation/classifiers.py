@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from models import progress
 from models.bundle.manifest import Aims, Figures, FilmFigures, Label, LabelFigures, PlaceFigures, reaches
 from models.data.examples import Example, Loader, normal, source_names, truth
 from models.errors import ModelError
@@ -41,7 +42,8 @@ class Evaluation:
     def run(cls, classifier: Classifier, examples: Sequence[Example], load: Loader) -> "Evaluation":
         """Read every image."""
         log.info("reading %d images of %s", len(examples), source_names(examples))
-        return cls(examples, list(threads.in_order(lambda example: classifier.read(load(example.file)), examples)))
+        predictions = threads.in_order(lambda example: classifier.read(load(example.file)), examples)
+        return cls(examples, list(progress.tracked(predictions, "Reading images", len(examples))))
 
     @cached_property
     def scores(self) -> Scores:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from models import progress
 from models.bundle.manifest import STEP, ConnectedMean, Label, Scale, StudyRule, SustainedMean
 from models.data.augmentation import to_pixels
 from models.data.examples import Example, Loader
@@ -144,7 +145,14 @@ def _slide_rule(
         clear = [highest_mean(composer.arranged(blocks, LARGE_BLOCKS), extent) or 0 for _ in range(_STUDIES)]
         highest_clear = max(highest_clear, float(np.quantile(clear, 1 - _ERRORS)))
         if count := min(len(composer.ill), _MOST_FOCI):
-            foci.append(np.array([highest_mean(composer.focus(), extent) or 0 for _ in range(count)]))
+            foci.append(
+                np.array(
+                    [
+                        highest_mean(composer.focus(), extent) or 0
+                        for _ in progress.tracked(range(count), "Reading foci")
+                    ]
+                )
+            )
     lowest_ill = min((float(np.quantile(means, _ERRORS)) for means in foci), default=0)
     found = min((np.mean(means > highest_clear) for means in foci), default=0)
     if declines := bool(found < _LEAST_FOUND):

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from models.data.examples import Example
 from models.nn.lora import trained_tensors
 from models.nn.precision import mixed_precision
+from models.progress import tracked
 from models.training import checkpoints
 
 log = logging.getLogger(__name__)
@@ -128,7 +129,7 @@ class Fitter:
         self.network.train()
         batches = np.array_split(rng.permutation(len(train)), math.ceil(len(train) / schedule.batch))
         total, reported = 0.0, time.monotonic()
-        for step, indices in enumerate(batches):
+        for step, indices in enumerate(tracked(batches, title)):
             progress = (epoch + (step + 0.5) / len(batches)) / schedule.epochs
             for group in optimiser.param_groups:
                 group["lr"] = group["factor"] * schedule.rate(progress)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from models import progress
 from models.bundle.digests import file_sha256
 from models.errors import ModelError
 from worker.audit import chain, events
@@ -17,6 +18,7 @@ from worker.db.tables import AuditRecord, ReaderVerdict, Result
 from worker.storage.local import DataFolder
 
 _BATCH = 1000
+_REWRITTEN = "the chain has been rewritten: record {} is not the one that the checkpoint names"
 _KINDS_WITH_FILES = ("started", "reloaded", "received", "result", "recalled", "composed", "verdict")
 """These records vouch for a file, or for a row outside the chain."""
 
@@ -42,18 +44,21 @@ class Verification:
         expected_hashes: dict[int, set[str]] = defaultdict(set)
         for checkpoint in self.checkpoints:
             expected_hashes[checkpoint.record].add(checkpoint.hash)
-        while self.head.record < end and (batch := self._next_batch()):
-            told = {record.id: event for record in batch if (event := _event_with_files(record))}
-            results = self._stored_results(told)
-            for record in batch:
-                yield from self._check_link(record)
-                if record.id in told:
-                    for problem in self._check_files(record, told[record.id], results):
-                        yield f"record {record.id}: {problem}"
-                if expected_hashes.pop(record.id, {record.hash}) != {record.hash}:
-                    yield f"the chain has been rewritten: record {record.id} is not the one that the checkpoint names"
-                self.head = Checkpoint(record.id, record.hash)
-                self.records += 1
+        with progress.bar("Verifying records", end) as show:
+            while self.head.record < end and (batch := self._next_batch()):
+                intact = [record for record in batch if chain.is_intact(record)]
+                told = {record.id: _event_of(record) for record in intact if record.kind in _KINDS_WITH_FILES}
+                results, intact_ids = self._stored_results(told), {record.id for record in intact}
+                for record in batch:
+                    yield from self._check_link(record, record.id in intact_ids)
+                    if record.id in told:
+                        for problem in self._check_files(record, told[record.id], results):
+                            yield f"record {record.id}: {problem}"
+                    if expected_hashes.pop(record.id, {record.hash}) != {record.hash}:
+                        yield _REWRITTEN.format(record.id)
+                    self.head = Checkpoint(record.id, record.hash)
+                    self.records += 1
+                    show(record.id)
         expected_hashes.pop(0, None)  # The checkpoint of an empty chain.
         for number in expected_hashes:
             yield f"the chain has been cut: it lacks record {number} of the checkpoint, and ends at {self.head.record}"
@@ -71,9 +76,9 @@ class Verification:
         with self.database.read() as session:
             return {row.id: row for row in session.scalars(select(Result).where(Result.id.in_(numbers)))}
 
-    def _check_link(self, record: AuditRecord) -> Iterator[str]:
+    def _check_link(self, record: AuditRecord, intact: bool) -> Iterator[str]:
         expected_number = self.head.record + 1
-        intact, linked = chain.is_intact(record), record.previous == self.head.hash
+        linked = record.previous == self.head.hash
         if record.id != expected_number:
             yield f"record {expected_number} is missing: the next is {record.id}"
         elif intact and not linked:
@@ -152,10 +157,8 @@ class Verification:
         return new
 
 
-def _event_with_files(record: AuditRecord) -> events.Event | str | None:
-    """The event of an intact record that names files or, if it cannot be read, the problem."""
-    if record.kind not in _KINDS_WITH_FILES or not chain.is_intact(record):
-        return None
+def _event_of(record: AuditRecord) -> events.Event | str:
+    """The event of a record or, if it cannot be read, the problem."""
     try:
         return chain.event_of(record)
     except ValueError as error:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from models import progress
 from models.bundle.draft_manifest import DraftManifest
 from models.bundle.manifest import Manifest
 from models.errors import ModelError
@@ -33,12 +34,13 @@ def list_bundles(config: Config = None, json: Json = False) -> None:
 
 
 @models_app.command()
+@progress.shown()
 def pull(
     folder: Annotated[Path, typer.Argument(help="Where to put them.", file_okay=False)] = Path("backbones"),
     config: Config = None,
 ) -> None:
     """Fetch the backbones of the shipped and the routed bundles, for a machine with no internet."""
-    for backbone in catalog.fetch_backbones(start(config), folder):
+    for backbone in progress.tracked(catalog.fetch_backbones(start(config), folder), "Fetching backbones"):
         print(f"Fetched {backbone.name}.")
     print(f"Copy {folder} to that machine, and name it there as the setting backbones_dir.")
 
@@ -60,6 +62,7 @@ def _summary(manifest: Manifest | DraftManifest) -> tuple[str, str, str]:
 
 
 @models_app.command("import")
+@progress.shown()
 def import_model(
     card: Annotated[Path, typer.Argument(help="The TOML file that describes the model.")], out: Out, tag: Tag = "site"
 ) -> None:
@@ -68,7 +71,8 @@ def import_model(
     new = making.NewBundle(out, tag)
     with reraised(ModelError, InvalidRequestError):
         described = read_card(card)
-    made = making.import_model(described, card.parent, new)
+    with progress.bar("Importing the model"):
+        made = making.import_model(described, card.parent, new)
     rows = [
         (number, one.name, (one.threshold or "not assessed") if one.reported else "not reported")
         for number, one in enumerate(described.labels, start=1)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from models import progress
 from models.bundle import registry
 from models.bundle.folders import Bundle, find_bundle
 from models.bundle.manifest import Manifest
@@ -35,6 +36,7 @@ def _share(meaning: str) -> object:
 
 
 @app.command()
+@progress.shown()
 def train(
     task: Annotated[str, typer.Argument(help=f"The model to train: {', '.join(registry.TASKS)}.")],
     out: Out,
@@ -63,6 +65,7 @@ def train(
 
 
 @app.command()
+@progress.shown()
 def evaluate(
     model: Model,
     data: Data = None,
@@ -110,6 +113,7 @@ def evaluate(
 
 
 @app.command()
+@progress.shown()
 def calibrate(
     model: Model,
     out: Out,

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from torch import Tensor
 
+from models import progress
 from models.bundle.draft_manifest import DraftEvaluation
 from models.data.examples import Loader, source_names
 from models.evaluation.chest_report.figures import References
@@ -34,7 +35,7 @@ def evaluate_drafter(
     alone: list[list[str]] = []
     served: list[str] = []
     flags: list[Flags | None] = []
-    for start in range(0, len(studies), _BATCH):
+    for start in progress.tracked(range(0, len(studies), _BATCH), "Drafting batches of studies"):
         grids = []
         for study in studies[start : start + _BATCH]:
             frontal = load(study.file)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from models import progress
 from models.bundle import backbones, registry
 from models.bundle.folders import Bundle
 from models.bundle.manifest import Design
@@ -150,7 +151,7 @@ class BinaryTrainer:
 
     def _in_batches(self, step: Callable[[Tensor], Tensor], pictures: Iterable[Picture]) -> Tensor:
         """What a step of the network gives for each picture, with only one batch of them in memory."""
-        outputs, remaining = [], iter(pictures)
+        outputs, remaining = [], progress.tracked(pictures, "Reading images")
         while some := list(islice(remaining, self.options.batch)):
             with mixed_precision(self.device):
                 outputs.append(step(self.batch(some)).float())

@@ -17,6 +17,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 from torch import Tensor
 
+from models import progress
 from models.bundle.manifest import Preprocessing
 from models.data.examples import Example, Loader
 from models.inference import threads
@@ -98,7 +99,8 @@ def _write(
         table[row] = [_as_bytes(resize(copy.astype(np.float32), side)) for copy in (film.pixels, *lossy)]
         return len(film.pixels), film.boxes
 
-    sides, boxes = zip(*threads.in_order(keep, range(len(examples))), strict=True)
+    kept = threads.in_order(keep, range(len(examples)))
+    sides, boxes = zip(*progress.tracked(kept, "Decoding films", len(examples)), strict=True)
     table.flush()
     save_file({"sides": np.array(sides), "boxes": np.stack(boxes)}, facts)  # Written last: it marks a full cache.
 

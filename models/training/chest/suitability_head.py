@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from models import progress
 from models.bundle.manifest import Preprocessing
 from models.data.examples import Example, Loader, by_source
 from models.inference import threads
@@ -69,7 +70,8 @@ def fit_check(
     # Augmentation runs in this thread and not in the pool, so that the seed decides its order.
     films = (_film(sample, load, how, rng) for sample in samples)
     batches = (torch.cat(list(islice(films, _BATCH))) for _ in samples[::_BATCH])
-    layouts = torch.cat(list(threads.in_order(layouts_of, batches)))
+    each = threads.in_order(layouts_of, batches)
+    layouts = torch.cat(list(progress.tracked(each, "Fitting the suitability check", len(samples[::_BATCH]))))
     suitable = np.array([sample.kind == SUITABLE for sample in samples])
     augmented = np.array([sample.varied for sample in samples])
     served.distance.fit(layouts[suitable & ~augmented])

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from models import progress
 from models.bundle.draft_manifest import Decoding, DraftFigures, DraftManifest
 from models.bundle.folders import Bundle, drafting, open_bundle, write_manifest
 from models.data.examples import Loader, by_source
@@ -91,7 +92,7 @@ def _schedule(options: ReportOptions) -> Schedule:
 
 
 def _batches(studies: Sequence[ReportedStudy]) -> Iterator[Sequence[ReportedStudy]]:
-    for start in range(0, len(studies), _BATCH):
+    for start in progress.tracked(range(0, len(studies), _BATCH), "Drafting batches of studies"):
         yield studies[start : start + _BATCH]
 
 

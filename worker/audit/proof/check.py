@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipExtFile, ZipFile
 
 from pydantic import ValidationError
 
+from models import progress
 from worker.audit.chain import Checkpoint
 from worker.audit.proof import layout
 from worker.audit.proof.layout import ExportManifest, ExportSummary, StoredFindings
@@ -82,7 +83,7 @@ class ExportCheck:
         for checkpoint in self.checkpoints:
             expected.setdefault(checkpoint.record, set()).add(checkpoint.hash)
         with archive.open(layout.RECORDS) as lines:
-            for number, line in enumerate(lines, start=1):
+            for number, line in enumerate(progress.tracked(lines, "Verifying records"), start=1):
                 try:
                     yield from links.problems_of(record := json.loads(line))
                     table.add_record(record)

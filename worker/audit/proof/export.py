@@ -19,6 +19,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from sqlalchemy import select
 
+from models import progress
 from worker import VERSION
 from worker.audit import chain, reports, signing
 from worker.audit.proof import layout
@@ -88,7 +89,8 @@ class Export:
         jobs = JobFilter(since=self.since, until=self.until).jobs().where(Job.trial == LIVE).join(Result)
         query = jobs.with_only_columns(Job.id, Job.study_id, Study.accession, Result.findings).order_by(Job.id)
         with self.database.read() as session:
-            for job, study, accession, findings in session.execute(query.execution_options(yield_per=_BATCH)):
+            found = session.execute(query.execution_options(yield_per=_BATCH))
+            for job, study, accession, findings in progress.tracked(found, "Exporting results"):
                 table.add_findings(stored := StoredFindings(job=job, accession=accession, findings=findings))
                 studies.add(study)
                 yield json.dumps(dict(stored)) + "\n"
@@ -99,7 +101,7 @@ class Export:
         The stretch runs from the period's first result to its last. The studies' other records stand around it.
         """
         numbers, results = set[int](), list[int]()
-        for batch in _batches(studies):
+        for batch in _batches(studies, "Finding the records of studies"):
             of_batch = (AuditRecord.study_id.in_(batch), AuditRecord.id + 0 <= head)
             with self.database.read() as session:
                 numbers.update(session.scalars(select(AuditRecord.id).where(*of_batch)))
@@ -111,7 +113,7 @@ class Export:
     def _records(self, numbers: list[int], unbroken: tuple[int, int], table: ResultTable) -> Iterator[str]:
         """The lines of RECORDS. Each is checked, and fills in the table."""
         links = Links(unbroken)
-        for batch in _batches(numbers):
+        for batch in _batches(numbers, "Exporting records"):
             with self.database.read() as session:
                 found = session.execute(_RECORDS.where(AuditRecord.id.in_(batch)).order_by(AuditRecord.id)).all()
             for record in (row._asdict() for row in found):
@@ -133,8 +135,11 @@ def _refuse(problems: Iterator[str]) -> None:
         raise ChangedRecordError(f"nothing is exported, as {problem}: run `wetread audit verify`")
 
 
-def _batches(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (numbers[start : start + _BATCH] for start in range(0, len(numbers), _BATCH))
+def _batches(numbers: Sequence[int], title: str) -> Iterator[Sequence[int]]:
+    with progress.bar(title, len(numbers)) as show:
+        for start in range(0, len(numbers), _BATCH):
+            yield numbers[start : start + _BATCH]
+            show(min(start + _BATCH, len(numbers)))
 
 
 def _add(archive: ZipFile, name: str, parts: Iterable[str]) -> str:

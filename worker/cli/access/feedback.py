@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from models import progress
 from worker.cli.common import Config, open_service
 
 app = typer.Typer()
@@ -14,6 +15,7 @@ app.add_typer(feedback_app, name="feedback")
 
 
 @feedback_app.command("import")
+@progress.shown()
 def import_table(
     table: Annotated[
         Path, typer.Argument(exists=True, dir_okay=False, help="With the columns accession and findings.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from models import progress
 from worker.cli.common import (
     DAY,
     Accession,
@@ -34,6 +35,7 @@ app.add_typer(audit_app, name="audit")
 
 
 @audit_app.command()
+@progress.shown()
 def verify(
     checkpoint: Annotated[
         list[str] | None, typer.Option(help="What `audit head` once printed, or a file of such. May be repeated.")
@@ -177,6 +179,7 @@ def show(
 
 
 @audit_app.command("export")
+@progress.shown()
 def export_period(
     since: Annotated[datetime, typer.Option(formats=DAY, help="Jobs that were made on this day or later.")],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The zip file to write.")],

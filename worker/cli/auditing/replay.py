@@ -1,13 +1,13 @@
 """`wetread replay`."""
 
 import sys
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from models import progress
 from worker.cli.common import (
     Accession,
     Config,
@@ -35,6 +35,7 @@ _LAST = 2**31 - 1
 
 
 @app.command()
+@progress.shown()
 def replay(
     everything: Annotated[bool, typer.Option("--all", help="Every job that has a result.")] = False,
     since: Since = None,
@@ -81,23 +82,18 @@ def replay(
 
 def _wait_for(service: "ReplayService", number: int, arguments: list[str]) -> None:
     """Show the progress until the replay ends: as a bar on a terminal, and otherwise as a line for each tenth."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from worker.processes.replay_watch import follow
 
-    console, tenths_shown = Console(stderr=True), set()
-    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
-    task = bar.add_task(f"Replay {number}")
+    tenths_shown = set()
+    with progress.bar(f"Replay {number}") as move_bar:
 
-    def show(ended: int, total: int) -> None:
-        bar.update(task, completed=ended, total=total)
-        tenth = 10 * ended // total
-        if not console.is_terminal and tenth not in tenths_shown:
-            tenths_shown.add(tenth)
-            print(f"Replay {number}: {ended} of {total}", file=sys.stderr)
+        def show(ended: int, total: int) -> None:
+            move_bar(ended, total)
+            tenth = 10 * ended // total
+            if not progress.is_shown() and tenth not in tenths_shown:
+                tenths_shown.add(tenth)
+                print(f"Replay {number}: {ended} of {total}", file=sys.stderr)
 
-    with bar if console.is_terminal else nullcontext():
         if not follow(service.settings, service.database, number, arguments, stop_on_signal(), show):
             raise UnavailableError(f"replay {number} stays on the queue: give --resume {number} or --cancel {number}")
 

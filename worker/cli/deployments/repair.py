@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from models import progress
 from worker.cli.common import (
     Accession,
     BundleName,
@@ -33,6 +34,7 @@ _NOT_YET = "Nothing has been changed: add --yes to do it."
 
 
 @jobs_app.command()
+@progress.shown()
 def reread(
     bundle: BundleName = None,
     since: Since = None,
@@ -60,6 +62,7 @@ def reread(
 
 
 @jobs_app.command()
+@progress.shown()
 def withdraw(
     bundle: BundleName = None,
     since: Since = None,

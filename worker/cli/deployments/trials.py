@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from models import progress
 from worker.cli.common import Config, Json, Since, Until, day_of, open_service, print_json, print_table
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ _MOST_STUDIES = 30
 
 
 @models_app.command()
+@progress.shown()
 def compare(
     model: Annotated[str | None, typer.Argument(help="The model, such as chest. By default, all.")] = None,
     trial: Annotated[

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from models import progress
 from worker import actors
 from worker.cli.common import DAY, Config, Json, print_json, start
 from worker.errors import InvalidRequestError, UnavailableError
@@ -20,6 +21,7 @@ app = typer.Typer()
 
 
 @app.command()
+@progress.shown()
 def pull(
     accession: Annotated[list[str] | None, typer.Option(help="An accession number. May be repeated.")] = None,
     since: Annotated[
@@ -65,7 +67,7 @@ def pull(
 def _print_each(studies: Iterable["PulledStudy"], json: bool) -> tuple[int, int]:
     """Print a line for each study as it comes. Returns how many there were, and how many failed."""
     count = failed = 0
-    for study in studies:
+    for study in progress.tracked(studies, "Studies"):
         count += 1
         if study.error:
             failed += 1

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from models import progress
 from worker.cli.common import Config, Yes, open_service
 from worker.errors import InvalidRequestError
 
@@ -14,6 +15,7 @@ _NOT_YET = "Nothing has been removed. To do it, add --yes."
 
 
 @app.command()
+@progress.shown()
 def prune(
     older_than: Annotated[
         int, typer.Option(metavar="DAYS", min=0, max=10**5, help="Since a study's last object came.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from models import progress
 from worker.admin.files.scan import require
 from worker.cli.common import Config, Device, Json, print_json, start
 from worker.errors import NotFoundError
@@ -14,6 +15,7 @@ app = typer.Typer()
 
 
 @app.command()
+@progress.shown()
 def read(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
     model: Annotated[str | None, typer.Option(help="Skip the routes: a model, a bundle's name or its folder.")] = None,

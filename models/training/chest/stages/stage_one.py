@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from models import progress
 from models.data.examples import Example, truth
 from models.inference import threads
 from models.nn.precision import mixed_precision
@@ -77,7 +78,8 @@ class StageOne:
             with torch.no_grad(), mixed_precision(self.device):
                 return self.network.features(films, detail_side).branches.float()
 
-        batches = threads.in_order(branches, range(0, len(examples), _BATCH))
+        starts = range(0, len(examples), _BATCH)
+        batches = progress.tracked(threads.in_order(branches, starts), "Reading batches of films", len(starts))
         return Features(torch.cat(list(batches)), truth(examples, NODES))
 
     def prior(self, examples: Sequence[Example]) -> Tensor:
