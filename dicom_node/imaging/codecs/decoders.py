@@ -3,6 +3,7 @@
 A plugin must have `DECODER_DEPENDENCIES`, `is_available` and a decoding function.
 """
 
+import os
 from contextlib import suppress
 from functools import cache
 
@@ -17,6 +18,7 @@ from pydicom.pixels.utils import _get_jpg_parameters
 from dicom_node.errors import CUT_SHORT, WRONG_SIZE
 from dicom_node.imaging.codecs import codestreams
 from dicom_node.imaging.codecs.codestreams import END_OF_IMAGE
+from dicom_node.imaging.codecs.colours import to_rgb
 
 _PLUGIN = "imagecodecs"
 _SYNTAXES = (
@@ -35,6 +37,8 @@ _FILLER = bytes(range(0xAA, 0xFF)) + bytes(range(0x55, 0xAA))
 """Bytes for a JPEG decoder to read if its stream ends early. The first bit is 1, as libjpeg makes up zeros."""
 _YCBCR_TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 _GAMUT_SLACK, _MAX_OUT_OF_GAMUT = 24, 0.05
+_PIXELS_FOR_A_THREAD, _MOST_THREADS = 2**18, 8
+"""JPEG 2000 is so slow that a large image is shared out among threads. A tile of a slide gets one."""
 
 DECODER_DEPENDENCIES = dict.fromkeys(_SYNTAXES, (_PLUGIN,))
 
@@ -45,7 +49,7 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
-    """Decode one frame, and return its samples as they are stored. pydicom then corrects sign and colour space."""
+    """Decode one frame, and return its samples. pydicom then corrects their sign, and any colour space but RGB."""
     jpeg_2000 = runner.transfer_syntax in uid.JPEG2000TransferSyntaxes
     mended = codestreams.mended_jpeg_2000(frame) if jpeg_2000 else codestreams.mended_jpeg(frame)
     if not frame.startswith(mended):
@@ -58,14 +62,25 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
         else:
             samples = _decode_unended_jpeg_ls(mended, zeros=len(frame) - len(frame.rstrip(b"\0")))
     elif jpeg_2000:
-        samples = imagecodecs.jpeg2k_decode(mended)
+        threads = min(runner.rows * runner.columns // _PIXELS_FOR_A_THREAD, os.cpu_count() or 1, _MOST_THREADS)
+        samples = imagecodecs.jpeg2k_decode(mended, numthreads=max(threads, 1))
         if runner.samples_per_pixel == 3 and runner.photometric_interpretation.startswith("YBR"):
             runner.set_option("photometric_interpretation", _jpeg_2000_colours(mended, samples, runner))
     else:
         samples = _decode_jpeg(mended, colour=runner.samples_per_pixel == 3)
+        if samples.dtype == np.uint8 and _is_converted_next(runner):
+            samples = to_rgb(samples)
+            runner.set_option("photometric_interpretation", "RGB")
     if runner.samples_per_pixel > 1:
         runner.set_option("planar_configuration", 0)
-    return bytes(samples.astype(runner.pixel_dtype).tobytes())
+    return bytes(samples.astype(runner.pixel_dtype, copy=False).tobytes())
+
+
+def _is_converted_next(runner: DecodeRunner) -> bool:
+    """Whether all that pydicom would still do is to convert this one frame from YCbCr to RGB."""
+    is_ycbcr = runner.samples_per_pixel == 3 and runner.photometric_interpretation in ("YBR_FULL", "YBR_FULL_422")
+    in_bytes = runner.pixel_dtype == np.uint8 and runner.bits_stored == 8
+    return is_ycbcr and in_bytes and runner.number_of_frames == 1 and bool(runner.get_option("as_rgb"))
 
 
 def _stated_size(frame: bytes, syntax: uid.UID) -> tuple[int, ...]:
