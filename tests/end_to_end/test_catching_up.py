@@ -15,8 +15,8 @@ def test_studies_that_arrive_while_wetread_is_stopped_are_read_after_its_start(t
     rest = beside(partly, chest(1.1), StudyDate=today, AccessionNumber="A1")
     site = Installation(tmp_path, CHEST_ONLY)
     with Orthanc(tmp_path, site.port, LuaScripts=[str(ROOT / "deploy/orthanc/forward.lua")]) as orthanc, site:
-        settings = f"{orthanc.destination}catch_up = true\ncatch_up_every_minutes = 0.05\n"
-        site.config.write_text(site.config.read_text() + settings)
+        # At first there is only the search at the start. Another could fetch an image that is about to be forwarded.
+        site.config.write_text(f"{site.config.read_text()}{orthanc.destination}catch_up = true\n")
 
         def acquire(*images, **options):
             paths = [saved(image, tmp_path) for image in images]
@@ -34,6 +34,7 @@ def test_studies_that_arrive_while_wetread_is_stopped_are_read_after_its_start(t
         acquire(rest, missed)
         wait_for(forwarding_has_ended)
 
+        site.config.write_text(f"{site.config.read_text()}catch_up_every_minutes = 0.05\n")
         site.start("serve")
         site.settled(4)
         acquire(unforwarded, calling="WETREAD")  # The script does not forward it, so only a later search finds it.

@@ -5,7 +5,7 @@ import zipfile
 from types import SimpleNamespace
 
 import pytest
-from selenium.common import WebDriverException
+from selenium.common import NoSuchElementException, StaleElementReferenceException, WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
@@ -45,9 +45,20 @@ class Browser(SimpleNamespace):
     def shows(self, text, selector="main"):
         return wait_for(lambda: text in self.one(selector).text, text, [WebDriverException], seconds=60)
 
+    def until(self, action, what):
+        """A part of a page may refresh itself between the finding of an element and its use. Then it is found anew."""
+        return wait_for(action, what, [NoSuchElementException, StaleElementReferenceException], seconds=60)
+
+    def click_on(self, selector):
+        self.until(lambda: self.one(selector).click() or True, selector)
+
     def click(self, text):
-        buttons = self.driver.find_elements("xpath", f'//*[self::button or self::a][normalize-space()="{text}"]')
-        [button for button in buttons if button.is_displayed()][-1].click()
+        def last_shown():
+            buttons = self.driver.find_elements("xpath", f'//*[self::button or self::a][normalize-space()="{text}"]')
+            shown = [button for button in buttons if button.is_displayed()]
+            return shown and (shown[-1].click() or True)
+
+        self.until(last_shown, text)
 
     def press(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
@@ -55,8 +66,12 @@ class Browser(SimpleNamespace):
     def find_study(self, text):
         self.open("/").press("/", text, Keys.ENTER)
         self.shows(text, "table.studies")
-        self.one(".row-link").click()
+        self.click_on(".row-link")
         self.shows("Timeline")
+        self.wait_for_load()
+
+    def wait_for_load(self):
+        wait_for(lambda: self.driver.execute_script("return document.readyState") == "complete")
 
     def resize(self, width, scheme):
         size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
@@ -103,14 +118,14 @@ def test_an_operator_logs_in_learns_why_a_study_has_no_result_and_puts_others_ri
     browser.shows("chest, chest-report: the route does not take its Modality CT", "#why")
     browser.find_study("BAD1")
     browser.shows("cannot be shown")
-    browser.one("[data-model=chest] [action$=retry] button").click()
+    browser.click_on("[data-model=chest] [action$=retry] button")
     browser.shows("is queued again")
     site.work()
     browser.shows("No result from chest: the pixel", "#why")  # With no reload.
 
     browser.find_study("OK1")
-    assert "Possible" in browser.one(".draft").text
-    assert browser.one(".picture img").get_property("naturalWidth") == 460
+    browser.shows("Possible", ".draft")
+    assert browser.until(lambda: browser.one(".picture img").get_property("naturalWidth"), "the picture") == 460
     assert browser.one(".regions").is_displayed()
     browser.press("r")
     assert not browser.one(".regions").is_displayed()
@@ -119,7 +134,7 @@ def test_an_operator_logs_in_learns_why_a_study_has_no_result_and_puts_others_ri
         ("withdraw", "Withdraw", "No result from chest: an operator withdrew it"),
         ("reread", "Read again", "queued to be read again"),
     ):
-        browser.one(f"[data-model=chest] [popovertarget^={name}]").click()
+        browser.click_on(f"[data-model=chest] [popovertarget^={name}]")
         browser.one(":popover-open").find_element("xpath", f'.//button[.="{label}"]').click()
         browser.shows(answer)
     site.process()
@@ -143,7 +158,7 @@ def test_a_reader_reviews_by_keyboard_and_the_model_s_page_counts_it(browser):
     for count, keys in enumerate(["a", "d", ["1", "m", Keys.SPACE, "n", "a note", Keys.ENTER]], start=1):
         browser.press(*keys)
         browser.shows(f"{count} reviewed today")
-        wait_for(lambda: browser.driver.execute_script("return document.readyState") == "complete")
+        browser.wait_for_load()
     said = [{label for label, there in event["present"].items() if there} for event in browser.site.events("verdict")]
     assert said == [{"pneumothorax", "cardiomegaly"}, set(), {"cardiomegaly", "atelectasis"}]
     browser.open("/models").click("Chest X-ray findings")

@@ -4,6 +4,7 @@ import os
 import socket
 import ssl
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -58,7 +59,8 @@ def test_it_waits_for_its_port_serves_tls_is_restarted_and_ends_with_its_parent(
         installation.wait(listener, answers, httpx.TransportError)
         (second,) = psutil.Process(listener.pid).children()
         listener.kill()
-        wait_for(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE, "the console to end")
+        with suppress(psutil.NoSuchProcess):
+            wait_for(lambda: second.status() == psutil.STATUS_ZOMBIE, "the console to end")
         assert "PID-77413" not in installation.log.read_text()
 
 

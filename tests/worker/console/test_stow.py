@@ -137,7 +137,7 @@ def test_only_an_operators_token_from_an_allowed_address_may_send(make_site):
 
 
 def test_a_slow_sender_holds_its_study_open_and_one_place_and_a_silent_one_is_cut_off(make_site):
-    site = make_site(listener={"quiet_seconds": 2, "idle_seconds": 4, "max_associations": 1})
+    site = make_site(listener={"quiet_seconds": 2, "idle_seconds": 8, "max_associations": 1})
     first = film()
     body = part(first) + part(beside(first, chest(1.1)))
     with served(site) as (port, token), begun(port, token, body[:-1000], len(body + END)) as slow:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from io import BytesIO
 
 from PIL import Image
@@ -81,7 +81,8 @@ def test_recent_urgent_flags_come_first_and_the_pages_hold_each_study_once(site)
 
     def place(study):
         (state,) = study["models"]
-        recent = date.fromisoformat(study["received_at"][:10]) >= date.today() - timedelta(days=3)
+        day = datetime.fromisoformat(study["received_at"]).astimezone().date()
+        recent = day >= date.today() - timedelta(days=3)
         urgencies = [flag["urgency"] for flag in state["flags"] if recent and not state["judged"]]
         return "critical" not in urgencies, not {"critical", "urgent"}.intersection(urgencies), -study["number"]
 
