@@ -57,21 +57,23 @@ def main() -> None:
 
     The exit status is 0 if all went well, 1 if something failed, and 2 for wrong usage or settings.
     """
-    from sqlalchemy.exc import DBAPIError
-
-    from worker.logs import describe
-
     try:
         app(prog_name="wetread")
     except WetreadError as error:
         _fail(str(error), error.exit_status)
-    except (ModelError, PeerError, RefusedError, OSError, DBAPIError) as error:
-        _fail(describe(error), 1)
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get((error.name or "").partition(".")[0])
         if extra is None:
             raise
         _fail(f"this needs the '{extra}' extra: install wetread again, with [{extra}] after its folder or wheel", 2)
+    except Exception as error:
+        from sqlalchemy.exc import DBAPIError
+
+        from worker.logs import describe
+
+        if not isinstance(error, ModelError | PeerError | RefusedError | OSError | DBAPIError):
+            raise
+        _fail(describe(error), 1)
 
 
 def _fail(message: str, code: int) -> NoReturn:

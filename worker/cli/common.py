@@ -11,16 +11,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from worker import actors, logs
-from worker.settings import Settings
-from worker.settings.loading import CONFIG_VARIABLE, load_settings
+from worker import actors
 
 if TYPE_CHECKING:
     from worker.service import Service
+    from worker.settings import Settings
 
 AnyService = TypeVar("AnyService", bound="Service")
 
-Config = Annotated[Path | None, typer.Option("--config", envvar=CONFIG_VARIABLE, help="The settings, as TOML.")]
+Config = Annotated[Path | None, typer.Option("--config", envvar="WETREAD_CONFIG", help="The settings, as TOML.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this, the command only says what it would do.")]
 DAY = ["%Y-%m-%d", "%Y%m%d"]
@@ -37,8 +36,11 @@ BundleName = Annotated[
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
-def start(config: Path | None, device: str | None = None) -> Settings:
+def start(config: Path | None, device: str | None = None) -> "Settings":
     """Load the settings and set up logging."""
+    from worker import logs
+    from worker.settings.loading import load_settings
+
     settings = load_settings(config, device)
     logs.configure(settings.log_level, settings.log_format)
     return settings

@@ -1,19 +1,19 @@
 """`wetread models`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from models import progress
-from models.bundle.draft_manifest import DraftManifest
-from models.bundle.manifest import Manifest
 from models.errors import ModelError
-from models.training.importing.card import read_card
-from worker.admin.bundles import catalog, making
 from worker.cli.bundle_options import Model, Out, Tag
 from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.errors import InvalidRequestError, reraised
+
+if TYPE_CHECKING:
+    from models.bundle.draft_manifest import DraftManifest
+    from models.bundle.manifest import Manifest
 
 app = typer.Typer()
 models_app = typer.Typer(help="List, import and compare bundles, or fetch their backbones.", no_args_is_help=True)
@@ -23,6 +23,8 @@ app.add_typer(models_app, name="models")
 @models_app.command("list")
 def list_bundles(config: Config = None, json: Json = False) -> None:
     """List the shipped bundles, and any other that a route names."""
+    from worker.admin.bundles import catalog
+
     bundles = catalog.known_bundles(start(config))
     if json:
         for bundle in bundles:
@@ -40,12 +42,16 @@ def pull(
     config: Config = None,
 ) -> None:
     """Fetch the backbones of the shipped and the routed bundles, for a machine with no internet."""
+    from worker.admin.bundles import catalog
+
     for backbone in progress.tracked(catalog.fetch_backbones(start(config), folder), "Fetching backbones"):
         print(f"Fetched {backbone.name}.")
     print(f"Copy {folder} to that machine, and name it there as the setting backbones_dir.")
 
 
-def _summary(manifest: Manifest | DraftManifest) -> tuple[str, str, str]:
+def _summary(manifest: "Manifest | DraftManifest") -> tuple[str, str, str]:
+    from models.bundle.draft_manifest import DraftManifest
+
     if isinstance(manifest, DraftManifest):
         drafts = manifest.figures[0]
         measured = f"{drafts.studies} {drafts.split} studies of {drafts.data}"
@@ -67,6 +73,9 @@ def import_model(
     card: Annotated[Path, typer.Argument(help="The TOML file that describes the model.")], out: Out, tag: Tag = "site"
 ) -> None:
     """Make a bundle of your own model: an ONNX file, or a timm architecture with safetensors."""
+    from models.training.importing.card import read_card
+    from worker.admin.bundles import making
+
     start(None, "cpu")
     new = making.NewBundle(out, tag)
     with reraised(ModelError, InvalidRequestError):
@@ -99,6 +108,8 @@ def enroll(
     tag: Tag = "site",
 ) -> None:
     """Make a capsule bundle with one class more, from a few examples and with no training."""
+    from worker.admin.bundles import making
+
     bundle = making.enrol(start(None, "cpu"), model, name, images, making.NewBundle(out, tag))
     print(
         f"Wrote {bundle.manifest.name} to {out}. "

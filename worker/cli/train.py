@@ -1,26 +1,22 @@
 """The commands that take labelled images: train, evaluate and calibrate."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from models import progress
 from models.bundle import registry
-from models.bundle.folders import Bundle, find_bundle
-from models.bundle.manifest import Manifest
-from models.data.examples import Example
 from models.errors import ModelError
-from models.training.recipe import Recipe
 from worker import actors
-from worker.admin.bundles import catalog, making
 from worker.cli.bundle_options import Model, Out, Tag
 from worker.cli.common import Config, Device, Json, print_json, start
-from worker.cli.drafts import print_draft_evaluation, print_draft_figures
-from worker.cli.figures import print_figures
 from worker.errors import InvalidRequestError, NotFoundError, reraised
-from worker.routing.bundles import bundle_name
-from worker.settings import Settings
+
+if TYPE_CHECKING:
+    from models.bundle.folders import Bundle
+    from models.data.examples import Example
+    from worker.settings import Settings
 
 app = typer.Typer()
 
@@ -55,6 +51,9 @@ def train(
     device: Device = None,
 ) -> None:
     """Train a bundle. Run the same command again to go on from the last finished epoch."""
+    from models.training.recipe import Recipe
+    from worker.admin.bundles import making
+
     settings, new = _settings(config, device, data, from_feedback), making.NewBundle(out, tag)
     options = making.task_options(task, preset, changes or ())
     vit = making.vit_backbone(backbone, options) if backbone else None
@@ -87,6 +86,11 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Measure a bundle on labelled images, or on studies with reports."""
+    from worker.admin.bundles import catalog
+    from worker.cli.drafts import print_draft_evaluation
+    from worker.cli.figures import print_figures
+    from worker.routing.bundles import bundle_name
+
     settings = _settings(config, device, data, from_feedback)
     model, data = bundle_name(model, settings.models), data or []
     feedback = _feedback(settings, _task_of(model)) if from_feedback else ()
@@ -133,6 +137,9 @@ def calibrate(
     device: Device = None,
 ) -> None:
     """Make a bundle with the same weights, and with thresholds and figures from your own images."""
+    from worker.admin.bundles import making
+    from worker.routing.bundles import bundle_name
+
     given = {"normal_flagged": normal_flagged, "normal_listed": normal_listed, "flags_right": flags_right}
     aims = {name: share for name, share in given.items() if share is not None}
     new = making.NewBundle(out, tag)
@@ -142,7 +149,7 @@ def calibrate(
     _print_bundle(making.calibrate(settings, model, data or [], new, sensitivity, aims, feedback, listed_sensitivity))
 
 
-def _settings(config: Path | None, device: str | None, data: list[Path] | None, from_feedback: bool) -> Settings:
+def _settings(config: Path | None, device: str | None, data: list[Path] | None, from_feedback: bool) -> "Settings":
     """The daemon's settings for --from-feedback. Data sets alone need none, and so work on any machine."""
     if not (data or from_feedback):
         raise InvalidRequestError("give folders or zip files of labelled images, or --from-feedback, or both")
@@ -150,11 +157,13 @@ def _settings(config: Path | None, device: str | None, data: list[Path] | None, 
 
 
 def _task_of(model: str) -> str:
+    from models.bundle.folders import find_bundle
+
     with reraised(ModelError, NotFoundError):
         return find_bundle(model).manifest.task
 
 
-def _feedback(settings: Settings, task: str, whole_only: bool = False) -> list[Example]:
+def _feedback(settings: "Settings", task: str, whole_only: bool = False) -> list["Example"]:
     from worker.admin.feedback.examples import FeedbackExampleService
 
     if registry.task(task).classifier:
@@ -162,7 +171,11 @@ def _feedback(settings: Settings, task: str, whole_only: bool = False) -> list[E
     return FeedbackExampleService.open(settings, actors.logged_in()).examples(task, whole_only)
 
 
-def _print_bundle(bundle: Bundle) -> None:
+def _print_bundle(bundle: "Bundle") -> None:
+    from models.bundle.manifest import Manifest
+    from worker.cli.drafts import print_draft_figures
+    from worker.cli.figures import print_figures
+
     manifest = bundle.manifest
     if isinstance(manifest, Manifest):
         for figures in manifest.figures:

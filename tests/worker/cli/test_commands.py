@@ -82,14 +82,17 @@ def test_models_list(reader):
     assert reader.bundle.digest[:12] in wetread("models", "list").stdout
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["models", "list"]])
-def test_torch_is_not_loaded(arguments):
+@pytest.mark.parametrize(
+    ("arguments", "unneeded"),
+    [(["--help"], ["torch", "numpy", "pydicom", "pydantic", "sqlalchemy"]), (["models", "list"], ["torch"])],
+)
+def test_slow_libraries_are_loaded_only_if_needed(arguments, unneeded):
     run = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "worker", *arguments], capture_output=True, text=True
     )
     assert run.returncode == 0
     assert " typer" in run.stderr
-    assert " torch" not in run.stderr
+    assert [library for library in unneeded if f" {library}" in run.stderr] == []
 
 
 def test_check_tries_everything_and_names_what_fails(tmp_path):

@@ -24,7 +24,6 @@ from worker.cli.common import (
 )
 from worker.db.paging import every_item
 from worker.errors import InvalidRequestError, NotFoundError, UnavailableError
-from worker.loops import stop_on_signal
 
 if TYPE_CHECKING:
     from worker.replay.service import ReplayService
@@ -82,6 +81,7 @@ def replay(
 
 def _wait_for(service: "ReplayService", number: int, arguments: list[str]) -> None:
     """Show the progress until the replay ends: as a bar on a terminal, and otherwise as a line for each tenth."""
+    from worker.loops import stop_on_signal
     from worker.processes.replay_watch import follow
 
     tenths_shown = set()

@@ -12,7 +12,6 @@ from models import progress
 from worker import actors
 from worker.cli.common import DAY, Config, Json, print_json, start
 from worker.errors import InvalidRequestError, UnavailableError
-from worker.loops import stop_on_signal
 
 if TYPE_CHECKING:
     from worker.intake.backfill import PulledStudy
@@ -42,6 +41,7 @@ def pull(
 ) -> None:
     """Fetch past studies from the PACS, to be read behind live work. Their results are recorded, and not sent."""
     from worker.intake.backfill import PulledStudy, Puller, Source, accession_keys, day_keys
+    from worker.loops import stop_on_signal
     from worker.storage.opening import open_database
 
     if bool(accession) == bool(since) or (until and not since):

@@ -6,9 +6,6 @@ from typing import Annotated
 import typer
 
 from worker.cli.common import Config, Device, Json, print_json, start, work_arguments
-from worker.loops import STOP_SECONDS, stop_on_signal
-from worker.processes.hangup import reload_on_hangup
-from worker.processes.supervisor import attach, child_settings, supervise
 
 app = typer.Typer()
 
@@ -16,6 +13,10 @@ app = typer.Typer()
 @app.command()
 def serve(config: Config = None) -> None:
     """Run the listener, scheduler, sender and one worker together."""
+    from worker.loops import STOP_SECONDS, stop_on_signal
+    from worker.processes.hangup import reload_on_hangup
+    from worker.processes.supervisor import supervise
+
     reload_on_hangup(config)
     from worker.intake.reloading.in_force import InForce
     from worker.processes.daemon import running
@@ -29,6 +30,9 @@ def serve(config: Config = None) -> None:
 @app.command()
 def listen(config: Config = None) -> None:
     """Run everything but the models."""
+    from worker.loops import STOP_SECONDS, stop_on_signal
+    from worker.processes.hangup import reload_on_hangup
+
     reload_on_hangup(config)
     from worker.intake.reloading.in_force import InForce
     from worker.processes.daemon import running
@@ -48,6 +52,10 @@ def work(
     replays_only: Annotated[bool, typer.Option("--replays-only", hidden=True)] = False,
 ) -> None:
     """Run a worker: on Celery if a broker is set, otherwise straight from the database."""
+    from worker.loops import STOP_SECONDS, stop_on_signal
+    from worker.processes.hangup import reload_on_hangup
+    from worker.processes.supervisor import attach, child_settings
+
     if supervisor is None:
         reload_on_hangup(config)
         from worker.processes.workers.supervised import run_supervised

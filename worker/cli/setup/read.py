@@ -6,10 +6,8 @@ from typing import Annotated
 import typer
 
 from models import progress
-from worker.admin.files.scan import require
 from worker.cli.common import Config, Device, Json, print_json, start
 from worker.errors import NotFoundError
-from worker.routing.rules import Route
 
 app = typer.Typer()
 
@@ -25,6 +23,9 @@ def read(
     device: Device = None,
 ) -> None:
     """Route and read files as the daemon would, with no database, and send nothing."""
+    from worker.admin.files.scan import require
+    from worker.routing.rules import Route
+
     settings = start(config, device)
     require(paths)
     if model:

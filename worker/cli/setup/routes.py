@@ -2,13 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from worker.admin.files.route_check import RoutedFile, check_routes
 from worker.cli.common import Config, Json, print_json, print_table, start
 from worker.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from worker.admin.files.route_check import RoutedFile
 
 app = typer.Typer()
 routes_app = typer.Typer(help="Show the routes, or try them on files.", no_args_is_help=True)
@@ -40,6 +42,8 @@ def try_routes(
     json: Json = False,
 ) -> None:
     """Show which route takes each file, and why the others do not. No pixels are read."""
+    from worker.admin.files.route_check import check_routes
+
     errors = []
     for routed in check_routes(start(config), paths, calling_ae, called_ae):
         errors.append(routed.error)
@@ -52,7 +56,7 @@ def try_routes(
     raise typer.Exit(1 if any(errors) else 0)
 
 
-def _print_routes(routed: RoutedFile) -> None:
+def _print_routes(routed: "RoutedFile") -> None:
     takers = " and ".join(f"{answer.route!r} (to {answer.model})" for answer in routed.routes if answer.takes)
     outcome = routed.error or f"taken by {takers or 'no route'}"
     print(f"{routed.file}: {outcome}")
