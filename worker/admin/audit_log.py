@@ -1,15 +1,16 @@
 """The service that reads and verifies the audit chain, and exports it."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select, union
 
+from models.bundle.draft_manifest import DraftManifest
 from models.bundle.folders import MANIFEST, find_bundle, is_folder
+from models.bundle.manifest import Manifest
 from models.errors import ModelError
 from worker.audit import chain, events, signing
 from worker.audit.chain import Checkpoint
@@ -105,11 +106,11 @@ def bundle_digests(settings: Settings, given: str) -> list[str]:
         with reraised(ModelError, NotFoundError):
             return [find_bundle(given).digest]
     kept = _kept_manifests(settings)
-    digests = [digest for digest, manifest in kept.items() if f"{manifest['task']}.{manifest['tag']}" == given]
+    digests = [digest for digest, manifest in kept.items() if manifest.name == given]
     if not digests and len(given) >= _SHORTEST_DIGEST:
         digests = [digest for digest in kept if digest.startswith(given.lower())]
     if not digests:
-        names = sorted({f"{manifest['task']}.{manifest['tag']}" for manifest in kept.values()})
+        names = sorted({manifest.name for manifest in kept.values()})
         raise NotFoundError(f"no bundle {given!r} has been used here. These have: {', '.join(names)}")
     return digests
 
@@ -119,15 +120,25 @@ def _label(service: Service, given: str) -> str:
     with service.database.read() as session:
         if session.scalar(select(Flag.id).where(Flag.label == given).limit(1)):
             return given
-    labels = [label for manifest in _kept_manifests(service.settings).values() for label in manifest.get("labels", ())]
+    manifests = _kept_manifests(service.settings).values()
+    labels = [label for manifest in manifests if isinstance(manifest, Manifest) for label in manifest.labels]
     for label in labels:
-        if given.strip().casefold() in (label["name"].casefold(), label["meaning"].casefold()):
-            return str(label["name"])
-    names = sorted({label["name"] for label in labels})
+        if given.strip().casefold() in (label.name.casefold(), label.meaning.casefold()):
+            return label.name
+    names = sorted({label.name for label in labels})
     raise NotFoundError(f"no bundle here has the finding {given!r}. They have: {', '.join(names)}")
 
 
-def _kept_manifests(settings: Settings) -> dict[str, dict[str, Any]]:
-    """The manifest of every bundle that has been used here, by its digest."""
-    paths = DataFolder.of(settings).existing().root.glob(f"bundles/*/{MANIFEST}")
-    return {path.parent.name: json.loads(path.read_bytes()) for path in paths}
+def _kept_manifests(settings: Settings) -> dict[str, Manifest | DraftManifest]:
+    """The manifest of every bundle that has been used here, by its digest.
+
+    The weights are not checked, so that the results of a damaged bundle can still be found and withdrawn.
+    """
+    either: TypeAdapter[Manifest | DraftManifest] = TypeAdapter(Manifest | DraftManifest)
+    manifests = {}
+    for path in DataFolder.of(settings).existing().root.glob(f"bundles/*/{MANIFEST}"):
+        try:
+            manifests[path.parent.name] = either.validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise ModelError(f"{path} cannot be read: restore it from a backup") from error
+    return manifests

@@ -4,7 +4,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from models.bundle.folders import find_bundle
+from models.bundle.folders import MANIFEST, WEIGHTS, find_bundle
+from models.errors import ModelError
 from tests.support.films import beside, chest, film
 from tests.support.reloading import TB, Configured, json_lines, own_bundle
 from tests.support.reports import named_by, predecessors, text_of
@@ -76,6 +77,13 @@ def test_the_selection(rolled_back):
         ]:
             with pytest.raises(error):
                 rolled_back.command("jobs", command, *options, "--yes")
+
+    kept = rolled_back.site.folder.bundle(digest).folder
+    (kept / WEIGHTS).write_bytes(b"damaged")
+    assert len(said(rolled_back, "withdraw", "--bundle", "tb.new")) == 2
+    (kept / MANIFEST).write_text("{}")
+    with pytest.raises(ModelError, match="cannot be read"):
+        said(rolled_back, "withdraw", "--bundle", "tb.new")
 
 
 @on_sqlite
