@@ -67,6 +67,14 @@ def tracked(items: Iterable[Item], title: str, total: int | None = None) -> Iter
             show(done)
 
 
+def batch_starts(total: int, size: int, title: str) -> Iterator[int]:
+    """Yield where each batch of a list starts, as `range(0, total, size)` does, and count the items on a bar."""
+    with bar(title, total) as show:
+        for start in range(0, total, size):
+            yield start
+            show(min(start + size, total))
+
+
 def _new_bars() -> "Progress":
     from rich import progress
     from rich.console import Console, RenderableType

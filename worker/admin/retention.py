@@ -8,9 +8,10 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Select, delete, exists, select
+from sqlalchemy import Select, delete, exists, func, select
 from sqlalchemy.orm import Session, aliased, joinedload
 
+from models import progress
 from worker.actors import Actor
 from worker.audit import chain, events
 from worker.db import result_queries
@@ -59,11 +60,16 @@ class RetentionService(Service):
         journal, removal = self._journal(), Removal()
         if dry_run:
             with self.database.read() as session:
-                for study_id in set(session.scalars(_old_inputs(before))):
+                for study_id in progress.tracked(set(session.scalars(_old_inputs(before))), "Counting studies"):
                     removal.add_study(_stored_instances(session, session.get_one(Study, study_id)))
             return removal
-        while self._prune_inputs(journal, before, removal):
-            time.sleep(PAUSE_SECONDS)
+        with self.database.read() as session:
+            inputs = session.scalar(select(func.count()).select_from(_old_inputs(before).subquery()))
+        with progress.bar("Removing inputs", inputs) as show:
+            while self._prune_inputs(journal, before, removal):
+                show(removal.inputs)
+                time.sleep(PAUSE_SECONDS)
+            show(removal.inputs)
         return removal
 
     def remove_old(self) -> bool:

@@ -35,7 +35,7 @@ def evaluate_drafter(
     alone: list[list[str]] = []
     served: list[str] = []
     flags: list[Flags | None] = []
-    for start in progress.tracked(range(0, len(studies), _BATCH), "Drafting batches of studies"):
+    for start in progress.batch_starts(len(studies), _BATCH, "Drafting studies"):
         grids = []
         for study in studies[start : start + _BATCH]:
             frontal = load(study.file)

@@ -92,7 +92,7 @@ def _schedule(options: ReportOptions) -> Schedule:
 
 
 def _batches(studies: Sequence[ReportedStudy]) -> Iterator[Sequence[ReportedStudy]]:
-    for start in progress.tracked(range(0, len(studies), _BATCH), "Drafting batches of studies"):
+    for start in progress.batch_starts(len(studies), _BATCH, "Drafting studies"):
         yield studies[start : start + _BATCH]
 
 

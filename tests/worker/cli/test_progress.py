@@ -9,6 +9,9 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.commands import WETREAD
+from tests.support.year import SimulatedSite, stand_ins, year_settings
+
 LINE = "[bold]not markup[/bold] :smile: " + "x" * 200
 COMMAND = f"""
 import logging
@@ -64,3 +67,20 @@ def test_with_no_terminal_nothing_is_drawn(variables):
     env = os.environ | VARIABLES | variables
     run = subprocess.run([sys.executable, "-c", COMMAND], capture_output=True, text=True, env=env, check=True)
     assert (run.stdout.splitlines(), run.stderr) == (PRINTED, "logged 0\nlogged 1\nlogged 2\n")
+
+
+def test_commands_count_their_work_on_the_terminal(tmp_path):
+    with stand_ins():
+        site = SimulatedSite(year_settings(tmp_path / "data", 30, 30))
+        site.live_through(0, 3)
+    records = len(site.events())
+    site.close()
+    for arguments, bar, output in (
+        (["audit", "verify"], f"Verifying records.* {records}/{records}", f"Verified {records} records"),
+        (["jobs", "reread", "--since", "2024-12-31"], "Studies.* 3/3", "job "),
+        (["prune", "--older-than", "1", "--yes"], "Removing inputs.* 3/3", "Removed 3 input(s)"),
+    ):
+        screen, piped = on_terminal([WETREAD, *arguments], WETREAD_DATA_DIR=str(site.folder.root))
+        assert re.search(bar, screen)
+        assert piped.startswith(output)
+        assert "\x1b" not in piped

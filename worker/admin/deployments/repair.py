@@ -12,6 +12,7 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from models import progress
 from models.bundle import registry
 from worker.audit import chain, events
 from worker.db import result_queries
@@ -103,7 +104,7 @@ class RepairService(Service):
     def _for_each_study(self, wanted: JobFilter, study_id: int | None, dry_run: bool, step: _Step) -> list[Repair]:
         chosen = self._chosen_jobs(wanted, study_id)
         ids, repairs = sorted(chosen), []
-        for start in range(0, len(ids), _BATCH):
+        for start in progress.batch_starts(len(ids), _BATCH, "Studies"):
             if start and not dry_run:
                 time.sleep(_PAUSE_SECONDS)
             with self.database.read() if dry_run else self.database.write() as session:

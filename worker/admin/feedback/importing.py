@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from models import progress
 from models.bundle.manifest import Manifest
 from worker.admin.feedback.label_table import LabelRow, read_label_table
 from worker.admin.review.verdicts import MAX_NOTE, Feedback, JudgedTarget, VerdictService
@@ -41,7 +42,7 @@ class VerdictImportService(VerdictService):
         manifests = [DataFolder.of(self.settings).existing().bundle(digest).manifest for digest in bundles]
         labels = {label.name: label for one in manifests if isinstance(one, Manifest) for label in one.labels}
         imported, verdicts = Imported(), dict[int, Feedback]()
-        for row in read_label_table(path, list(labels.values())):
+        for row in progress.tracked(read_label_table(path, list(labels.values())), "Matching rows"):
             try:
                 target = self.target(model, accession=row.accession)
             except (NotFoundError, ConflictError) as error:
@@ -56,7 +57,8 @@ class VerdictImportService(VerdictService):
         with self.database.read() as session:
             said = {one.result: one.present for digest in bundles for one in judged_results(session, digest)}
         new = [one for one in verdicts.values() if not one.present.items() <= said.get(one.result, {}).items()]
-        for start in range(0, len(new), _BATCH):  # In small steps, so that arriving studies do not wait.
+        # In small steps, so that arriving studies do not wait.
+        for start in progress.batch_starts(len(new), _BATCH, "Recording verdicts"):
             self.give(new[start : start + _BATCH])
         imported.recorded, imported.known = len(new), len(verdicts) - len(new)
         return imported

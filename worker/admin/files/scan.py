@@ -9,6 +9,7 @@ from pathlib import Path
 from dicom_node.dataset.header import Header
 from dicom_node.dataset.rejections import read_note
 from dicom_node.errors import IndexFileError, NotDicomError, UnreadableError
+from models import progress
 from worker.errors import NotFoundError
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class FileScan:
     def of(cls, paths: Iterable[Path]) -> "FileScan":
         """Scan files and folders. Only headers and rejection notes are read."""
         scan = cls()
-        for path, header in headers_in(paths):
+        for path, header in progress.tracked(headers_in(paths), "Reading headers"):
             if isinstance(header, str):
                 scan.problems.append(f"{path}: {header}")
                 continue

@@ -136,10 +136,7 @@ def _refuse(problems: Iterator[str]) -> None:
 
 
 def _batches(numbers: Sequence[int], title: str) -> Iterator[Sequence[int]]:
-    with progress.bar(title, len(numbers)) as show:
-        for start in range(0, len(numbers), _BATCH):
-            yield numbers[start : start + _BATCH]
-            show(min(start + _BATCH, len(numbers)))
+    return (numbers[start : start + _BATCH] for start in progress.batch_starts(len(numbers), _BATCH, title))
 
 
 def _add(archive: ZipFile, name: str, parts: Iterable[str]) -> str:

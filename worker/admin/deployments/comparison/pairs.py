@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, Select, select
 from sqlalchemy.orm import Session
 
+from models import progress
 from worker.db.job_filter import JobFilter
 from worker.db.states import UNFINISHED, JobStatus
 from worker.db.tables import Job, Result, Study
@@ -63,10 +64,10 @@ def pair_up(session: Session, wanted: JobFilter, trial: str) -> Pairing:
     studies = tried.with_only_columns(Job.study_id).correlate(None)
     beside = select(Job).join(Study).where(Job.study_id.in_(studies), Job.model == wanted.model, Job.trial == LIVE)
     live = defaultdict(list)
-    for row in _rows(session, beside):
+    for row in progress.tracked(_rows(session, beside), "Reading live results"):
         live[row.study_id].append(_reading(row))
     last: dict[int, Pair | str] = {}
-    for row in _rows(session, tried):
+    for row in progress.tracked(_rows(session, tried), "Reading the trial's results"):
         last[row.study_id] = _paired(row, live[row.study_id])
     pairs = [one for one in last.values() if isinstance(one, Pair)]
     return Pairing(pairs, Counter(one for one in last.values() if isinstance(one, str)))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import func
 
+from models import progress
 from models.bundle import registry
 from models.bundle.manifest import Label, Manifest
 from worker.admin.deployments.comparison import figures
@@ -65,6 +66,7 @@ class ComparisonService(Service):
             else StudyLabels()
         )
         columns = figures.columns_of(scored, read.by_accession)
+        each = progress.tracked(columns.items(), "Comparing findings")
         return Comparison(
             model=trial.model,
             since=wanted.since.isoformat() if wanted.since else None,
@@ -78,7 +80,7 @@ class ComparisonService(Service):
             left_out_of_labels=read.left_out,
             live_flagged=figures.any_flag([pair.live for pair in scored]),
             trial_flagged=figures.any_flag([pair.trial for pair in scored]),
-            findings=[figures.compare_finding(label, one) for label, one in columns.items()],
+            findings=[figures.compare_finding(label, one) for label, one in each],
             disagreements=list(figures.disagreements(pairs, read.by_accession)),
             columns=columns,
         )
