@@ -1,13 +1,20 @@
 """python -m benchmarks.speed [PART...]
 
-The parts are receiving, idle, reading, pipeline, models, scaling, resting and agreement. The default is all of them.
-A ratio is the median over the turns, with the lowest and the highest. Keep the machine otherwise idle.
+The default is all parts. Keep the machine otherwise idle.
+
+The parts of the pipeline are receiving, idle, reading, pipeline, models, scaling, resting and agreement. In these, a
+ratio is the median over the turns, with the lowest and the highest.
+
+The parts of the other features are startup, syntaxes, frames, stow, messages, console, proof, replay, imported,
+evaluation and training, or together `features`. They set each time beside a floor, the least that the job needs.
 """
 
 import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+
+from benchmarks.speed.features.gaps import print_gaps, worst
 
 PARTS = {
     "receiving": "service.receiving",
@@ -19,10 +26,32 @@ PARTS = {
     "resting": "service.resting",
     "agreement": "inference.agreement",
 }
+FEATURES = {
+    "startup": "features.startup",
+    "syntaxes": "features.images.syntaxes",
+    "frames": "features.images.frames",
+    "stow": "features.service.stow",
+    "messages": "features.service.messages",
+    "console": "features.service.console",
+    "proof": "features.service.proof",
+    "replay": "features.service.replay",
+    "imported": "features.models.imported",
+    "evaluation": "features.models.evaluation",
+    "training": "features.models.training",
+}
+"""The `main` of each of these yields its gaps. That of any other part prints its own tables."""
 
-if not set(sys.argv[1:]) <= set(PARTS):
+if not set(sys.argv[1:]) <= {*PARTS, *FEATURES, "features"}:
     sys.exit(__doc__)
-for part in sys.argv[1:] or PARTS:
+asked = [one for part in sys.argv[1:] or [*PARTS, *FEATURES] for one in (FEATURES if part == "features" else [part])]
+every_gap = []
+for part in asked:
     print(f"\n{part}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        import_module(f"benchmarks.speed.{PARTS[part]}").main(Path(folder))
+        outcome = import_module(f"benchmarks.speed.{(PARTS | FEATURES)[part]}").main(Path(folder))
+        if part in FEATURES:
+            print_gaps(found := list(outcome))
+            every_gap += found
+if len(FEATURES.keys() & asked) > 1:
+    print("\nThe worst gaps")
+    print_gaps(worst(every_gap))

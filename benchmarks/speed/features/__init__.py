@@ -1,0 +1,1 @@
+"""Each feature through each way that users call it, beside the least that its job needs."""

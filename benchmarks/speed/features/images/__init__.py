@@ -1,0 +1,1 @@
+"""Decoding: films in each transfer syntax, the tiles of slides and the frames of recordings."""

@@ -1,0 +1,1 @@
+"""Importing, evaluating and training models."""
