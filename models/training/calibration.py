@@ -76,7 +76,7 @@ def calibrate(
     val, tests = [example for example in unseen if example.split != "test"], by_source(examples, "test")
     require_both_classes(val, "val")
     if not tests:
-        raise ModelError("the test split is empty")
+        raise ModelError("the test split is empty, so the new thresholds could not be measured: give more patients")
     for test in tests:
         require_both_classes(test, "test")
     validation = Evaluation.run(classifier, val, load)

@@ -1,6 +1,7 @@
 """Options and output that the commands share."""
 
 import json
+import logging
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -17,9 +18,15 @@ if TYPE_CHECKING:
     from worker.service import Service
     from worker.settings import Settings
 
+log = logging.getLogger(__name__)
+
+USUAL_FILE = Path("wetread.toml")
+"""The settings file that `wetread init` writes. No command reads it unasked."""
+_CONFIG_VARIABLE = "WETREAD_CONFIG"
+
 AnyService = TypeVar("AnyService", bound="Service")
 
-Config = Annotated[Path | None, typer.Option("--config", envvar="WETREAD_CONFIG", help="The settings, as TOML.")]
+Config = Annotated[Path | None, typer.Option("--config", envvar=_CONFIG_VARIABLE, help="The settings, as TOML.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this, the command only says what it would do.")]
 DAY = ["%Y-%m-%d", "%Y%m%d"]
@@ -36,13 +43,15 @@ BundleName = Annotated[
 Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
-def start(config: Path | None, device: str | None = None) -> "Settings":
-    """Load the settings and set up logging."""
+def start(config: Path | None, device: str | None = None, takes_file: bool = True) -> "Settings":
+    """Load the settings and set up logging. A command that never `takes_file` does not warn of an unused one."""
     from worker import logs
     from worker.settings.loading import load_settings
 
     settings = load_settings(config, device)
     logs.configure(settings.log_level, settings.log_format)
+    if takes_file and config is None and USUAL_FILE.exists():
+        log.warning("%s is not used: give it with --config, or set %s", USUAL_FILE, _CONFIG_VARIABLE)
     return settings
 
 

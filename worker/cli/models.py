@@ -76,7 +76,7 @@ def import_model(
     from models.training.importing.card import read_card
     from worker.admin.bundles import making
 
-    start(None, "cpu")
+    start(None, "cpu", takes_file=False)
     new = making.NewBundle(out, tag)
     with reraised(ModelError, InvalidRequestError):
         described = read_card(card)
@@ -110,7 +110,7 @@ def enroll(
     """Make a capsule bundle with one class more, from a few examples and with no training."""
     from worker.admin.bundles import making
 
-    bundle = making.enrol(start(None, "cpu"), model, name, images, making.NewBundle(out, tag))
+    bundle = making.enrol(start(None, "cpu", takes_file=False), model, name, images, making.NewBundle(out, tag))
     print(
         f"Wrote {bundle.manifest.name} to {out}. "
         f"Results mark {making.class_name(name)} as unvalidated until you run wetread calibrate."

@@ -153,7 +153,7 @@ def _settings(config: Path | None, device: str | None, data: list[Path] | None, 
     """The daemon's settings for --from-feedback. Data sets alone need none, and so work on any machine."""
     if not (data or from_feedback):
         raise InvalidRequestError("give folders or zip files of labelled images, or --from-feedback, or both")
-    return start(config if from_feedback else None, device)
+    return start(config if from_feedback else None, device, takes_file=from_feedback)
 
 
 def _task_of(model: str) -> str:

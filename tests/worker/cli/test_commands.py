@@ -153,3 +153,9 @@ def test_wrong_usage(tmp_path, arguments, rest, message):
 def test_version():
     run = wetread("--version")
     assert (run.returncode, run.stdout) == (0, f"wetread {version('wetread')}\n")
+
+
+def test_a_settings_file_that_was_not_given_is_pointed_out(tmp_path):
+    (tmp_path / "wetread.toml").touch()
+    assert "wetread.toml is not used" in wetread("routes", "show", "--file", cwd=tmp_path).stderr
+    assert wetread("routes", "show", "--file", "--config=wetread.toml", cwd=tmp_path).stderr == ""

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
+from worker.cli.common import USUAL_FILE
 from worker.errors import ConflictError
 
 app = typer.Typer()
 
 
 @app.command()
-def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("wetread.toml")) -> None:
+def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = USUAL_FILE) -> None:
     """Write a settings file with the defaults, and comments on what to change."""
     if path.exists():
         raise ConflictError(f"{path} exists already, and is left as it is")

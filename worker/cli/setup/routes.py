@@ -28,9 +28,12 @@ def show(
     settings = start(config)
     written = RouteSettings.of(settings)
     running = None if file else running_routes(settings)
-    if running and running.as_toml() != written.as_toml():
+    # Compared as data, since the listener's copy has each route's tags in another order.
+    if running and running.model_dump(mode="json") != written.model_dump(mode="json"):
         print("# The listener runs these routes, and the settings file has others. --file shows those.\n")
-    print((running or written).as_toml(), end="")
+        print(running.as_toml(), end="")
+    else:
+        print(written.as_toml(), end="")
 
 
 @routes_app.command("test")

@@ -149,6 +149,8 @@ def test_routes_show_prints_what_runs_in_a_form_that_loads(running, old):
     assert (tomllib.loads(said), "the settings file has others" in said) == ({"routes": TB}, True)
     shown = Settings(**tomllib.loads(running.command("routes", "show", "--file")[1]))
     assert (shown.routes_in_force[1:], shown.max_age_days) == (DEFAULT_ROUTES, 7)
+    running.reload(**served(old), routes=[TB[0] | {"tags": {"Modality": "CR", "BodyPartExamined": "CHEST"}}])
+    assert running.command("routes", "show") == running.command("routes", "show", "--file")
 
 
 def test_a_child_process_gets_the_very_settings_of_its_parent(tmp_path, certificates):
