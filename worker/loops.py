@@ -6,43 +6,79 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
 
 from worker.errors import DeviceError
 from worker.logs import describe
 
 log = logging.getLogger(__name__)
 
+WakeUp = AbstractContextManager[threading.Event]
+"""Gives an event that is set whenever there may be work for a loop."""
+
 TICK_SECONDS = 0.1
+FALLBACK_SECONDS = 10
+"""How often a loop that gets wake-ups looks for work anyway. A wake-up that is lost delays work by at most this."""
 STOP_SECONDS = 60
 """SIGTERM ends the daemon within this time, whatever it is waiting for."""
 _AFTER_ERROR_SECONDS = 2
 _LAST_STEP_SECONDS = 5
+_SHORTEST_SECONDS = 0.002
 
 
-def repeat(name: str, step: Callable[[], object], stop: threading.Event, seconds: float = TICK_SECONDS) -> None:
-    """Call `step` every `seconds`, and again at once when it returns True. A lasting error is logged once."""
+def repeat(
+    name: str,
+    step: Callable[[], object],
+    stop: threading.Event,
+    seconds: float = TICK_SECONDS,
+    wake_up: WakeUp | None = None,
+) -> None:
+    """Call `step` every `seconds`, and at each `wake_up`. A lasting error is logged once.
+
+    A step that returns True is called again at once. One that returns a timedelta is called again after that time, if
+    that is sooner.
+    """
     trouble = None
-    while not stop.is_set():
-        try:
-            pause = 0 if step() is True else seconds
-        except DeviceError:
-            raise  # Only a new process can mend that.
-        except Exception as error:  # The database, broker or disk may come back.
-            pause = min(max(seconds, _AFTER_ERROR_SECONDS), 60)
-            previous, trouble = trouble, describe(error)
-            if trouble != previous:
-                log.error("%s: %s", name, trouble)
-        else:
+    with wake_up or nullcontext(stop) as woken:
+        if wake_up:
+            threading.Thread(target=_pass_on, args=(stop, woken), name=f"{name}: stop", daemon=True).start()
+        while not stop.is_set():
+            try:
+                outcome = step()
+            except DeviceError:
+                raise  # Only a new process can mend that.
+            except Exception as error:  # The database, broker or disk may come back.
+                previous, trouble = trouble, describe(error)
+                if trouble != previous:
+                    log.error("%s: %s", name, trouble)
+                stop.wait(_AFTER_ERROR_SECONDS if wake_up else min(max(seconds, _AFTER_ERROR_SECONDS), 60))
+                continue
             if trouble:
                 log.info("%s: working again", name)
             trouble = None
-        stop.wait(pause)
+            if woken.wait(_pause_after(outcome, seconds)) and wake_up:
+                woken.clear()
+
+
+def _pass_on(stop: threading.Event, woken: threading.Event) -> None:
+    stop.wait()
+    woken.set()
+
+
+def _pause_after(outcome: object, seconds: float) -> float:
+    if isinstance(outcome, timedelta):
+        return min(max(outcome.total_seconds(), _SHORTEST_SECONDS), seconds)
+    return 0 if outcome is True else seconds
 
 
 @contextmanager
 def repeating(
-    name: str, step: Callable[[], object], seconds: float = TICK_SECONDS, wait_first: bool = False
+    name: str,
+    step: Callable[[], object],
+    seconds: float = TICK_SECONDS,
+    wake_up: WakeUp | None = None,
+    wait_first: bool = False,
 ) -> Iterator[None]:
     """Run `repeat` in a thread for the length of a `with` block.
 
@@ -53,7 +89,7 @@ def repeating(
     def loop() -> None:
         if wait_first:
             stop.wait(seconds)
-        repeat(name, step, stop, seconds)
+        repeat(name, step, stop, seconds, wake_up)
 
     thread = threading.Thread(target=loop, name=name, daemon=True)
     thread.start()
@@ -62,6 +98,17 @@ def repeating(
     finally:
         stop.set()
         thread.join(_LAST_STEP_SECONDS)
+
+
+def until_it_works(name: str, step: Callable[[], object]) -> None:
+    """Call `step` in a thread of its own, again after each error, for as long as the process lives."""
+    done = threading.Event()
+
+    def once() -> None:
+        step()
+        done.set()
+
+    threading.Thread(target=repeat, args=(name, once, done), name=name, daemon=True).start()
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from typing import Generic, NamedTuple, TypeVar
 from pydicom import Dataset
 from pynetdicom import evt
 
+from dicom_node.dataset.header import Header
 from dicom_node.net.acceptor.association import StreamingAssociation
 from dicom_node.net.acceptor.negotiation import commitment_context, narrow_contexts
 from dicom_node.net.acceptor.server import AcceptorServer
@@ -68,6 +69,8 @@ class Arrival:
     address: str
     calling_ae: str
     called_ae: str
+    header: Header | None = None
+    """The object's header, if the receiver has read it already."""
 
 
 class _AssociationRejection(NamedTuple):
@@ -116,7 +119,7 @@ class Listener(Generic[Study]):
     """A running C-STORE provider, which writes objects to the folder `incoming`.
 
     `keep` makes an arrival durable and returns its study. The sender hears success only after that. `answers` takes
-    the answers to our requests for Storage Commitment.
+    the answers to our requests for Storage Commitment. `on_leave` is called when an association has ended.
     """
 
     def __init__(
@@ -125,10 +128,12 @@ class Listener(Generic[Study]):
         incoming: Path,
         keep: Callable[[Arrival], Study],
         answers: AnswerKeeper | None = None,
+        on_leave: Callable[[], None] = lambda: None,
     ) -> None:
         self._config = config
         self._keep = keep
         self._answers = answers
+        self._on_leave = on_leave
         self._callers: set[_Caller[Study]] = set()
         self._admitting = threading.Lock()
         self._server = AcceptorServer(
@@ -172,6 +177,7 @@ class Listener(Generic[Study]):
             association.serve()
         finally:
             self._callers.discard(caller)
+            self._on_leave()
 
     def _on_request(self, _: evt.Event, caller: _Caller[Study]) -> None:
         association = caller.association

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import uuid
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from unittest import mock
 
@@ -27,7 +28,10 @@ from worker.delivery.retraction import retract_next
 from worker.delivery.sender import Sender
 from worker.intake.ingest import Intake
 from worker.intake.records import pulls
+from worker.intake.reloading import processes
+from worker.intake.reloading.following import following
 from worker.intake.reloading.in_force import InForce
+from worker.intake.reloading.processes import Role
 from worker.intake.scheduler import Scheduler
 from worker.jobs.queue.leases import ANY_MODEL
 from worker.processes.workers.assembly import make_runner
@@ -72,11 +76,19 @@ class Site:
         self.runner.cache.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
 
     def close(self):
-        self.database.engine.dispose()
-        self.runner.database.engine.dispose()
+        self.database.close()
+        self.runner.database.close()
 
     def service(self, kind):
         return kind(self.settings, self.database, TESTER)
+
+    @contextmanager
+    def counted_as_listener(self):
+        """This site does a listener's work, so `status` is to find a listener's sign of life."""
+        with self.database.read() as session:
+            has_one = processes.running(session, Role.LISTENER)
+        with nullcontext() if has_one else following(self.in_force, self.database, Role.LISTENER):
+            yield
 
     def tick(self):
         self.scheduler.tick()
@@ -142,7 +154,8 @@ class Site:
         if self.settings.destinations:
             listed = [one.model_dump(mode="json", exclude_defaults=True) for one in self.settings.destinations]
             variables["WETREAD_DESTINATIONS"] = json.dumps(listed)
-        with mock.patch("worker.logs.configure"), mock.patch("signal.signal"):
+        listening = self.counted_as_listener() if arguments[0] == "status" else nullcontext()
+        with listening, mock.patch("worker.logs.configure"), mock.patch("signal.signal"):
             run = CliRunner().invoke(app, list(map(str, arguments)), env=variables, catch_exceptions=False)
         return run.exit_code, run.stdout
 

@@ -19,6 +19,7 @@ from worker.audit.proof.export import Export
 from worker.audit.proof.layout import ExportSummary
 from worker.audit.timeline import StudyHistory, history_of
 from worker.audit.verify import Verification
+from worker.db.coordination import locks
 from worker.db.job_filter import JobFilter
 from worker.db.paging import PAGE_SIZE, Page, page_of
 from worker.db.tables import Flag, Study
@@ -34,9 +35,11 @@ class AuditService(Service):
     """What an auditor can ask of the chain."""
 
     def head(self) -> Checkpoint:
-        """The checkpoint of the newest record."""
+        """The checkpoint of the newest record. That is on disk, so no crash can make the checkpoint false."""
         with self.database.read() as session:
-            return chain.head(session)
+            head = chain.head(session)
+            locks.flush(session)
+        return head
 
     def verification(self, checkpoints: Iterable[Checkpoint] = ()) -> Verification:
         """A check of the whole chain and its files, which runs as its `problems` are read."""

@@ -1,14 +1,16 @@
 """The audit chain: a table of records, in which each record's hash covers the record before it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, insert, select
+from sqlalchemy.event import listens_for
 from sqlalchemy.orm import Session
 
 from worker.audit.events import Event, FilesRemoved, ResultCommitted, parse
 from worker.audit.hashing import canonical, digest
+from worker.db.coordination import locks
 from worker.db.tables import AuditRecord, Study, now
 
 GENESIS = "0" * 64
@@ -19,6 +21,11 @@ RECORD_KEYS = (*_HASHED, "hash")
 """The columns of a record."""
 _LAST = select(AuditRecord.id, AuditRecord.hash).order_by(AuditRecord.id.desc()).limit(1)
 _APPEND = insert(AuditRecord)
+_Content = tuple[str, str, int | None, str]
+"""What a record holds apart from its place in the chain: `at`, `kind`, `study_id` and `body`."""
+_UNWRITTEN = "unwritten records"
+_THE_SITE = "of the whole site"
+"""In place of a UID, for an event that belongs to no study. Only the site's lock covers it."""
 
 
 class Checkpoint(NamedTuple):
@@ -32,13 +39,54 @@ class Checkpoint(NamedTuple):
 
 
 def append(session: Session, study: Study | None, event: Event) -> None:
-    """Add an event to the chain. Call this in the same write transaction as the change that it records."""
-    last, body = head(session), event.body()
+    """Add an event to the chain. Call this in the same write transaction as the change that it records.
+
+    The record is written just before the commit, so the chain's lock is held only for that.
+    """
+    locks.require(session, study.study_uid if study else _THE_SITE)
+    body = event.body()
     if study:
         body["study_uid"] = study.study_uid
-    at = now().isoformat(timespec="microseconds")
-    values = [last.record + 1, at, event.kind, study.id if study else None, canonical(body), last.hash]
-    session.connection().execute(_APPEND, dict(zip(_HASHED, values, strict=True), hash=digest(values)))
+    session.info.setdefault(_UNWRITTEN, []).append((event.kind, study.id if study else None, canonical(body)))
+
+
+@listens_for(Session, "before_commit")
+def _write_records(session: Session) -> None:
+    if unwritten := session.info.pop(_UNWRITTEN, None):
+        session.flush()
+        at = now().isoformat(timespec="microseconds")
+        contents = [(at, kind, study_id, body) for kind, study_id, body in unwritten]
+        if locks.shares_the_site(session) and session.connection().dialect.name == "postgresql":
+            locks.commit_in_turn(session.connection(), map(_appending, contents))
+        else:
+            _append_alone(session, contents)
+
+
+def _append_alone(session: Session, contents: Iterable[_Content]) -> None:
+    last, rows = head(session), []
+    for content in contents:
+        values = [last.record + 1, *content, last.hash]
+        last = Checkpoint(last.record + 1, digest(values))
+        rows.append(dict(zip(_HASHED, values, strict=True), hash=last.hash))
+    session.connection().execute(_APPEND, rows)
+
+
+def _appending(content: _Content) -> str:
+    """The statement by which PostgreSQL appends a record by itself, with the hash that `hash_of` gives.
+
+    The content travels as the hexadecimal digits of its canonical JSON, so none of it can be taken for SQL.
+    """
+    return f"""
+        WITH last AS (
+            (SELECT id, hash FROM audit_events ORDER BY id DESC LIMIT 1) UNION ALL SELECT 0, '{GENESIS}'
+            ORDER BY id DESC LIMIT 1
+        )
+        INSERT INTO audit_events (id, at, kind, study_id, body, previous, hash)
+        SELECT id + 1, fields->>0, fields->>1, CAST(fields->>2 AS integer), fields->>3, hash,
+            encode(sha256(convert_to(concat('[', id + 1, ',', content, ',"', hash, '"]'), 'UTF8')), 'hex')
+        FROM last, convert_from(decode('{canonical(content)[1:-1].encode().hex()}', 'hex'), 'UTF8') AS content,
+            CAST(concat('[', content, ']') AS json) AS fields
+    """
 
 
 def head(session: Session) -> Checkpoint:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from ipaddress import ip_address
@@ -17,10 +17,10 @@ from dicom_node.net.acceptor.uploads import Upload
 from dicom_node.net.web.stow_scp import Origin, StoreRequest, boundary_of
 from worker.admin.access.roles import Caller, Permission
 from worker.console.backend import needs
-from worker.db.database import Database
+from worker.db.database import OUTAGES, Database
+from worker.intake.holding import Holder
 from worker.intake.ingest import Intake
 from worker.intake.reloading.in_force import InForce
-from worker.intake.scheduler import Scheduler
 from worker.loops import repeating
 from worker.storage.journal import Journal
 from worker.storage.local import DataFolder
@@ -101,10 +101,16 @@ class WebIntake:
             receiving = StoreRequest(boundary, origin, new_upload, self._intake.keep, study_uid)
             stack.enter_context(closing(receiving))
 
-            def arriving() -> set[int | str]:
-                return {study} if (study := receiving.sending_to()) else set()
+            holder = Holder(self._journal.database)
 
-            unrouted_life = timedelta(days=self._in_force.settings.unrouted_days)
-            scheduler = Scheduler(self._journal, self._in_force, unrouted_life, arriving)
-            stack.enter_context(repeating("STOW-RS", scheduler.tick, wait_first=True))
+            def hold() -> None:
+                holder.hold(holder.uids_of({study} if (study := receiving.sending_to()) else set()))
+
+            stack.callback(_let_go, holder)
+            stack.enter_context(repeating("STOW-RS", hold, wait_first=True))
             yield receiving
+
+
+def _let_go(holder: Holder) -> None:
+    with suppress(*OUTAGES):  # Then the hold runs out by itself.
+        holder.hold(())

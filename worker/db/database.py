@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,24 +11,24 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
+from worker.db.coordination import locks
+from worker.db.coordination.pipes import NamedPipes
+from worker.db.coordination.topics import news_of
+from worker.db.coordination.wakeups import Carrier, WakeUps
 from worker.errors import SettingsError, UnavailableError
 from worker.settings import Settings
 
+OUTAGES = (OperationalError, PoolTimeoutError)
+"""The errors of a database that cannot be reached, or that stays locked."""
 WAIT_SECONDS = 10.0
 """How long the daemon waits for a lock or an answer. A sender must hear a refusal before it gives up itself."""
-
-_POSTGRESQL_WRITE_LOCK = text(
-    "SELECT set_config('lock_timeout', :lock_timeout, true), "
-    # This frees the lock from a process that froze, or lost its network, while it held it.
-    "set_config('idle_in_transaction_session_timeout', '30s', true), "
-    # A sender hears success only for what is on disk, whatever the server's default is.
-    "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true), "
-    "pg_advisory_xact_lock(hashtext('wetread'))"
-)
+_STUDY_WRITERS = 4
+"""How many threads of one process may write studies at once on PostgreSQL. Each needs a connection."""
 
 
 class Database:
@@ -37,13 +37,20 @@ class Database:
     def __init__(self, settings: Settings, wait_seconds: float | None = None) -> None:
         self._wait_seconds = wait_seconds or WAIT_SECONDS
         self.engine = _engine(settings, self._wait_seconds)
-        self._write_lock = threading.Lock()
+        self.wake_ups = WakeUps(_carrier(self.engine, self.file))
+        self.failures = 0
+        """How many write transactions have failed because the database could not be reached, or stayed locked."""
+        # Threads queue here first. SQLite would make them sleep and try again, and PostgreSQL has few connections.
+        self._site_turn = threading.Semaphore()
+        self._study_turn = self._site_turn if self.file else threading.Semaphore(_STUDY_WRITERS)
+        self._unlocked_turn = self._site_turn if self.file else threading.Semaphore()
 
     def __str__(self) -> str:
         return self.engine.url.set(query={}).render_as_string(hide_password=True)
 
     def close(self) -> None:
         """Close all connections."""
+        self.wake_ups.close()
         self.engine.dispose()
 
     def revision(self) -> str | None:
@@ -51,6 +58,7 @@ class Database:
         if self.file and not self.file.exists():
             return None
         with self.engine.connect() as connection:
+            locks.read_clock(connection)
             revision = MigrationContext.configure(connection).get_current_revision()
         if revision and revision not in {script.revision for script in _scripts().walk_revisions()}:
             raise UnavailableError(f"the database at {self} is from a newer wetread, with revision {revision}")
@@ -60,21 +68,50 @@ class Database:
         """A session for reading. It takes no lock."""
         return Session(self.engine)
 
-    @contextmanager
-    def write(self) -> Iterator[Session]:
-        """A write transaction that has the database to itself, across threads, processes and machines.
+    def write(self) -> AbstractContextManager[Session]:
+        """A write transaction that has the site to itself, across threads, processes and machines.
 
-        The audit chain needs one writer at a time anyway, so this one lock also settles every other race. Keep slow
-        work outside it.
+        It may change anything, and all other work waits for it. So it is for what is rare, and must be short.
         """
-        if not self._write_lock.acquire(timeout=self._wait_seconds):
-            raise OperationalError(None, None, TimeoutError("an earlier transaction has not ended"))
+        return self._transaction(self._site_turn, None)
+
+    def write_studies(self, *uids: str | None) -> AbstractContextManager[Session]:
+        """A write transaction that has the studies of these UIDs to itself, with all their patients' parts.
+
+        On PostgreSQL, other studies are written meanwhile. It must lock a job's row before it relies on that job's
+        status, since a worker claims a job without its study's lock.
+        """
+        return self._transaction(self._study_turn, set(uids))
+
+    def write_unlocked(self) -> AbstractContextManager[Session]:
+        """A write transaction for a sign of life. On PostgreSQL it waits for no other writer."""
+        return self._transaction(self._unlocked_turn, (), site=False)
+
+    @contextmanager
+    def _transaction(self, turn: threading.Semaphore, uids: locks.Uids | None, site: bool = True) -> Iterator[Session]:
+        with self._in_turn(turn), Session(self.engine, expire_on_commit=False) as session, session.begin():
+            locks.begin(session.connection(), self._wait_seconds, uids, site)
+            locks.limit(session, uids)
+            yield session
+            session.flush()
+            if news := "".join(news_of(session)):
+                self.wake_ups.carrier.before_commit(session.connection(), news)
+        if news:
+            self.wake_ups.carrier.after_commit(news)
+            self.wake_ups.wake(news)
+
+    @contextmanager
+    def _in_turn(self, turn: threading.Semaphore) -> Iterator[None]:
         try:
-            with Session(self.engine, expire_on_commit=False) as session, session.begin():
-                self._lock(session.connection())
-                yield session
-        finally:
-            self._write_lock.release()
+            if not turn.acquire(timeout=self._wait_seconds):
+                raise OperationalError(None, None, TimeoutError("an earlier transaction has not ended"))
+            try:
+                yield
+            finally:
+                turn.release()
+        except OUTAGES:
+            self.failures += 1
+            raise
 
     @contextmanager
     def migrate(self) -> Iterator[Session]:
@@ -84,7 +121,7 @@ class Database:
             if self.engine.dialect.name == "sqlite":
                 # SQLite changes a constraint only by building the table again.
                 connection.execute(text("PRAGMA foreign_keys = OFF"))
-            self._lock(connection)
+            locks.begin(connection, self._wait_seconds)
             if self.engine.dialect.name == "postgresql":
                 # A migration may work on the rows for a long time between two statements.
                 connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
@@ -98,12 +135,6 @@ class Database:
     def file(self) -> Path | None:
         """The path of an SQLite database. None for PostgreSQL."""
         return Path(self.engine.url.database or "") if self.engine.dialect.name == "sqlite" else None
-
-    def _lock(self, connection: Connection) -> None:
-        if self.engine.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            connection.execute(_POSTGRESQL_WRITE_LOCK, {"lock_timeout": f"{self._wait_seconds * 1000:.0f}ms"})
 
 
 def _alembic_config() -> Config:
@@ -136,6 +167,14 @@ def _engine(settings: Settings, wait_seconds: float) -> Engine:
     from worker.db.postgresql import postgresql_engine  # psycopg is an extra.
 
     return postgresql_engine(url, wait_seconds)
+
+
+def _carrier(engine: Engine, file: Path | None) -> Carrier:
+    if file:
+        return NamedPipes(file)
+    from worker.db.coordination.notifications import Notifications  # psycopg is an extra.
+
+    return Notifications(engine)
 
 
 def _prepare_sqlite(connection: Any, _record: object) -> None:

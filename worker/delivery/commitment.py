@@ -27,6 +27,7 @@ from worker.settings.destinations import Destination
 log = logging.getLogger(__name__)
 
 _BATCH = 200
+_GATHER_SECONDS = 2
 _LONGEST_WAIT = timedelta(days=1)
 """Between two requests for one object. Up to this, the wait doubles each time."""
 _REQUEST_LIFE = timedelta(days=7)
@@ -87,6 +88,19 @@ class CommitmentAsker:
     calling_ae: str
     _failures: int = 0
     _resume_at: float = 0
+    _next_step: float = 0
+
+    def step(self) -> bool | timedelta:
+        """`ask`, as a loop's step: not too often, so that objects share a request. Returns when it is needed again."""
+        if (rest := self._next_step - time.monotonic()) > 0:
+            return timedelta(seconds=rest)
+        self._next_step = 0 if (more := self.ask()) else max(time.monotonic() + _GATHER_SECONDS, self._resume_at)
+        if more:
+            return True
+        with self.database.read() as session:
+            asked_next = select(func.min(func.coalesce(Delivery.ask_at, Delivery.uncommitted_since)))
+            ask_at = session.scalar(asked_next.where(Delivery.awaits_commitment(), _delivered_to(self.destination)))
+        return ask_at - now() if ask_at else False
 
     def ask(self) -> bool:
         """Make one request for what is due. Returns True if there may be more."""

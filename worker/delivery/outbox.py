@@ -5,11 +5,11 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
-from sqlalchemy import Select, select, text
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.orm import Session, joinedload
 
 from dicom_node.results.kinds import ObjectKind
 from dicom_node.results.objects.common import ResultObject
@@ -19,7 +19,7 @@ from models.bundle import registry
 from worker.audit import chain, events
 from worker.db import result_queries
 from worker.db.states import UNDELIVERED, DeliveryStatus, JobStatus
-from worker.db.tables import Delivery, Result, now
+from worker.db.tables import NOW, Delivery, Job, Result, now
 from worker.delivery.destinations import asks_for, current_name
 from worker.delivery.messages import order
 from worker.routing.deployments import Deployment
@@ -30,6 +30,22 @@ MAX_REFUSALS = 10
 _REPLACED = "a newer result replaces it"
 _CONTROL_ID_LENGTH = 20
 """The most that HL7 v2.5.1 allows in MSH-10."""
+
+# Every result asks these, and building a statement takes longer than running it.
+_PENDING = (Delivery.status == DeliveryStatus.PENDING) & (Delivery.destination == bindparam("destination"))
+_DUE = _PENDING & (Delivery.due_at <= NOW) & order.HAS_ITS_TURN
+_NEXT_DUE = select(func.min(Delivery.due_at)).where(_PENDING)
+_OVERTAKING = select(Delivery.id).where(_DUE, Delivery.priority < bindparam("priority")).limit(1)
+_OF_RESULT = select(Delivery).where(Delivery.result_id == bindparam("result")).order_by(Delivery.id)
+_WITH_STUDY = joinedload(Delivery.result).joinedload(Result.job).joinedload(Job.study)
+_BY_ID = select(Delivery).where(Delivery.id == bindparam("id")).options(_WITH_STUDY)
+_NEXT = (
+    select(Delivery)
+    .where(_DUE)
+    .order_by(Delivery.priority, Delivery.kind.in_(bindparam("last_kinds")), Delivery.due_at, Delivery.id)
+    .limit(bindparam("limit"))
+    .options(_WITH_STUDY)
+)
 
 
 def entry_for(made: ResultObject) -> dict[str, str]:
@@ -123,9 +139,9 @@ def add_one(session: Session, result: Result, destination: str, entry: Mapping[s
     return row
 
 
-def any_pending(session: Session) -> bool:
-    """Whether anything waits to be sent. Idle senders ask this many times a second, so it is plain SQL."""
-    return session.scalar(text("SELECT 1 FROM outbox WHERE status = 'pending' LIMIT 1")) is not None
+def next_due_at(session: Session, destination: str) -> datetime | None:
+    """When the first of a destination's pending rows is due. None if it has none."""
+    return session.connection().scalar(_NEXT_DUE, {"destination": destination})
 
 
 def has_rows_for(session: Session, destination: str) -> bool:
@@ -133,20 +149,14 @@ def has_rows_for(session: Session, destination: str) -> bool:
     return session.scalar(select(Delivery.id).where(Delivery.destination == destination).limit(1)) is not None
 
 
-def due(destination: str, limit: int, last_kinds: Collection[str] = ()) -> Select[Delivery]:
-    """The query for what is to be sent next: the most urgent first, and among those, the kinds in `last_kinds` last."""
-    put_last = [Delivery.kind.in_(last_kinds)] if last_kinds else []
-    return _due(destination).order_by(Delivery.priority, *put_last, Delivery.due_at, Delivery.id).limit(limit)
+def due(session: Session, destination: str, limit: int, last_kinds: Collection[str] = ()) -> list[Delivery]:
+    """What is to be sent next: the most urgent first, and among those, the kinds in `last_kinds` last."""
+    return list(session.scalars(_NEXT, {"destination": destination, "limit": limit, "last_kinds": list(last_kinds)}))
 
 
 def is_overtaken(session: Session, delivery: Delivery) -> bool:
     """Whether a more urgent object is due at the same destination."""
-    return session.scalar(_due(delivery.destination).where(Delivery.priority < delivery.priority).limit(1)) is not None
-
-
-def _due(destination: str) -> Select[Delivery]:
-    pending = select(Delivery).where(Delivery.status == DeliveryStatus.PENDING, Delivery.destination == destination)
-    return pending.where(Delivery.due_at <= now(), order.HAS_ITS_TURN)
+    return session.scalar(_OVERTAKING, {"destination": delivery.destination, "priority": delivery.priority}) is not None
 
 
 def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) -> bool:
@@ -170,7 +180,7 @@ def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) ->
 
 def delivered(session: Session, delivery_id: int, answer: str, awaits_commitment: bool = False) -> None:
     """Record that the destination has taken the object or message."""
-    delivery = session.get_one(Delivery, delivery_id)
+    delivery = session.scalars(_BY_ID, {"id": delivery_id}).one()
     delivery.status, delivery.error = DeliveryStatus.DELIVERED, None
     if delivery.topic:
         order.end_attempt(delivery, may_have_it=True)
@@ -280,7 +290,7 @@ def sent_reference(delivery: Delivery, sop_class: str | None = None) -> Referenc
 
 def of_result(session: Session, result: Result) -> list[Delivery]:
     """The outbox rows of a result, oldest first."""
-    return list(session.scalars(select(Delivery).where(Delivery.result == result).order_by(Delivery.id)))
+    return list(session.scalars(_OF_RESULT, {"result": result.id}))
 
 
 def _record(

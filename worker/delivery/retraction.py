@@ -18,7 +18,6 @@ from worker.db import result_queries
 from worker.db.tables import Result
 from worker.delivery import destinations, outbox
 from worker.settings import Settings
-from worker.storage import atomic
 from worker.storage.journal import Files, Journal
 
 log = logging.getLogger(__name__)
@@ -35,6 +34,7 @@ def retract_next(journal: Journal, settings: Settings) -> bool:
         result = session.scalar(waiting.order_by(Result.retraction_since, Result.id).limit(1))
         if result is None:
             return False
+        study_uid = result.job.study.study_uid
         cause, held = _to_retract(session, result)
         held = {name: objects for name, objects in held.items() if _takes_notes(session, settings, name)}
     try:
@@ -46,7 +46,7 @@ def retract_next(journal: Journal, settings: Settings) -> bool:
     except (FileNotFoundError, UnreadableError):
         log.error("job %d cannot be recalled, as its stored report is missing or damaged", result.job_id)
         notes = {}
-    _queue(journal, result, notes)
+    _queue(journal, result, study_uid, notes)
     return True
 
 
@@ -65,16 +65,18 @@ def _takes_notes(session: Session, settings: Settings, name: str) -> bool:
     return name not in settings.wanted_objects or ObjectKind.REJECTION in settings.wanted_objects[name]
 
 
-def _queue(journal: Journal, seen: Result, notes: dict[str, ResultObject]) -> None:
+def _queue(journal: Journal, seen: Result, study_uid: str | None, notes: dict[str, ResultObject]) -> None:
     """Store and queue the notes, unless the result has changed since it was `seen`. Then they are made again."""
     entries = {name: outbox.entry_for(note) for name, note in notes.items()}
-    with journal.adding(Files(reports={entry["sha256"]: seen.job_id for entry in entries.values()})) as session:
+    files = Files(reports={entry["sha256"]: seen.job_id for entry in entries.values()})
+    contents = {journal.folder.report(entry["sha256"]): notes[name].content for name, entry in entries.items()}
+    with journal.adding(files, contents, study_uid) as session:
         result = session.get_one(Result, seen.id)
         if (result.retraction, result.withdrawn) != (seen.retraction, seen.withdrawn):
+            journal.discard(files)
             return
         result.retraction, result.notes = None, [*result.notes, *entries.values()]
         for name, entry in entries.items():
-            atomic.write(journal.folder.report(entry["sha256"]), notes[name].content)
             outbox.add_one(session, result, name, entry)
             event = events.Retracted(
                 job=result.job_id, destination=name, sha256=entry["sha256"], sop_instance_uid=entry["sop_instance_uid"]

@@ -4,16 +4,18 @@ import hashlib
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from pydicom.uid import UID
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm import Session
 
 from dicom_node.errors import InterruptedStoreError, NoRoomError, PeerError, RefusedError, UnsendableError
 from dicom_node.net.storage_scu import Channel
 from dicom_node.results.recasting import possible_classes, recast, uncompressed
 from worker.db.database import Database
-from worker.db.tables import Delivery
+from worker.db.tables import Delivery, now
 from worker.delivery import outbox
 from worker.delivery.messages import order
 from worker.delivery.messages.composing import Composer
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 _BATCH = 50
 _PAUSE_SECONDS = 1
 """The pause after one kind of object has ended the connection twice in a row, so that a sick PACS is not flooded."""
+_TURN = timedelta(seconds=1)
+"""How often a message is looked at that is due, but waits for an earlier one."""
 
 
 @dataclass
@@ -46,17 +50,13 @@ class Sender:
     """The kinds of object whose last attempt ended the connection. They go last, so that they delay no other."""
     _answered: tuple[Delivery, str] | None = None
     """The object that was accepted last, and the answer. It is recorded in the transaction that claims the next."""
+    pause: timedelta | None = None
+    """Once `deliver` has returned False: the time until it may find more, unless that takes a wake-up."""
 
     def deliver(self) -> bool:
         """Send a batch of what is due. Returns True if there may be more."""
-        if self._closed or time.monotonic() < self._resume_at:
+        if not (batch := self._next_batch()):
             return False
-        with self.database.read() as session:
-            if not outbox.any_pending(session):
-                return False
-            due = outbox.due(self.destination.name, _BATCH, self._interrupting).options(joinedload(Delivery.result))
-            if not (batch := list(session.scalars(due))):
-                return False
         if misfits := [delivery for delivery in batch if not self._fits(delivery)]:
             self._fail(
                 misfits, f"it was queued when {self.destination.name} was another kind of destination", park=True
@@ -70,11 +70,12 @@ class Sender:
         except (PeerError, OSError) as error:
             self._outages += 1
             self._resume_at = time.monotonic() + outbox.back_off(self._outages)
+            self.pause = timedelta(seconds=outbox.back_off(self._outages))
             self._fail(batch, str(error))
             return False
         finally:
             if self._answered:
-                with self.database.write() as session:
+                with self._writing() as session:
                     self._record_answer(session)
         self._outages = 0
         return True
@@ -82,6 +83,23 @@ class Sender:
     def close(self) -> None:
         """Begin no further object. Any thread may call this."""
         self._closed = True
+
+    def _next_batch(self) -> list[Delivery]:
+        self.pause = timedelta(seconds=self._resume_at - time.monotonic())
+        if self._closed or self.pause > timedelta(0):
+            return []
+        with self.database.read() as session:
+            due_at = outbox.next_due_at(session, self.destination.name)
+            self.pause = due_at - now() if due_at else None
+            if self.pause is None or self.pause > timedelta(0):
+                return []
+            self.pause = _TURN
+            return outbox.due(session, self.destination.name, _BATCH, self._interrupting)
+
+    def _writing(self, *deliveries: Delivery) -> AbstractContextManager[Session]:
+        """A transaction on the studies of these rows, and on that of the answer that is still to be recorded."""
+        rows = [*deliveries, self._answered[0]] if self._answered else deliveries
+        return self.database.write_studies(*(delivery.result.job.study.study_uid for delivery in rows))
 
     def _fits(self, delivery: Delivery) -> bool:
         return self.destination.message_kind == (delivery.kind if delivery.topic else None)
@@ -107,7 +125,7 @@ class Sender:
             sop_class = self._accepted_class(delivery, channel)
             if (content := self._content(delivery, sop_class)) is None:
                 return True
-            with self.database.write() as session:
+            with self._writing(delivery) as session:
                 self._record_answer(session)
                 if outbox.is_overtaken(session, delivery):
                     return False
@@ -134,14 +152,14 @@ class Sender:
             if delivery.topic:
                 unknown = isinstance(error, InterruptedStoreError)
                 turned_down = isinstance(error, RefusedError) and not unknown
-                with self.database.write() as session:
+                with self._writing(delivery) as session:
                     order.end_attempt(session.get_one(Delivery, delivery.id), unknown, turned_down)
             raise
 
     def _refused(self, delivery: Delivery, error: RefusedError) -> None:
         park = isinstance(error, UnsendableError)
         if not park:
-            with self.database.write() as session:
+            with self._writing(delivery) as session:
                 park = outbox.count_refusal(session, delivery.id, no_room=isinstance(error, NoRoomError))
         self._fail([delivery], str(error), park)
 
@@ -169,6 +187,6 @@ class Sender:
             log.error("job %d has an object parked until `wetread resend`: %s", deliveries[0].result.job_id, error)
         elif any(delivery.error != error for delivery in deliveries):
             log.warning("cannot deliver to %s, and will keep trying: %s", name, error)
-        with self.database.write() as session:
+        with self._writing(*deliveries) as session:
             for delivery in deliveries:
                 outbox.failed(session, delivery.id, error, park)

@@ -36,6 +36,8 @@ class Source:
     def of(cls, settings: Settings, name: str | None) -> "Source":
         """The destination of this name or, with no name, the only one that is a DICOM node."""
         nodes = [one for one in settings.destinations if one.ae_title and name in (None, one.name)]
+        if not any(one.ae_title for one in settings.destinations):
+            raise InvalidRequestError("the settings have no destination with an ae_title, host and port to ask")
         if len(nodes) != 1:
             raise InvalidRequestError("name with --from one of the destinations that has an ae_title, host and port")
         return cls(nodes[0].name, Archive(peer_of(nodes[0]), settings.listener.ae_title))

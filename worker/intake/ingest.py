@@ -2,9 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from sqlalchemy.orm import Session
@@ -13,12 +14,13 @@ from dicom_node.dataset.header import Header
 from dicom_node.dataset.rejections import RejectionNote, read_note
 from dicom_node.errors import UnreadableError
 from dicom_node.net.storage_scp import Arrival
+from worker.db.coordination.locks import NotLockedError
 from worker.db.tables import Study, now
 from worker.intake.records import instances, pulls
 from worker.intake.reloading.in_force import InForce
 from worker.routing.router import Routing
 from worker.storage import atomic
-from worker.storage.journal import Files, Journal
+from worker.storage.journal import Files, Journal, require_present
 
 _TURN_SECONDS = 15
 """How long an object waits behind others. Then it is refused, and its sender tries again."""
@@ -71,16 +73,26 @@ class Intake:
                 future.set_exception(error)
 
     def _keep_all(self, arrivals: Sequence[Arrival]) -> list[int]:
-        routed, studies = list(map(self._route, arrivals)), []
-        with self.journal.adding(Files([one.sha256 for one in arrivals]), [one.path for one in arrivals]) as session:
-            for arrival, routing in zip(arrivals, routed, strict=True):
-                studies.append(self._admit(session, arrival, routing).id)
-                atomic.move(arrival.path, self.journal.folder.instance(arrival.sha256))
-        return studies
+        """Nearly always the objects' own studies need to be locked, and no others. A correction may move an image."""
+        database, routed = self.journal.database, list(map(self._route, arrivals))
+        spooled = [replace(one, path=self.journal.folder.instance(one.sha256)) for one in arrivals]
+        with self.journal.noting(Files([one.sha256 for one in arrivals])):
+            for arrival, moved in zip(arrivals, spooled, strict=True):
+                atomic.move(arrival.path, moved.path)
+            with suppress(NotLockedError), database.write_studies(*_uids_of(routed)) as session:
+                return self._admit_all(session, spooled, routed)
+            with database.write() as session:
+                return self._admit_all(session, spooled, routed)
+
+    def _admit_all(
+        self, session: Session, arrivals: Sequence[Arrival], routed: Sequence[_Routed | UnreadableError]
+    ) -> list[int]:
+        require_present(one.path for one in arrivals)
+        return [self._admit(session, *pair).id for pair in zip(arrivals, routed, strict=True)]
 
     def _route(self, arrival: Arrival) -> _Routed | UnreadableError:
         try:
-            header = Header.read(arrival.path)
+            header = arrival.header or Header.read(arrival.path)
         except UnreadableError as error:
             return error
         routing = self.in_force.router.route(header, arrival.calling_ae, arrival.called_ae)
@@ -97,3 +109,9 @@ class Intake:
         if routed.note:
             instances.reject(session, study, routed.note, quiet_at)
         return study
+
+
+def _uids_of(routed: Sequence[_Routed | UnreadableError]) -> Iterator[str | None]:
+    """What arrivals must lock. The object's own UID is among that, since two studies may bring it at the same time."""
+    for one in routed:
+        yield from (one.header.study_uid, one.header.sop_instance_uid) if isinstance(one, _Routed) else [None]

@@ -22,7 +22,6 @@ from worker.inference.pipeline import StudyReading
 from worker.jobs import results
 from worker.jobs.queue import leases, transitions
 from worker.jobs.unchanged import Unchanged, find_unchanged
-from worker.storage import atomic
 from worker.storage.journal import Files, Journal
 
 log = logging.getLogger(__name__)
@@ -33,12 +32,15 @@ def commit(journal: Journal, claimed: Job, reading: StudyReading, provenance: Pr
 
     Nothing is committed unless the claim's lease is still on the job. While it is, no other result can come between.
     """
-    with journal.database.read() as session:
-        unchanged = find_unchanged(session, journal.folder, claimed, reading)
-        report = reading.report if unchanged else _with_history(session, claimed, reading.report)
-    if unchanged:
-        _keep_current(journal.database, claimed, unchanged)
-        return
+    report, folder = reading.report, journal.folder
+    if not claimed.is_first:
+        with journal.database.read() as session:
+            pruned = len(result_queries.of_pruned(session, claimed))
+            unchanged = find_unchanged(session, folder, claimed, reading, bool(pruned))
+            report = report if unchanged else _with_history(session, claimed, report, pruned)
+        if unchanged:
+            _keep_current(journal.database, claimed, unchanged)
+            return
 
     with timing.timed("write"):
         document = to_json(report)
@@ -52,14 +54,14 @@ def commit(journal: Journal, claimed: Job, reading: StudyReading, provenance: Pr
         objects=entries,
     )
     files = Files(reports={entry["sha256"]: claimed.id for entry in entries}, documents={document_sha256: claimed.id})
-    with journal.adding(files) as session:
+    contents = {folder.report(entry["sha256"]): one.content for entry, one in zip(entries, objects, strict=True)}
+    contents[folder.result_document(document_sha256)] = document
+    with journal.adding(files, contents, claimed.study.study_uid) as session:
         job = leases.still_held(session, claimed)
         if job is None:
             log.info("job %d is no longer this worker's: its result is dropped", claimed.id)
+            journal.discard(files)
             return
-        atomic.write(journal.folder.result_document(document_sha256), document)
-        for entry, one in zip(entries, objects, strict=True):
-            atomic.write(journal.folder.report(entry["sha256"]), one.content)
         job.move(JobStatus(report.status), report.reason)
         results.add(session, job, result, provenance, timing.so_far())
     log.info("job %d %s%s", job.id, job.status, f": {job.reason}" if job.reason else "")
@@ -67,7 +69,7 @@ def commit(journal: Journal, claimed: Job, reading: StudyReading, provenance: Pr
 
 def _keep_current(database: Database, claimed: Job, unchanged: Unchanged) -> None:
     """End the job with no new result. The current one goes to any new destination, and drafts must agree with it."""
-    with database.write() as session:
+    with database.write_studies(claimed.study.study_uid) as session:
         if job := leases.still_held(session, claimed):
             result = session.get_one(Result, unchanged.result.id)
             transitions.end(session, job, unchanged.status, unchanged.reason, current=result)
@@ -78,12 +80,11 @@ def _keep_current(database: Database, claimed: Job, unchanged: Unchanged) -> Non
             log.info("job %d %s", job.id, job.status)
 
 
-def _with_history(session: Session, job: Job, report: Report) -> Report:
+def _with_history(session: Session, job: Job, report: Report, pruned: int) -> Report:
     """The report, with the SRs that it replaces and with the number of images that were pruned."""
-    pruned = result_queries.of_pruned(session, job)
     earlier = result_queries.history(session, job.study_id, job.deployment)
     replaces = {kind: named for kind in REPORTS if (named := list(_predecessors(session, earlier, kind)))}
-    return replace(report, replaces=replaces, pruned=len(pruned))
+    return replace(report, replaces=replaces, pruned=pruned)
 
 
 def _predecessors(session: Session, earlier: Sequence[Result], kind: ObjectKind) -> Iterator[Reference]:

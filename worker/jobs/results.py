@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def add(session: Session, job: Job, result: Result, provenance: events.Provenance, seconds: dict[str, float]) -> None:
     """Add a job's result with its audit record and its outbox rows, and retire the results before it."""
-    earlier = result_queries.history(session, job.study_id, job.deployment)
+    earlier = [] if job.is_first else result_queries.history(session, job.study_id, job.deployment)
     result.job, result.replaces_id = job, earlier[-1].id if earlier else None
     session.add(result)
     session.flush()

@@ -30,12 +30,13 @@ class Unchanged:
     reason: str
 
 
-def find_unchanged(session: Session, folder: DataFolder, job: Job, reading: StudyReading) -> Unchanged | None:
-    """The earlier result that stays current, or None if the job must make a new one."""
+def find_unchanged(
+    session: Session, folder: DataFolder, job: Job, reading: StudyReading, pruned: bool
+) -> Unchanged | None:
+    """The earlier result that stays current, or None if the job must make a new one. `pruned`: it lacks an image."""
     previous, report = result_queries.latest(session, job.study_id, job.deployment), reading.report
     if previous is None or previous.withdrawn:
         return None
-    pruned = bool(result_queries.of_pruned(session, job))
     if pruned and report.status != "done" and previous.job.status == JobStatus.DONE:
         # "Not read" must not replace scores that cannot be made again. A failure can still be retried.
         status = JobStatus.FAILED if report.status == "failed" else JobStatus.UNCHANGED

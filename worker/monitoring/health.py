@@ -37,6 +37,7 @@ class ProblemKind(StrEnum):
     CATCH_UP = "catch_up"
     CONSOLE = "console"
     SETTINGS = "settings"
+    NO_LISTENER = "no_listener"
 
 
 STALLS = {ProblemKind.STUDIES, ProblemKind.JOBS, ProblemKind.OUTBOX, ProblemKind.REJECTION_NOTES, ProblemKind.DISK}

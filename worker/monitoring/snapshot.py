@@ -3,7 +3,7 @@
 import shutil
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -19,7 +19,6 @@ from worker.routing.router import BACKGROUND_PRIORITY, missing_bundles
 from worker.settings import Settings
 from worker.storage import scrubbing
 
-_ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 _GONE = (
     "the settings have no such destination. Put it back, or run `wetread destinations rename {0} NEW` "
     "or `wetread destinations drop {0}`"
@@ -97,8 +96,7 @@ class Snapshot:
 def take_snapshot(session: Session, settings: Settings, routed: set[str]) -> Snapshot:
     """Gather the facts. `routed` are the models that have a route, and so need a worker."""
     still_open = select(func.count(), func.min(Study.opened_at), func.min(Study.quiet_at))
-    # For "IS NOT NULL", SQLite would read every study there ever was. For a range it uses the index.
-    count, opened_at, quiet_at = session.execute(still_open.where(Study.quiet_at.between(*_ALL_TIME))).one()
+    count, opened_at, quiet_at = session.execute(still_open.where(Study.is_open())).one()
     free, growth = shutil.disk_usage(settings.data_dir).free, disk.daily_growth(session, settings)
     return Snapshot(
         models=_backlogs(session, routed),

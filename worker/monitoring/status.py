@@ -13,6 +13,8 @@ from worker.routing.router import routed_models
 from worker.service import Service
 from worker.storage.local import DataFolder
 
+_NO_LISTENER = "no listener is running, so nothing is received or sent: start `wetread serve` or `wetread listen`"
+
 
 @dataclass(frozen=True)
 class StatusReport:
@@ -50,6 +52,8 @@ class StatusService(Service):
         """The present state, with the activity of this period up to now."""
         snapshot, found = self.present()
         with self.database.read() as session:
+            if not processes.running(session, processes.Role.LISTENER):  # Its own pages could never report that.
+                found.insert(0, Problem(ProblemKind.NO_LISTENER, "", _NO_LISTENER))
             # Only a command reads the settings file anew, so only it can find that a listener runs other settings.
             found += [Problem(ProblemKind.SETTINGS, "", text) for text in processes.differences(session, self.settings)]
             return StatusReport(found, snapshot, Activity.since(session, now() - period))

@@ -1,8 +1,10 @@
 """The broker, Redis, which only wakes workers. A message holds nothing, so losing or doubling one does no harm."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
@@ -11,13 +13,18 @@ from redis import RedisError
 
 from models.bundle.registry import TASKS
 from worker.db.database import Database
-from worker.db.tables import Job, Rerun
+from worker.db.states import JobStatus
+from worker.db.tables import Job, Rerun, now
 from worker.errors import SettingsError, UnavailableError
 from worker.jobs.queue import leases
 from worker.settings import Settings
 
 TASK = "wetread.read"
 _MAX_WAITING = 16
+_GATHER_SECONDS = 0.02
+"""The pause after topping up. Under load every job brings a wake-up, and each top-up opens a connection."""
+_WHILE_READY = timedelta(seconds=0.5)
+"""How often the queues are topped up while jobs are ready. A worker may spend a message on another model's job."""
 
 
 def queue_name(model: str) -> str:
@@ -83,21 +90,28 @@ class Waker:
     database: Database
     app: Celery
 
-    def tick(self) -> None:
+    def tick(self) -> timedelta | None:
         """Top each queue up to the number of its ready jobs.
 
-        That also refills an emptied Redis, and never floods one.
+        That also refills an emptied Redis, and never floods one. Returns the time until it is needed again, if no
+        wake-up comes.
         """
         wanted: Counter[str] = Counter()
+        began = now()
         with self.database.read() as session:
             for model in {*leases.queued_models(session, Job), *leases.queued_models(session, Rerun)}:
                 live = session.scalars(leases.ready(Job, model, _MAX_WAITING)).all()
                 wanted[model] = len(live or session.scalars(leases.ready(Rerun, model, _MAX_WAITING)).all())
                 if model not in TASKS:
                     wanted[leases.ANY_MODEL] += wanted[model]
+            pause = leases.until_next_due(session, JobStatus.QUEUED, began)
+        if not wanted.total():
+            return pause
         for model, count in wanted.items():
             if count:
                 self._top_up(model, count)
+        time.sleep(_GATHER_SECONDS)
+        return _WHILE_READY
 
     def _top_up(self, model: str, wanted: int) -> None:
         queue = queue_name(model)

@@ -10,7 +10,7 @@ from worker.errors import UnavailableError
 from worker.jobs.queue import heartbeats
 from worker.loops import repeating
 from worker.processes.supervisor import supervise
-from worker.processes.workers.lapsed import requeue_lapsed
+from worker.processes.workers.lapsed import watching_leases
 from worker.replay import records
 from worker.settings import Settings
 
@@ -33,7 +33,7 @@ def follow(
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(finished.set)
-        stack.enter_context(repeating("leases", lambda: requeue_lapsed(database), _POLL_SECONDS))
+        stack.enter_context(watching_leases(database, settings.worker.lease_seconds))
         if settings.broker_url:
             from worker.processes.broker import Waker, celery_app
 

@@ -1,14 +1,19 @@
 """The journal, which keeps the files in step with the database, although only the database has transactions.
 
-A transaction first leaves a note of the files that it adds or gives up. A sweep takes the database's write lock,
-reads the notes, and deletes each of their files that the database does not hold. So a crash leaves no stray file,
-a file is deleted only after its audit record, and a database that is empty or out of date deletes nothing.
+A writer first leaves a note of the files that it adds or gives up. A sweep takes the site's lock alone, reads the
+notes, and deletes each of their files that the database does not hold. So a crash leaves no stray file, a file is
+deleted only after its audit record, and a database that is empty or out of date deletes nothing.
+
+New files are written and synced before the transaction, so that no lock waits for the disk. Meanwhile the writer locks
+its note, and a sweep spares the files of such a note. Once the transaction has begun no sweep can run, and the writer
+makes sure that its files are still there. That check alone keeps a row from naming a deleted file.
 """
 
+import fcntl
 import json
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -23,7 +28,7 @@ from worker.storage import atomic
 from worker.storage.local import DataFolder
 
 FILES_PER_STEP = 50
-"""About so many files are deleted in one hold of the write lock."""
+"""About so many files are deleted in one hold of the site's lock."""
 PAUSE_SECONDS = 0.1
 """The pause between two such steps. A writer in another process asks for SQLite's lock only this often."""
 
@@ -53,26 +58,33 @@ class Journal:
     folder: DataFolder
 
     @contextmanager
-    def adding(self, files: Files, uploads: Sequence[Path] = ()) -> Iterator[Session]:
-        """A write transaction that may put these files in place. A power cut can lose its notes, but nothing else.
+    def noting(self, files: Files) -> Iterator[None]:
+        """Note files that a `with` block puts in place and commits. If it raises, the note stays for the sweep.
 
-        Given the `uploads` of the inputs, each note is a second name of one of them, which is cheaper than a new file.
+        A power cut can lose the note, but nothing else. The block must call `require_present` in its transaction.
         """
-        notes = [self._new_note(f".{sha256}") for sha256 in files.inputs] if uploads else [self._new_note()]
-        try:
-            with self.database.write() as session:
-                if uploads:
-                    for note, upload in zip(notes, uploads, strict=True):
-                        _link_or_touch(note, upload)
-                else:
-                    notes[0].write_bytes(files.encoded())
+        note = self._new_note()
+        with note.open("xb", buffering=0) as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            stream.write(files.encoded())
+            try:
+                yield
+            except BaseException:
+                with suppress(OSError):
+                    if not note.exists():  # A sweep had it just before it was locked.
+                        self._new_note().write_bytes(files.encoded())
+                raise
+            note.unlink(missing_ok=True)
+
+    @contextmanager
+    def adding(self, files: Files, contents: Mapping[Path, bytes], study_uid: str | None) -> Iterator[Session]:
+        """Write files, and then give the transaction on their study. If that does not want them, `discard` them."""
+        with self.noting(files):
+            for path, content in contents.items():
+                atomic.write(path, content)
+            with self.database.write_studies(study_uid) as session:
+                require_present(contents)
                 yield session
-        except BaseException:
-            with suppress(OSError):  # A process that froze may have lost the lock, and a sweep may have had its notes.
-                self._new_note().write_bytes(files.encoded())
-                _drop(notes)
-            raise
-        _drop(notes)
 
     def discard(self, files: Files) -> None:
         """Note files for deletion. Call this in the write transaction that gives them up, and `sweep` after it."""
@@ -83,23 +95,27 @@ class Journal:
 
     def sweep(self) -> None:
         """Delete the noted files that the database does not hold, and then the notes. Others write between steps."""
-        notes = list(self.folder.pending.iterdir())
+        notes = [note for note in self.folder.pending.iterdir() if not _is_in_use(note)]
         while notes:
             with self.database.write() as session:
-                deleted = 0
+                deleted, spared = 0, self._being_added(session)
                 while notes and deleted < FILES_PER_STEP:
-                    deleted += self._follow(session, notes.pop())
+                    deleted += self._follow(session, notes.pop(), spared)
             if notes:
                 time.sleep(PAUSE_SECONDS)
 
-    def _follow(self, session: Session, note: Path) -> int:
-        """Delete one note's strays, and the note. Returns how many strays there were."""
-        strays = []
-        # A note that is gone was committed. One that is cut short never got as far as its files.
-        with suppress(FileNotFoundError, json.JSONDecodeError):
-            strays = list(self._strays(session, _read_note(note)))
-            atomic.remove(strays)
-        note.unlink(missing_ok=True)
+    def _being_added(self, session: Session) -> set[Path]:
+        in_use = filter(_is_in_use, self.folder.pending.iterdir())
+        return {path for note in in_use for path in self._strays(session, _read_note(note))}
+
+    def _follow(self, session: Session, note: Path, spared: Set[Path]) -> int:
+        """Delete one note's strays, and the note unless one is `spared`. Returns how many strays there were."""
+        if _is_in_use(note):
+            return 0
+        strays = set(self._strays(session, _read_note(note)))
+        atomic.remove(strays - spared)
+        if strays.isdisjoint(spared):
+            note.unlink(missing_ok=True)
         return len(strays)
 
     def _strays(self, session: Session, files: Files) -> Iterator[Path]:
@@ -118,8 +134,14 @@ class Journal:
             if result is None or result.document_sha256 != sha256:
                 yield self.folder.result_document(sha256)
 
-    def _new_note(self, suffix: str = "") -> Path:
-        return self.folder.pending / f"{uuid.uuid4().hex}{suffix}"
+    def _new_note(self) -> Path:
+        return self.folder.pending / uuid.uuid4().hex
+
+
+def require_present(paths: Iterable[Path]) -> None:
+    """Raise FileNotFoundError if a sweep has deleted one of these files. NFS asks its server only if one is opened."""
+    for path in paths:
+        path.open("rb", buffering=0).close()
 
 
 def result_files(result: Result) -> list[dict[str, str]]:
@@ -134,19 +156,19 @@ def _kept_result(session: Session, job_id: int) -> Result | None:
 
 
 def _read_note(note: Path) -> Files:
-    if note.suffix:  # The note of one input has that input's SHA-256 in its name.
+    if note.suffix:  # An earlier release put an input's SHA-256 in the name of its note.
         return Files(inputs=[note.suffix.removeprefix(".")])
-    return Files(**json.loads(note.read_bytes()))
-
-
-def _link_or_touch(note: Path, upload: Path) -> None:
-    """Only the note's name counts, so an empty file will do on a volume that has no hard links."""
     try:
-        note.hardlink_to(upload)
-    except OSError:
-        note.touch()
+        return Files(**json.loads(note.read_bytes()))
+    except (FileNotFoundError, json.JSONDecodeError):
+        return Files()  # A note that is gone was committed. One that is cut short never got as far as its files.
 
 
-def _drop(notes: Sequence[Path]) -> None:
-    for note in notes:
-        note.unlink(missing_ok=True)
+def _is_in_use(note: Path) -> bool:
+    """Whether a note's writer is still at work, or has finished and removed it."""
+    try:
+        with note.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return not note.exists()
+    except (BlockingIOError, FileNotFoundError):
+        return True

@@ -155,7 +155,7 @@ class StoreRequest(Generic[Study]):
                 return None, _Refusal(CANNOT_UNDERSTAND, "it is empty")
             if self._study_uid not in (None, header.study_uid):
                 return header, _Refusal(PROCESSING_FAILURE, "it is not of the study that the address names")
-            self._last_study = self._keep(Arrival(upload.path, sha256, upload.size, self._id, *self._origin))
+            self._last_study = self._keep(Arrival(upload.path, sha256, upload.size, self._id, *self._origin, header))
         except UnreadableError as error:
             return None, _Refusal(CANNOT_UNDERSTAND, str(error))
         except Exception as error:  # Whatever the cause, the sender must keep its copy and try again.

@@ -142,7 +142,7 @@ def test_backbone_not_downloadable(tmp_path):
         (["work", "--device", "gpu"], "", "auto, cpu, cuda"),
         (["read", "nowhere.dcm"], "", "there is no file or folder nowhere.dcm"),
         (["pull", "--accession", "A*"], "", "no wildcard"),
-        (["pull", "--since", "2020-01-01"], "", "name with --from"),
+        (["pull", "--since", "2020-01-01"], "", "no destination with an ae_title"),
         (["audit", "verify"], "", "there is no database"),
     ],
 )

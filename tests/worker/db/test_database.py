@@ -7,7 +7,6 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -156,12 +155,6 @@ def test_only_the_daemon_or_migrate_upgrades_a_database(database_url, tmp_path, 
     assert "wetread migrate" in wetread("jobs").stderr
     assert Database(settings).revision() == "0002"
     assert (wetread("migrate").returncode, open_database(settings).revision() > "0002") == (0, True)
-
-
-def test_a_volume_needs_no_hard_links(make_site, monkeypatch):
-    monkeypatch.setattr(Path, "hardlink_to", mock.Mock(side_effect=OSError(errno.EPERM, "not permitted")))
-    (site := make_site()).process(film())
-    assert (site.statuses(), list(site.folder.pending.iterdir())) == (["done"], [])
 
 
 def test_the_probe_and_check_try_a_real_write(make_site, monkeypatch):

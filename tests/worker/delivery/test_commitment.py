@@ -55,7 +55,7 @@ def answers(site):
 
 
 def commitment_problems(site):
-    problems = site.service(StatusService).report(timedelta(hours=1)).problems
+    _, problems = site.service(StatusService).present()
     return [problem.text for problem in problems if problem.kind == "commitment"]
 
 

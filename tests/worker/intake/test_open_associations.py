@@ -1,6 +1,8 @@
 """A study is held open only while an object of it may be arriving."""
 
+import threading
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -8,13 +10,18 @@ from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.films import beside, chest, film, saved
 from tests.support.senders import ACCEPTED, RawSender, command, data_set, fragment, request
 from tests.support.servers import HOST, storescu, wait_for
+from worker.intake import holding
 
 
 @pytest.fixture
 def listener(site):
     """It lets an association be silent for longer than a test waits."""
     with site.folder.incoming() as incoming:
-        listener = Listener(ListenerConfig(HOST, 0, ["WETREAD"], [], 4, 600, 2**30, 0), incoming, site.intake.keep)
+        left = threading.Event()
+        listener = Listener(
+            ListenerConfig(HOST, 0, ["WETREAD"], [], 4, 600, 2**30, 0), incoming, site.intake.keep, None, left.set
+        )
+        listener.left = left
         listener.writing = lambda: any(path.stat().st_size > 20_000 for path in incoming.iterdir())
         site.scheduler = replace(site.scheduler, arriving=listener.arriving)
         yield listener
@@ -72,3 +79,18 @@ def test_an_object_whose_study_is_not_known_yet_holds_the_last_one(site, listene
     sender.link.sendall(command() + fragment(content[: content.index(first.StudyInstanceUID.encode()) + 9], last=False))
     wait_for(listener.arriving)
     assert scheduled(site) == []
+
+
+def test_an_association_that_closes_says_so_and_holds_nothing(listener, tmp_path):
+    assert storescu(listener.port, saved(film(), tmp_path)).returncode == 0
+    wait_for(listener.left.is_set)
+    assert listener.arriving() == set()
+
+
+def test_a_study_is_held_for_other_listeners_too_and_no_longer_than_it_arrives(site, monkeypatch):
+    monkeypatch.setattr(holding, "_HOLD", timedelta(days=1))
+    holder = holding.Holder(site.database)
+    holder.hold(holder.uids_of({site.receive(film())}))
+    assert scheduled(site) == []
+    holder.hold(())
+    assert len(scheduled(site)) == 1

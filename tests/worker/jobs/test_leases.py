@@ -1,21 +1,30 @@
 """Leases, retries and parking."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from tests.support.films import NAME, beside, chest, film
 from tests.support.reports import text_of
 from tests.support.servers import wait_for
 from tests.support.slides import micrograph
+from worker.db.coordination import locks
 from worker.db.database import Database
 from worker.db.states import JobStatus
 from worker.db.tables import Job
 from worker.inference import pipeline
 from worker.inference.readers import study
-from worker.jobs.queue import leases
+from worker.jobs import execute
+from worker.jobs.queue import leases, transitions
+from worker.processes.workers.lapsed import LeaseWatch
 from worker.routing.rules import Route
+
+OUTAGE = OperationalError(None, None, OSError())
 
 
 def claim(database, batch_size=4):
@@ -105,6 +114,7 @@ def test_a_worker_that_wakes_after_its_lease_commits_nothing(site):
     assert (site.statuses(), site.events("result")) == (["running"], [])
     site.runner.attempt_job(fresh)
     assert (site.statuses(), len(site.events("result"))) == (["done"], 1)
+    site.journal.sweep()
     assert len(list(site.folder.root.glob("reports/*/*"))) == 2
 
 
@@ -130,6 +140,82 @@ def test_three_deaths_alone_park_a_job_and_its_batch_succeeds(site):
     assert "NOT READ (failed): parked after 3 tries" in text_of(site.delivered()[0])
     site.process(killer)
     assert site.statuses() == ["failed", "done", "done"]
+
+
+def test_a_parked_job_names_what_killed_it_and_no_later_cause(make_site):
+    site = make_site()
+    queue(site, film())
+    for _ in range(3):
+        claim(site.database)
+        die(site)
+    (path,) = site.folder.inputs()
+    away = path.rename(path.with_suffix(".away"))
+    site.work()
+    assert "is missing" in site.jobs()[0]["reason"]
+    away.rename(path)
+    site.pass_time()
+    site.work()
+    assert site.jobs()[0]["reason"] == f"parked after 3 tries: {leases.LAPSED}"
+
+
+@pytest.mark.parametrize("lapses", [True, False])
+def test_an_outage_of_the_database_is_no_death(make_site, monkeypatch, lapses):
+    site, commit = make_site(), execute.commit
+
+    def commit_in_an_outage(*arguments):
+        if lapses:
+            die(site)
+        with mock.patch.object(locks, "begin", side_effect=OUTAGE):
+            commit(*arguments)
+
+    queue(site, film())
+    monkeypatch.setattr(execute, "commit", commit_in_an_outage)
+    monkeypatch.setattr(
+        transitions, "postpone", mock.Mock(wraps=transitions.postpone, side_effect=[OUTAGE, mock.DEFAULT])
+    )
+    with suppress(OperationalError):
+        site.runner.run_next()
+    wait_for(lambda: site.events("postponed"))
+    with site.database.read() as session:
+        job = session.get_one(Job, 1)
+    assert (job.status, job.deaths, "the database could not be reached" in job.reason) == ("queued", 0, True)
+
+
+def test_after_an_outage_a_worker_gets_time_to_renew_its_lease(make_site):
+    site = make_site()
+    queue(site, film())
+    claim(site.database)
+    site.pass_time()
+    watch = LeaseWatch(site.database, 10**6)
+    with mock.patch.object(site.database, "read", side_effect=OUTAGE), pytest.raises(OperationalError):
+        watch.step()
+    watch.step(), watch.step()
+    assert site.statuses() == ["running"]
+    LeaseWatch(site.database, 10**6).step()
+    assert site.statuses() == ["queued"]
+
+
+@pytest.mark.parametrize("died", [False, True])
+def test_a_job_joins_one_that_is_running_unless_that_has_seen_its_worker_die(site, died):
+    seen = []
+
+    def attempt(job):
+        if job.id == 1:
+            queue(site, film())
+            if not died:
+                wait_for(lambda: site.statuses()[1] == "done")
+            with site.database.read() as session:
+                seen.append((site.statuses(), session.get(Job, 1).alone))
+        site.runner.attempt_job(job)
+
+    queue(site, film())
+    if died:
+        claim(site.database)
+        die(site)
+    with ThreadPoolExecutor(2) as pool:
+        replace(site.runner, attempt_job=attempt, pool=pool, jobs_at_once=2, feed_seconds=10**6).run_next()
+    assert seen == [(["running", "queued" if died else "done"], died)]
+    assert site.statuses() == ["done", "queued" if died else "done"]
 
 
 def test_an_unforeseen_error_fails_its_job_without_quoting_the_patient(site, monkeypatch, caplog):

@@ -6,14 +6,18 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.clock import clock_moved
 from tests.support.films import NAME, corrupt, film
 from tests.support.servers import HOST, free_port
 from worker.db.tables import Job, now
 from worker.errors import UnavailableError
+from worker.intake.reloading.following import Follower
 from worker.intake.reloading.in_force import InForce
+from worker.intake.reloading.processes import Role
 from worker.jobs.queue import heartbeats
 from worker.monitoring.activity import Activity
 from worker.monitoring.http.endpoints import watching
+from worker.monitoring.status import StatusService
 from worker.settings.sections import MonitorSettings
 
 
@@ -40,6 +44,18 @@ def test_status_shows_what_waits_and_what_needs_attention(make_site, database_ur
     assert (report["models"]["chest"]["queued"], report["results"]) == (1, {"chest": {"done": 1, "failed": 1}})
     assert set(report["mean_seconds"]["chest"]) == {"queued", "open", "decode", "model", "write"}
     assert NAME not in said + site.command("status")[1]
+
+
+def test_status_reports_a_dead_listener_while_nothing_waits(make_site):
+    site = make_site(routes=[])
+
+    def kinds():
+        return [problem.kind for problem in site.service(StatusService).report(timedelta(hours=1)).problems]
+
+    Follower(site.in_force, site.database, Role.LISTENER).step()
+    assert kinds() == []
+    with clock_moved(minutes=1):
+        assert kinds() == ["no_listener"]
 
 
 def test_a_taken_port_stops_the_daemon_only_if_the_settings_name_it(make_site, caplog):

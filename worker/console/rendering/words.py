@@ -47,6 +47,7 @@ STATUSES = {
 _START_A_LISTENER = "Start `wetread serve` or `wetread listen`. If one runs, its log says what is wrong."
 REMEDIES = {
     ProblemKind.STUDIES: _START_A_LISTENER,
+    ProblemKind.NO_LISTENER: _START_A_LISTENER,
     ProblemKind.JOBS: "Check that a worker runs for this model, and read its log. If all are busy, add one.",
     ProblemKind.OUTBOX: "Check that the destination runs and can be reached: `wetread check` tries it.",
     ProblemKind.REJECTION_NOTES: _START_A_LISTENER,

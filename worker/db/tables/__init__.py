@@ -1,6 +1,6 @@
 """The tables of the database. A change here needs a revision in migrations/."""
 
-from worker.db.tables.base import AuditRecord, Base, DatabaseState, UtcTime, now
+from worker.db.tables.base import NOW, AuditRecord, Base, DatabaseState, UtcTime, now
 from worker.db.tables.console import (
     Account,
     Assessment,
@@ -28,6 +28,7 @@ from worker.db.tables.studies import FormerAccession, Instance, RejectedInstance
 from worker.db.tables.upkeep import DiskSample, ErasedUid, FoundStudy, Pull, ReturnedStudy, SearchedArchive
 
 __all__ = [
+    "NOW",
     "Account",
     "Assessment",
     "AuditRecord",

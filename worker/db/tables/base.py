@@ -1,6 +1,6 @@
 """What all tables share, and the two tables about the database as a whole."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from sqlalchemy import (
@@ -9,13 +9,26 @@ from sqlalchemy import (
     Dialect,
     Text,
     TypeDecorator,
+    bindparam,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+_behind = 0.0
+"""By how many seconds this machine's clock is behind that of the PostgreSQL server."""
+
 
 def now() -> datetime:
-    """The present time, in UTC."""
-    return datetime.now(UTC)
+    """The present time, in UTC. With PostgreSQL it is the server's time, so all machines agree on what is due."""
+    return datetime.now(UTC) + timedelta(seconds=_behind)
+
+
+def set_clock(server_time: float, asked_at: float, answered_at: float) -> None:
+    """Correct `now` by a time that the server has told us. All three are in seconds since 1970.
+
+    The server read its clock between our question and its answer. We make the least correction that fits that.
+    """
+    global _behind
+    _behind = min(max(_behind, server_time - answered_at), server_time - asked_at)
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -31,6 +44,10 @@ class UtcTime(TypeDecorator[datetime]):
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         """A stored time, with its zone."""
         return value.replace(tzinfo=UTC) if value else None
+
+
+NOW = bindparam("now", callable_=now, type_=UtcTime)
+"""The time at which a statement is run, for one that is built only once."""
 
 
 class Base(DeclarativeBase):

@@ -103,6 +103,11 @@ class Job(Work):
         return Deployment(self.model or "", self.trial)
 
     @property
+    def is_first(self) -> bool:
+        """Whether it is of its study's first revision. Then no result precedes it, and it can lack no pruned image."""
+        return self.revision == 1
+
+    @property
     def reading_setup(self) -> tuple[object, ...]:
         """All that decides what the job makes of its images: its bundles, and the findings that it leaves out."""
         return self.bundle, self.classifier, self.disabled_findings

@@ -1,6 +1,6 @@
 """The tables of studies and the files that have arrived for them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import (
@@ -46,6 +46,11 @@ class Study(Base):
     def patient(self) -> tuple[str, ...]:
         """The patient's ID with its issuers, as `Header.patient` gives them."""
         return (self.patient_id, self.issuer, self.universal_issuer)
+
+    @classmethod
+    def is_open(cls) -> ColumnElement[bool]:
+        """The condition that a study is not closed. For "IS NOT NULL", SQLite would read every study there ever was."""
+        return cls.quiet_at.between(datetime(1900, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 
     @classmethod
     def has_accession(cls, accession: str) -> ColumnElement[bool]:

@@ -19,7 +19,6 @@ from worker.delivery.messages import formats, order
 from worker.delivery.messages.content import Alert, Filing, ReportStatus
 from worker.logs import describe
 from worker.settings.destinations import Destination
-from worker.storage import atomic
 from worker.storage.journal import Files, Journal
 
 log = logging.getLogger(__name__)
@@ -43,14 +42,18 @@ class Composer:
                 return message.sha256 or None
             earlier, after = order.around(session, message)
             job_id, told = message.result.job_id, [one.id for one in order.told(earlier)]
+            study_uid = message.result.job.study.study_uid
             alert = self._alert(message, earlier, after)
             objection = None if told else self._objection(session, message, alert.report)
         content = b"" if objection else self._encoded(alert)
         sha256 = hashlib.sha256(content).hexdigest()
-        with self.journal.adding(Files(reports={sha256: job_id})) as session:
+        files = Files() if objection else Files(reports={sha256: job_id})
+        contents = dict.fromkeys(map(self.journal.folder.report, files.reports), content)
+        with self.journal.adding(files, contents, study_uid) as session:
             message = session.get_one(Delivery, message_id)
             still_told = order.told(order.around(session, message)[0])
             if message.sha256 or not _may_compose(session, message) or [one.id for one in still_told] != told:
+                self.journal.discard(files)
                 return None
             if objection:
                 log.info("job %d sends no message to %s: %s", job_id, self.destination.name, objection)
@@ -58,7 +61,6 @@ class Composer:
                 return None
             if still_told and alert.status == ReportStatus.PRELIMINARY:  # The patient's ID or the order has changed.
                 outbox.take_back(session, still_told[-1])
-            atomic.write(self.journal.folder.report(sha256), content)
             _record(session, message, alert, sha256)
         return sha256
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
@@ -84,6 +84,12 @@ def next_due(session: Session, destination: Destination, among: Collection[str])
     due = select(FoundStudy).join(SearchedArchive).filter_by(address=destination.address)
     newest_first = due.where(FoundStudy.due_at <= now()).order_by(FoundStudy.day.desc(), FoundStudy.id.desc())
     return next((row for row in session.scalars(newest_first.limit(_LOOK_AHEAD)).all() if row.study_uid in among), None)
+
+
+def first_due_at(session: Session, destination: Destination) -> datetime | None:
+    """When the first of an archive's studies is due, if any is to be looked at."""
+    first = select(func.min(FoundStudy.due_at)).join(SearchedArchive)
+    return session.scalar(first.where(SearchedArchive.address == destination.address))
 
 
 def claim(row: FoundStudy) -> None:

@@ -31,6 +31,8 @@ _RETRY_SECONDS = 30
 """The wait after an archive has failed as a whole."""
 _ARRIVING = timedelta(seconds=10)
 """The wait for a study that is still arriving by itself."""
+_PACE = timedelta(seconds=1)
+"""The least time between two moves."""
 _NOT_ARRIVED = "the archive says that it sent the objects, but they have not arrived"
 
 
@@ -68,6 +70,16 @@ class CatchUp:
             if row := found.next_due(session, self._destination, self._matches):
                 found.claim(row)
         return row is None or not self._look_at(row)
+
+    def paced_step(self) -> bool | timedelta:
+        """Take a `step`. Unless the next need not wait, returns the time until a search or a study is due."""
+        if self.step():
+            return True
+        pause = timedelta(seconds=self._next_search - time.monotonic())
+        with self._database.read() as session:
+            if self._matches and (due_at := found.first_due_at(session, self._destination)):
+                pause = min(pause, due_at - now())
+        return max(pause, _PACE)
 
     def _search(self) -> None:
         self._pause()

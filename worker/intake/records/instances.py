@@ -12,6 +12,7 @@ from dicom_node.dataset.header import Header
 from dicom_node.dataset.rejections import RETENTION, TITLES, WITHDRAWN, RejectionNote
 from dicom_node.net.storage_scp import Arrival
 from worker.audit import chain, events
+from worker.db.coordination import locks
 from worker.db.tables import Instance, Pull, RejectedInstance, Study, now
 from worker.intake.records import erasures, passed_over, pulls, studies
 from worker.intake.records.versions import OUTDATED, Versions
@@ -34,6 +35,8 @@ def admit_unparsed(session: Session, arrival: Arrival, reason: str, quiet_at: da
     """Record the arrival of an object that has no usable header. It gets a study row of its own."""
     study = studies.of_unparsed(session, arrival.sha256, quiet_at)
     instance = session.scalar(select(Instance).where(Instance.sha256 == arrival.sha256))
+    if instance:
+        locks.require(session, instance.study.study_uid)
     instance = _receive(session, arrival, instance, study, None, Routing({}, {}), reason)
     instance.current, instance.reason = True, reason
     return study
@@ -42,9 +45,14 @@ def admit_unparsed(session: Session, arrival: Arrival, reason: str, quiet_at: da
 def admit(
     session: Session, folder: DataFolder, arrival: Arrival, header: Header, routing: Routing, quiet_at: datetime
 ) -> Study:
-    """Record an arrival with what the routes made of it, and revise its study if that changes what is read."""
+    """Record an arrival with what the routes made of it, and revise its study if that changes what is read.
+
+    Raises NotLockedError if a study that is not locked has an object with the same UID.
+    """
     decisions, reason = routing.decisions, None if routing.decisions else no_route_reason(header)
     known = session.scalars(_KNOWN, {"sha256": arrival.sha256, "uid": header.sop_instance_uid}).all()
+    for one in known:
+        locks.require(session, one.study.study_uid)
     own = next((one for one in known if one.sha256 == arrival.sha256), None)
     others, pull = [one for one in known if one is not own], pulls.under_way(session, header.study_uid)
     parsed_before = own if own and own.sop_instance_uid else None
@@ -95,7 +103,7 @@ def reject(session: Session, study: Study, note: RejectionNote, quiet_at: dateti
         holders = _holders(session, uid, study.study_uid)
         for owner in {holder.study for holder in holders} or {study}:
             if note.title != RETENTION and not _rejected(session, owner, uid):  # What expired may be sent again.
-                session.execute(insert(RejectedInstance).values(study_id=owner.id, sop_instance_uid=uid))
+                session.connection().execute(insert(RejectedInstance), {"study_id": owner.id, "sop_instance_uid": uid})
         for holder in holders:
             if holder.decisions:
                 holder.decisions, holder.reason = {}, WITHDRAWN

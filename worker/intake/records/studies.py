@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import Select, bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import Session
 
 from dicom_node.dataset.header import INDEX_FILE, Header, may_be_one_patient
@@ -38,7 +38,7 @@ def find_or_open(session: Session, header: Header, holding: Sequence[Study], pul
     it, or the archive that the study is pulled from.
     """
     key = hashing.digest(header.patient)
-    parts = [part for part in session.scalars(_PARTS, {"uid": header.study_uid}) if may_hold(part, header)]
+    parts = [part for part in of_uid(session, header.study_uid) if may_hold(part, header)]
     fitting = [part for part in parts if part in holding]
     fitting += [part for part in parts if part.patient_key == key]
     fitting += [part for part in parts if part.patient == header.patient or (pulled and len(parts) == 1)]
@@ -96,18 +96,9 @@ def last_job_failed(session: Session, study: Study) -> bool:
     return not {JobStatus.FAILED, JobStatus.CANCELLED}.isdisjoint(last.values())
 
 
-def hold_open(session: Session, study_ids: Collection[int], until: datetime) -> None:
-    """Keep studies open while objects of them may still be arriving.
-
-    Other patients' parts of the same studies wait too, since a correction may be moving their images one by one.
-    """
-    uids = session.scalars(select(Study.study_uid).where(Study.id.in_(study_ids))).all()
-    session.execute(update(Study).where(Study.study_uid.in_(uids), Study.quiet_at < until).values(quiet_at=until))
-
-
-def quiet(limit: int) -> Select[Study]:
-    """The query for open studies whose quiet time has ended."""
-    return select(Study).where(Study.quiet_at <= now()).order_by(Study.quiet_at).limit(limit)
+def of_uid(session: Session, study_uid: str) -> Sequence[Study]:
+    """All patients' parts of a study."""
+    return session.scalars(_PARTS, {"uid": study_uid}).all()
 
 
 def close(session: Session, study: Study, configuration: Configuration) -> None:

@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 from sqlalchemy import delete, select
@@ -18,6 +19,8 @@ from models.bundle.folders import find_bundle, is_folder
 from models.errors import ModelError
 from worker import actors
 from worker.audit import chain, events
+from worker.db.coordination import locks
+from worker.db.coordination.topics import Topic
 from worker.db.database import Database
 from worker.db.tables import ReloadRequest, RunningProcess, now
 from worker.delivery import destinations
@@ -25,13 +28,14 @@ from worker.errors import SettingsError, reraised
 from worker.intake.reloading import processes, switches
 from worker.intake.reloading.in_force import Configuration, InForce
 from worker.intake.reloading.processes import Role
-from worker.loops import repeating
+from worker.loops import FALLBACK_SECONDS, repeating
 from worker.settings import Settings
 from worker.settings.loading import reloaded
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.25
+_TURN = timedelta(seconds=0.25)
+"""How often a process looks whether its turn has come, while a request waits for the listeners."""
 _NEWEST = select(ReloadRequest).order_by(ReloadRequest.id.desc()).limit(1)
 
 
@@ -60,10 +64,10 @@ def following(in_force: InForce, database: Database, role: Role) -> Iterator[Non
     follower = Follower(in_force, database, role)
     follower.step()
     try:
-        with repeating("reloading", follower.step, _POLL_SECONDS):
+        with repeating("reloading", follower.step, FALLBACK_SECONDS, database.wake_ups.on(Topic.RELOADS)):
             yield
     finally:
-        with suppress(OperationalError), database.write() as session:
+        with suppress(OperationalError), database.write_unlocked() as session:
             session.execute(delete(RunningProcess).where(RunningProcess.name == follower.name))
 
 
@@ -82,8 +86,11 @@ class Follower:
         self._refusal: str | None = None
         self._report_at = 0.0
 
-    def step(self) -> None:
-        """Answer the newest request, if there is one, and give a sign of life when that is due."""
+    def step(self) -> timedelta:
+        """Answer the newest request, if there is one, and give a sign of life when that is due.
+
+        Returns the time until the next step is needed.
+        """
         with self._database.read() as session:
             request = session.scalar(_NEWEST)
             due = request is not None and request.id > self._answered and self._has_turn(session, request)
@@ -93,6 +100,9 @@ class Follower:
         if time.monotonic() >= self._report_at:
             self._report()
             self._report_at = time.monotonic() + processes.LIFE.total_seconds() / 3
+        if request and request.id > self._answered:
+            return _TURN
+        return timedelta(seconds=self._report_at - time.monotonic())
 
     def _has_turn(self, session: Session, request: ReloadRequest) -> bool:
         """The listeners go first. They copy new bundles into the data folder, where other machines find them."""
@@ -127,10 +137,11 @@ class Follower:
             file_digests=file.digests if file else {},
             bundles=sorted(configuration.router.bundles),
         )
-        with self._database.write() as session:
-            session.execute(delete(RunningProcess).where((RunningProcess.name == self.name) | ~processes.is_alive()))
+        with self._database.write_unlocked() as session:
+            session.execute(delete(RunningProcess).where(RunningProcess.name == self.name))
             row.good_until = now() + processes.LIFE
             session.add(row)
+            locks.delete_free(session, RunningProcess, ~processes.is_alive())
 
 
 def _name(settings: Settings, role: Role) -> str:

@@ -7,19 +7,21 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from models.bundle.registry import TASKS
+from worker.db.coordination import locks
 from worker.db.tables import Heartbeat, Job, Rerun, ServedModel, now
 from worker.jobs.queue import leases
 
 
 def beat(session: Session, worker: str, models: Sequence[str], seconds: float) -> None:
-    """Record that a worker is alive for so many more seconds, and which models it takes."""
+    """Record that a worker is alive for so many more seconds, and which models it takes. Dead ones are removed."""
     leave(session, worker)
     session.add(Heartbeat(worker=worker, models=list(models), good_until=now() + timedelta(seconds=seconds)))
+    locks.delete_free(session, Heartbeat, Heartbeat.good_until < now())
 
 
 def leave(session: Session, worker: str) -> None:
-    """Remove a worker's heartbeat, and any that has run out."""
-    session.execute(delete(Heartbeat).where((Heartbeat.worker == worker) | (Heartbeat.good_until < now())))
+    """Remove a worker's heartbeat."""
+    session.execute(delete(Heartbeat).where(Heartbeat.worker == worker))
 
 
 def attended(session: Session) -> list[str]:

@@ -7,7 +7,8 @@ from sqlalchemy.orm import Session
 
 from worker.actors import Actor
 from worker.audit import chain, events
-from worker.db.states import UNFINISHED, JobStatus
+from worker.db.coordination import locks
+from worker.db.states import MAX_DEATHS, UNFINISHED, JobStatus
 from worker.db.tables import Job, Result, Study
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,15 @@ def interrupt(session: Session, job: Job, reason: str) -> None:
     log.warning("job %d interrupted: %s", job.id, reason)
 
 
+def cause_of_parking(session: Session, job: Job) -> str | None:
+    """Why the attempt ended that parked a job. The job's own reason may since have become that of a postponement."""
+    for record in reversed(chain.of_study(session, job.study_id, "interrupted")):
+        event = chain.event_of(record) if chain.is_intact(record) else None
+        if isinstance(event, events.JobInterrupted) and (event.job, event.deaths) == (job.id, MAX_DEATHS):
+            return event.reason
+    return job.reason
+
+
 def end(session: Session, job: Job, status: JobStatus, reason: str, current: Result | None = None) -> None:
     """End a job with no new result, naming the result that stays `current`, if any.
 
@@ -64,5 +74,8 @@ def cancel(session: Session, job: Job, actor: Actor) -> None:
 
 
 def unfinished(session: Session, study: Study) -> list[Job]:
-    """The study's jobs that are queued or running."""
-    return [job for job in session.scalars(select(Job).where(Job.study == study)) if job.status in UNFINISHED]
+    """The study's jobs that are queued or running. No worker can claim one before a write transaction ends."""
+    jobs = select(Job).where(Job.study == study)
+    if locks.shares_the_site(session):
+        jobs = jobs.with_for_update(key_share=True).execution_options(populate_existing=True)
+    return [job for job in session.scalars(jobs) if job.status in UNFINISHED]

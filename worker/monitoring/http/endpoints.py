@@ -34,8 +34,8 @@ def watching(in_force: InForce, database: Database) -> Iterator[threading.Event]
     listening.set()
 
     def accepting() -> str:
-        with database.write() as session:  # A database that answers may still be locked, or a read-only standby.
-            session.execute(update(DatabaseState).values(unscrubbed=DatabaseState.unscrubbed))
+        with database.write_studies() as session:  # A database that answers may be locked, or a read-only standby.
+            session.connection().execute(update(DatabaseState).values(unscrubbed=DatabaseState.unscrubbed))
         if shutil.disk_usage(settings.data_dir).free <= settings.listener.reserve_bytes:
             raise UnavailableError("too little free disk space")
         DataFolder.of(settings).try_writing()

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 
 from dicom_node.net.storage_scp import Listener, ListenerConfig
 from worker import VERSION, actors
 from worker.audit import chain, events
+from worker.db.coordination.topics import Topic
 from worker.db.database import Database
 from worker.delivery.commitment import CommitmentAnswers
 from worker.errors import UnavailableError
@@ -16,13 +18,13 @@ from worker.intake.reloading.following import following, record_use
 from worker.intake.reloading.in_force import Configuration, InForce
 from worker.intake.reloading.processes import Role
 from worker.intake.scheduler import Scheduler
-from worker.loops import repeating
+from worker.loops import FALLBACK_SECONDS, repeating
 from worker.monitoring.http.endpoints import watching
 from worker.processes.clock import follow_clock
 from worker.processes.daemon.console import serving_console
 from worker.processes.daemon.delivering import delivering
 from worker.processes.daemon.upkeep import keeping_up
-from worker.processes.workers.lapsed import requeue_lapsed
+from worker.processes.workers.lapsed import watching_leases
 from worker.routing.router import missing_bundles
 from worker.settings import Settings
 from worker.storage.journal import Journal
@@ -33,7 +35,6 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
 _EXPIRY_SECONDS = 600
-_CLOCK_SECONDS = 2
 
 
 @contextmanager
@@ -49,7 +50,8 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
     in_force.configuration.keep()
     for route, cause in missing_bundles(settings.routes_in_force, settings.models).items():
         log.error("the route %r goes on with the data folder's copy of its bundle: %s", route, cause)
-    journal = Journal(database, folder)
+    journal, wake_ups = Journal(database, folder), database.wake_ups
+    on_leave = partial(wake_ups.wake, Topic.STUDIES)
     intake = Intake(journal, in_force, timedelta(seconds=settings.listener.quiet_seconds))
     titles = settings.called_titles
     config = _listener_config(settings, titles)
@@ -59,7 +61,7 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
 
     with folder.incoming() as incoming, ExitStack() as loops, ExitStack() as receiving:
         try:
-            listener = Listener(config, incoming, intake.keep, CommitmentAnswers(database))
+            listener = Listener(config, incoming, intake.keep, CommitmentAnswers(database), on_leave)
         except OSError as error:
             raise UnavailableError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from error
         receiving.callback(listener.drain, _DRAIN_SECONDS)
@@ -67,9 +69,9 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         receiving.callback(listening.clear)
         _record_start(database, in_force.configuration)
         scheduler = Scheduler(journal, in_force, timedelta(days=settings.unrouted_days), listener.arriving)
-        loops.enter_context(repeating("scheduler", scheduler.tick))
-        loops.enter_context(repeating("leases", lambda: requeue_lapsed(database)))
-        loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), _CLOCK_SECONDS))
+        loops.enter_context(repeating("scheduler", scheduler.tick, FALLBACK_SECONDS, wake_ups.on(Topic.STUDIES)))
+        loops.enter_context(watching_leases(database, settings.worker.lease_seconds))
+        loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), FALLBACK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
         loops.enter_context(delivering(in_force, journal))
         loops.enter_context(keeping_up(in_force, journal))
@@ -77,7 +79,8 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         if settings.broker_url:
             from worker.processes.broker import Waker, celery_app  # Celery's memory is spent only where it is used.
 
-            loops.enter_context(repeating("broker", Waker(database, celery_app(settings)).tick))
+            waker = Waker(database, celery_app(settings))
+            loops.enter_context(repeating("broker", waker.tick, FALLBACK_SECONDS, wake_ups.on(Topic.JOBS)))
         loops.enter_context(in_force.on_reload(follow_titles))
         loops.enter_context(following(in_force, database, Role.LISTENER))
         log.info("listening on %s:%d as %s, data in %s", config.host, config.port, config.called_titles[0], folder.root)

@@ -7,20 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from dicom_node.net import deadlines
+from worker.db.coordination.topics import Topic
 from worker.delivery.commitment import CommitmentAsker
 from worker.delivery.retraction import retract_next
 from worker.delivery.sender import Sender
 from worker.intake.reloading.in_force import InForce
 from worker.logs import describe
-from worker.loops import repeat, repeating
+from worker.loops import FALLBACK_SECONDS, repeat, repeating
 from worker.settings.destinations import Destination
 from worker.storage.journal import Journal
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
-_RETRACTION_SECONDS = 1
-_COMMITMENT_SECONDS = 2
 
 
 @contextmanager
@@ -28,8 +27,9 @@ def delivering(in_force: InForce, journal: Journal) -> Iterator[None]:
     """Send to every destination, and retract what was withdrawn, for the length of a `with` block."""
     senders = _Senders(in_force, journal)
     senders.follow_settings()
+    wake_up = journal.database.wake_ups.on(Topic.RETRACTIONS)
     with (
-        repeating("retraction", lambda: retract_next(journal, in_force.settings), _RETRACTION_SECONDS),
+        repeating("retraction", lambda: retract_next(journal, in_force.settings), FALLBACK_SECONDS, wake_up),
         closing(senders),
         in_force.on_reload(senders.follow_settings),
     ):
@@ -75,8 +75,8 @@ class _Senders:
         self._running.append((sender, stop))
         self._spawn(_deliver, sender, stop)
         if destination.storage_commitment:
-            ask = CommitmentAsker(database, destination, title).ask
-            self._spawn(repeat, f"commitment by {destination.name}", ask, stop, _COMMITMENT_SECONDS)
+            ask, wake_up = CommitmentAsker(database, destination, title).step, database.wake_ups.on(Topic.COMMITMENTS)
+            self._spawn(repeat, f"commitment by {destination.name}", ask, stop, FALLBACK_SECONDS, wake_up)
 
     def _spawn(self, target: Callable[..., None], *arguments: object) -> None:
         self._threads.append(thread := threading.Thread(target=target, args=arguments, daemon=True))
@@ -88,8 +88,8 @@ def _deliver(sender: Sender, stop: threading.Event) -> None:
 
     What stays in the outbox goes after the next start.
     """
-    name = f"delivery to {sender.destination.name}"
-    repeat(name, sender.deliver, stop)
+    name, wake_up = f"delivery to {sender.destination.name}", sender.database.wake_ups.on(Topic.OUTBOX)
+    repeat(name, lambda: sender.deliver() or sender.pause, stop, FALLBACK_SECONDS, wake_up)
     try:
         while sender.deliver():
             pass

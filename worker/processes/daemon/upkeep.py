@@ -1,14 +1,15 @@
 """The daemon's threads that look after the data folder, and that catch up with the archives."""
 
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from worker.admin.retention import SCHEDULE, RetentionService
 from worker.db.database import Database
 from worker.intake.catch_up.rounds import CatchUp
 from worker.intake.reloading.in_force import InForce
-from worker.loops import repeating
+from worker.loops import FALLBACK_SECONDS, repeating
 from worker.monitoring import disk
 from worker.settings.destinations import Destination
 from worker.storage.journal import PAUSE_SECONDS, Journal
@@ -16,7 +17,6 @@ from worker.storage.journal import PAUSE_SECONDS, Journal
 _SWEEP_SECONDS = 5
 _RETENTION_SECONDS = 10
 _SAMPLE_SECONDS = 600
-_CATCH_UP_SECONDS = 1
 
 
 @contextmanager
@@ -49,9 +49,14 @@ def _catching_up(in_force: InForce, database: Database) -> Iterator[None]:
         if wanted != running:
             threads.close()
             for destination in wanted:
-                step = CatchUp(in_force, database, destination).step
-                threads.enter_context(repeating(f"catch-up with {destination.name}", step, _CATCH_UP_SECONDS))
+                step = CatchUp(in_force, database, destination).paced_step
+                threads.enter_context(repeating(f"catch-up with {destination.name}", step, FALLBACK_SECONDS))
             running[:] = wanted
 
-    with ExitStack() as threads, repeating("catch-up", follow_settings, _CATCH_UP_SECONDS):
+    reloaded = threading.Event()  # Ending a thread takes too long for the reload itself.
+    with (
+        ExitStack() as threads,
+        in_force.on_reload(reloaded.set),
+        repeating("catch-up", follow_settings, FALLBACK_SECONDS, nullcontext(reloaded)),
+    ):
         yield

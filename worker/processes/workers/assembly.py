@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 
+from models.inference import threads
 from worker.db.database import Database
 from worker.inference.model_cache import ModelCache
 from worker.jobs.execute import Executor
@@ -14,7 +15,11 @@ from worker.storage.local import DataFolder
 
 
 def make_runner(
-    settings: Settings, models: Sequence[str], live: bool = True, time_limit: TimeLimit = nullcontext
+    settings: Settings,
+    models: Sequence[str],
+    live: bool = True,
+    time_limit: TimeLimit = nullcontext,
+    feed_seconds: float = 0,
 ) -> Runner:
     """A runner for these models. Unless it is `live`, it takes only the reruns of replays."""
     journal, cache = Journal(Database(settings), DataFolder.of(settings)), ModelCache(settings)
@@ -22,11 +27,14 @@ def make_runner(
         settings=settings.worker,
         database=journal.database,
         cache=cache,
+        pool=threads._pool(),
+        jobs_at_once=threads.COUNT,
         attempt_job=Executor(journal, cache, settings.worker).attempt,
         attempt_rerun=RerunExecutor(journal.database, journal.folder, cache).attempt,
         live_models=models if live else (),
         replay_models=models,
         time_limit=time_limit,
+        feed_seconds=feed_seconds,
     )
 
 

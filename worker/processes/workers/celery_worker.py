@@ -83,10 +83,11 @@ def _tell_worker(number: signal.Signals) -> None:
 
 @cache
 def _runner() -> "Runner":
-    from worker.processes.workers.assembly import make_runner  # Only the children load models.
+    from worker.jobs.runner import FEED_SECONDS  # Only the children load models.
+    from worker.processes.workers.assembly import make_runner
 
     settings, models, _ = current_app.conf.wetread
-    return make_runner(settings, models, time_limit=time_limit)
+    return make_runner(settings, models, time_limit=time_limit, feed_seconds=FEED_SECONDS)
 
 
 def _read() -> None:

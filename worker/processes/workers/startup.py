@@ -47,7 +47,7 @@ def _beating(database: Database, models: Sequence[str], seconds: float) -> Itera
     """Keep this worker's heartbeat going for the length of a `with` block."""
 
     def beat() -> None:
-        with database.write() as session:
+        with database.write_unlocked() as session:
             heartbeats.beat(session, actors.process_name(), models, seconds)
 
     with suppress(OperationalError):  # So that it counts from the moment that it is ready. The loop tries again.
@@ -56,5 +56,5 @@ def _beating(database: Database, models: Sequence[str], seconds: float) -> Itera
         with repeating("heartbeat", beat, seconds / 3, wait_first=True):
             yield
     finally:
-        with suppress(OperationalError), database.write() as session:
+        with suppress(OperationalError), database.write_unlocked() as session:
             heartbeats.leave(session, actors.process_name())
