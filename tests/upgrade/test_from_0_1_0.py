@@ -16,16 +16,14 @@ from sqlalchemy import select
 
 from tests.support.data import examples, fields, pixels
 from tests.support.films import again, beside, chest, film, saved
-from tests.support.needs import ROOT, lacking, program
 from tests.support.recordings import frames, recording
+from tests.support.release import unpacked_release
 from tests.support.reports import named_by, predecessors
 from tests.support.slides import level
 from worker.audit import chain
 from worker.db.tables import Base, Instance, Study
 from worker.errors import ConflictError
 from worker.routing.defaults import DEFAULT_ROUTES
-
-RELEASE = "3cb5ab6"
 
 
 def other_models_inputs():
@@ -38,11 +36,7 @@ def other_models_inputs():
 @pytest.fixture
 def upgraded(make_site, database_url, tmp_path):
     """Today's code, with today's bundles in its routes, on what the release left."""
-    (old := tmp_path / "release").mkdir()
-    archive = subprocess.run([program("git", "git"), "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        lacking(f"the commit {RELEASE} is missing: use a git clone with its whole history")
-    subprocess.run([program("tar", "tar"), "-x"], input=archive.stdout, cwd=old, check=True)
+    old = unpacked_release(tmp_path / "release")
     settings = {"data_dir": str(tmp_path / "data0"), "database_url": database_url}
     given = {"settings": settings, "others": [str(saved(one, tmp_path)) for one in other_models_inputs()]}
     command = [sys.executable, "-P", Path(__file__).with_name("write_with_0_1_0.py"), json.dumps(given)]

@@ -1,0 +1,1 @@
+"""The parts that measure what a site asks of PostgreSQL."""
