@@ -1,4 +1,4 @@
-"""imagecodecs as a decoding plugin for pydicom: one decoder for JPEG, JPEG-LS and JPEG 2000, with no GPL code.
+"""imagecodecs as a decoding plugin for pydicom: one decoder for JPEG, JPEG-LS, JPEG 2000 and RLE, with no GPL code.
 
 A plugin must have `DECODER_DEPENDENCIES`, `is_available` and a decoding function.
 """
@@ -19,6 +19,7 @@ from dicom_node.errors import CUT_SHORT, WRONG_SIZE
 from dicom_node.imaging.codecs import codestreams
 from dicom_node.imaging.codecs.codestreams import END_OF_IMAGE
 from dicom_node.imaging.codecs.colours import to_rgb
+from dicom_node.imaging.codecs.rle import decode_rle
 
 _PLUGIN = "imagecodecs"
 _SYNTAXES = (
@@ -32,6 +33,7 @@ _SYNTAXES = (
     uid.HTJ2KLossless,
     uid.HTJ2KLosslessRPCL,
     uid.HTJ2K,
+    uid.RLELossless,
 )
 _FILLER = bytes(range(0xAA, 0xFF)) + bytes(range(0x55, 0xAA))
 """Bytes for a JPEG decoder to read if its stream ends early. The first bit is 1, as libjpeg makes up zeros."""
@@ -50,6 +52,8 @@ def is_available(syntax: str) -> bool:
 
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     """Decode one frame, and return its samples. pydicom then corrects their sign, and any colour space but RGB."""
+    if runner.transfer_syntax == uid.RLELossless:
+        return decode_rle(frame, runner)
     jpeg_2000 = runner.transfer_syntax in uid.JPEG2000TransferSyntaxes
     mended = codestreams.mended_jpeg_2000(frame) if jpeg_2000 else codestreams.mended_jpeg(frame)
     if not frame.startswith(mended):
@@ -170,6 +174,6 @@ def plugin_for(syntax: uid.UID) -> str:
     Naming one keeps the pixels from depending on which other decoders are installed.
     """
     if syntax not in _SYNTAXES:
-        return "pydicom" if syntax == uid.RLELossless else ""
+        return ""
     get_decoder(syntax).add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
     return _PLUGIN
