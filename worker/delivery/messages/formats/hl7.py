@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from functools import lru_cache
+from itertools import count
 
 from hl7apy.core import Message, Segment
 
@@ -41,14 +43,12 @@ def encode(alert: Alert, destination: Destination) -> bytes:
         msh_11="P",
         msh_18="UNICODE UTF-8",
     )
-    result = message.add_group("ORU_R01_PATIENT_RESULT")
-    _fill_patient(result.add_group("ORU_R01_PATIENT").add_segment("PID"), alert.filing)
-    order = result.add_group("ORU_R01_ORDER_OBSERVATION")
-    _fill_request(order.add_segment("OBR"), alert)
-    _fill(order.add_group("ORU_R01_TIMING_QTY").add_segment("TQ1"), tq1_1="1", tq1_9=_PRIORITIES[alert.priority])
-    for number, fields in enumerate(_observations(alert), start=1):
-        _fill(order.add_group("ORU_R01_OBSERVATION").add_segment("OBX"), obx_1=str(number), **fields)
-    return f"{message.to_er7()}\r".encode()
+    patient, request, timing = (Segment(name, version=_VERSION) for name in ("PID", "OBR", "TQ1"))
+    _fill_patient(patient, alert.filing)
+    _fill_request(request, alert)
+    _fill(timing, tq1_1="1", tq1_9=_PRIORITIES[alert.priority])
+    segments = [*(one.to_er7() for one in (message, patient, request, timing)), *_observations(alert)]
+    return "".join(f"{segment}\r" for segment in segments).encode()
 
 
 def send(destination: Destination, content: bytes) -> str:
@@ -117,18 +117,30 @@ def _fill_request(obr: Segment, alert: Alert) -> None:
     )
 
 
-def _observations(alert: Alert) -> Iterator[dict[str, str]]:
-    """The fields of each OBX: the findings, the text, the study and the model."""
-    status = "W" if alert.status == ReportStatus.WITHDRAWN else _status(alert)
-    yield from (_finding(statement, status) for statement in alert.statements)
+def _observations(alert: Alert) -> Iterator[str]:
+    """Each OBX segment: the findings, the text, the study and the model."""
+    status, numbers = "W" if alert.status == ReportStatus.WITHDRAWN else _status(alert), count(1)
+    for statement in alert.statements:
+        yield _common_observation(next(numbers), **_finding(statement, status))
     text = "~".join(map(_joined, alert.lines))
-    yield {"obx_2": "TX", "obx_3": "19005-8^Impression^LN", "obx_5": text, "obx_11": _status(alert)}
-    for name, value in (
-        ("113014^Study^DCM", alert.report.source.study_uid),
-        ("111001^Algorithm Name^DCM", alert.algorithm.name),
-        ("111003^Algorithm Version^DCM", alert.algorithm.digest),
+    yield _observation(next(numbers), obx_2="TX", obx_3="19005-8^Impression^LN", obx_5=text, obx_11=_status(alert))
+    for build, name, value in (
+        (_observation, "113014^Study^DCM", alert.report.source.study_uid),
+        (_common_observation, "111001^Algorithm Name^DCM", alert.algorithm.name),
+        (_common_observation, "111003^Algorithm Version^DCM", alert.algorithm.digest),
     ):
-        yield {"obx_2": "ST", "obx_3": name, "obx_5": _joined(value), "obx_11": status}
+        yield build(next(numbers), obx_2="ST", obx_3=name, obx_5=_joined(value), obx_11=status)
+
+
+def _observation(number: int, **fields: str) -> str:
+    _fill(segment := Segment("OBX", version=_VERSION), obx_1=str(number), **fields)
+    return str(segment.to_er7())
+
+
+@lru_cache(1024)
+def _common_observation(number: int, **fields: str) -> str:
+    """An OBX that many messages share, built once, as hl7apy is slow. Never pass anything of a patient or a study."""
+    return _observation(number, **fields)
 
 
 def _finding(statement: Statement, status: str) -> dict[str, str]:
