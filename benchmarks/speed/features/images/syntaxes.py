@@ -16,6 +16,7 @@ from tests.support.films import RG1, compressed, encoded, film, saved
 from tests.support.senders import associate
 
 _FLOOR = "the codec, on one thread"
+_WHOLE_FLOOR = "the same uncompressed, and the codec"
 
 
 def _rle(pixels):
@@ -46,10 +47,15 @@ CODECS = {
 """For each syntax: its UID, its encoder, and its decoder."""
 
 
-def coded_films(step):
-    """For each syntax, a function that makes a new study of every `step`th pixel of RG1, and one that only decodes."""
+def rg1_pixels(step):
+    """Every `step`th pixel of RG1, in 12 bits, with white bones."""
     stored = dcmread(RG1).pixel_array[::step, ::step]
-    pixels = np.ascontiguousarray((stored.max() - stored) >> 3)
+    return np.ascontiguousarray((stored.max() - stored) >> 3)
+
+
+def coded_films(step):
+    """For each syntax, a function that makes a new study of `rg1_pixels`, and one that only decodes them."""
+    pixels = rg1_pixels(step)
     for name, (syntax, encode, decode) in CODECS.items():
         samples, bits = ((pixels >> 4).astype(np.uint8), 8) if syntax == uid.JPEGBaseline8Bit else (pixels, 12)
         stream = bytes(encode(samples))
@@ -72,19 +78,27 @@ def _send_and_wait(site, pacs, study):
     pacs.await_reports(1)
 
 
+def _call_each(*calls):
+    for call in calls:
+        call()
+
+
 def main(folder):
     """Yield the gaps."""
     for name, study, bare in coded_films(4):
         yield from gaps({f"{name}, 0.2 MP, restored": partial(_restore, encoded(study()))}, _FLOOR, bare, 5)
     large = list(coded_films(1))
+    plain = partial(film, rg1_pixels(1))
     with daemon(folder, pacs := Pacs(folder), CHEST_ONLY) as site:
-        _send_and_wait(site, pacs, film)
+        send_uncompressed = partial(_send_and_wait, site, pacs, plain)
+        send_uncompressed()
         for name, study, bare in large:
-            ways = {
-                f"{name}, 3.6 MP, restored": partial(_restore, encoded(study())),
-                f"{name}, 3.6 MP, C-STORE to SR": partial(_send_and_wait, site, pacs, study),
-            }
-            yield from gaps(ways, _FLOOR, bare)
-    paths = [saved(study(), folder) for _, study, _ in large]
-    read = {"`read` of one film in each": command("read", *paths, "--model", "chest")}
-    yield from gaps(read, _FLOOR, lambda: [bare() for _, _, bare in large], 1)
+            yield from gaps({f"{name}, 3.6 MP, restored": partial(_restore, encoded(study()))}, _FLOOR, bare)
+            way = {f"{name}, 3.6 MP, C-STORE to SR": partial(_send_and_wait, site, pacs, study)}
+            yield from gaps(way, _WHOLE_FLOOR, partial(_call_each, send_uncompressed, bare))
+    read, read_uncompressed = (
+        command("read", *(saved(study(), folder) for study in studies), "--model", "chest")
+        for studies in ([study for _, study, _ in large], [plain] * len(large))
+    )
+    floor = partial(_call_each, read_uncompressed, *(bare for _, _, bare in large))
+    yield from gaps({"`read` of one film in each syntax": read}, _WHOLE_FLOOR, floor, 1)

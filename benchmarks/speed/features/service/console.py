@@ -1,11 +1,12 @@
 """The console's pages and its API, on a small and a large database. `benchmarks.console_pages` has more."""
 
 from contextlib import closing
+from statistics import median
 
 import httpx
 
 from benchmarks import console_pages
-from benchmarks.speed.features.gaps import Gap
+from benchmarks.speed.features.gaps import Gap, timed
 from benchmarks.speed.features.sites import console_api
 from tests.support.console import log_in
 
@@ -23,11 +24,11 @@ def main(folder):
         ):
             log_in(browser, "admin")
             pages = [one for variants in console_pages.pages(site, browser, studies).values() for one in variants]
-            floor = console_pages.measure(api, "/api/routes")[0] / 1000
+            floor = median(timed(api.get, "/api/routes") for _ in range(console_pages.ROUNDS))
             for kind, client, addresses in (("page", browser, pages), ("call", api, _CALLS)):
                 slowest, path = max((console_pages.measure(client, one)[0] / 1000, one) for one in addresses)
                 yield Gap(
-                    f"The slowest {kind}, {studies:,} studies: {path:.22}",
+                    f"The slowest {kind}, {studies:,} studies: {path:.28}",
                     slowest,
                     "a call that lists the routes",
                     floor,
