@@ -41,13 +41,14 @@ class Crowd:
             self.originals = {number: _rows_of(session, number) for number in originals}
 
     def add(self, studies, days=365):
+        """Weekends are quiet only in a crowd of over a week. So a test's crowd is the same on any day of the week."""
         start = now() - timedelta(days=days)
         for first in range(0, studies, 1000):
             self.rows = defaultdict(list)
             for index in range(first, min(first + 1000, studies)):
                 (number,) = self.random.choices(list(self.shares), list(self.shares.values()))
                 at = start + timedelta(days=days) * (index + 1) / studies
-                quiet_weekend = at.weekday() > 4 and self.random.random() < 0.6
+                quiet_weekend = days > 7 and at.weekday() > 4 and self.random.random() < 0.6
                 self._copy(
                     self.originals[number],
                     at - timedelta(days=at.weekday() - self.random.randrange(5)) if quiet_weekend else at,

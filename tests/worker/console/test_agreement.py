@@ -59,7 +59,7 @@ def test_chosen_studies_give_no_weighted_figure_unless_they_are_all_studies():
 
 def test_review_draws_both_strata_once_each_and_its_weights_add_up_to_the_studies(site):
     site.process(film())
-    Crowd(site, {1: 1}, reviewed=0).add(299, days=1)
+    Crowd(site, {1: 1}, reviewed=0).add(299, days=0)  # On one day, or the hour would change the order of the draw.
     random.seed(0)
     mine, theirs = (ReviewService(site.settings, site.database, Actor(name)) for name in ("Ana", "Ben"))
     skipped = mine.next()

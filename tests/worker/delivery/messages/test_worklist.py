@@ -150,7 +150,6 @@ def test_a_second_sender_does_not_send_a_correction_while_its_message_is_on_its_
 
 
 def test_only_an_accepting_ack_with_our_control_id_counts_and_every_retry_is_the_same(alerting, ris, monkeypatch):
-    monkeypatch.setattr(deadlines, "ANSWER_SECONDS", 1)
     site = alerting()
     site.receive(film())
     site.work()
@@ -162,6 +161,7 @@ def test_only_an_accepting_ack_with_our_control_id_counts_and_every_retry_is_the
         (lambda _: None, "did not acknowledge"),
     ):
         ris.answer = answer
+        monkeypatch.setattr(deadlines, "ANSWER_SECONDS", 1 if error == "did not acknowledge" else 60)
         retry(site)
         assert error in site.jobs()[0]["delivery_error"]
     monkeypatch.undo()
