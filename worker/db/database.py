@@ -161,7 +161,8 @@ def _engine(settings: Settings, wait_seconds: float) -> Engine:
         except (ArgumentError, ValueError):
             raise SettingsError("setting database_url: not a valid URL") from None
     if url.get_backend_name() == "sqlite":
-        engine = create_engine(url, hide_parameters=True, connect_args={"timeout": wait_seconds})
+        # Each connection has a cache of its own, so the one that was used last is the fastest.
+        engine = create_engine(url, hide_parameters=True, pool_use_lifo=True, connect_args={"timeout": wait_seconds})
         event.listen(engine, "connect", _prepare_sqlite)
         return engine
     from worker.db.postgresql import postgresql_engine  # psycopg is an extra.

@@ -38,7 +38,8 @@ _NEXT_DUE = select(func.min(Delivery.due_at)).where(_PENDING)
 _OVERTAKING = select(Delivery.id).where(_DUE, Delivery.priority < bindparam("priority")).limit(1)
 _OF_RESULT = select(Delivery).where(Delivery.result_id == bindparam("result")).order_by(Delivery.id)
 _WITH_STUDY = joinedload(Delivery.result).joinedload(Result.job).joinedload(Job.study)
-_BY_ID = select(Delivery).where(Delivery.id == bindparam("id")).options(_WITH_STUDY)
+_BY_ID = select(Delivery).where(Delivery.id == bindparam("id"))
+_BY_ID_WITH_STUDY = _BY_ID.options(_WITH_STUDY)
 _NEXT = (
     select(Delivery)
     .where(_DUE)
@@ -156,12 +157,13 @@ def due(session: Session, destination: str, limit: int, last_kinds: Collection[s
 
 def is_overtaken(session: Session, delivery: Delivery) -> bool:
     """Whether a more urgent object is due at the same destination."""
-    return session.scalar(_OVERTAKING, {"destination": delivery.destination, "priority": delivery.priority}) is not None
+    wanted = {"destination": delivery.destination, "priority": delivery.priority}
+    return session.connection().scalar(_OVERTAKING, wanted) is not None
 
 
 def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) -> bool:
     """Reserve a row just before it is sent. Returns False if it has been cancelled, or another sender has it."""
-    delivery = session.get_one(Delivery, delivery_id)
+    delivery = session.scalars(_BY_ID, {"id": delivery_id}).one()
     if delivery.status != DeliveryStatus.PENDING or delivery.due_at > now():
         return False
     if delivery.topic is None:
@@ -180,7 +182,7 @@ def claim(session: Session, delivery_id: int, sop_class: str, seconds: float) ->
 
 def delivered(session: Session, delivery_id: int, answer: str, awaits_commitment: bool = False) -> None:
     """Record that the destination has taken the object or message."""
-    delivery = session.scalars(_BY_ID, {"id": delivery_id}).one()
+    delivery = session.scalars(_BY_ID_WITH_STUDY, {"id": delivery_id}).one()
     delivery.status, delivery.error = DeliveryStatus.DELIVERED, None
     if delivery.topic:
         order.end_attempt(delivery, may_have_it=True)

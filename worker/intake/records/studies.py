@@ -23,6 +23,11 @@ from worker.routing.deployments import Deployment
 from worker.routing.router import RouteDecision
 
 _PARTS = select(Study).where(Study.study_uid == bindparam("uid"))
+_STORED = (
+    select(Instance)
+    .where(Instance.study_id == bindparam("study"), Instance.current, ~Instance.pruned)
+    .order_by(Instance.id)
+)
 _UNPARSED = select(Study).where(Study.study_uid.is_(None), Study.patient_key == bindparam("key"))
 
 
@@ -113,8 +118,7 @@ def close(session: Session, study: Study, configuration: Configuration) -> None:
 
 def stored_instances(session: Session, study: Study) -> Sequence[Instance]:
     """The current versions of the study's objects whose files are still there, oldest first."""
-    query = select(Instance).where(Instance.study == study, Instance.current, ~Instance.pruned)
-    return session.scalars(query.order_by(Instance.id)).all()
+    return session.scalars(_STORED, {"study": study.id}).all()
 
 
 def planned_jobs(

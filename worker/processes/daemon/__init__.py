@@ -1,5 +1,6 @@
 """The daemon: everything but the models, in one process. It has the listener, the scheduler and the senders."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -84,6 +85,7 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         loops.enter_context(in_force.on_reload(follow_titles))
         loops.enter_context(following(in_force, database, Role.LISTENER))
         log.info("listening on %s:%d as %s, data in %s", config.host, config.port, config.called_titles[0], folder.root)
+        gc.freeze()  # pynetdicom collects all garbage every few seconds. Going through our modules would stall a study.
         yield receiving.close
 
 

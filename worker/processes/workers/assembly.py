@@ -1,5 +1,6 @@
 """Putting a worker's parts together. Importing this loads torch."""
 
+import gc
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 
@@ -42,3 +43,4 @@ def preload(runner: Runner, bundles: Iterable[str]) -> None:
     """Load these bundles now, by digest. Any other is loaded when a job names it."""
     for digest in bundles:
         runner.cache.preload(digest, runner.settings.precision)
+    gc.freeze()  # Otherwise each full collection goes through all of torch, and stalls every job meanwhile.
