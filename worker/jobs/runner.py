@@ -55,7 +55,7 @@ class Runner:
         if self.run_next():
             return True
         with self.database.read() as session:
-            return leases.until_next_due(session, JobStatus.QUEUED, began)
+            return leases.until_next_due(session, JobStatus.QUEUED, began, self.live_models, self.replay_models)
 
     def run_next(self) -> bool:
         """Claim a batch of the most urgent work, and run all of it. Returns False if there was none.

@@ -104,9 +104,8 @@ class Waker:
                 wanted[model] = len(live or session.scalars(leases.ready(Rerun, model, _MAX_WAITING)).all())
                 if model not in TASKS:
                     wanted[leases.ANY_MODEL] += wanted[model]
-            pause = leases.until_next_due(session, JobStatus.QUEUED, began)
-        if not wanted.total():
-            return pause
+            if not wanted.total():
+                return leases.until_next_due(session, JobStatus.QUEUED, began)
         for model, count in wanted.items():
             if count:
                 self._top_up(model, count)

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from unittest import mock
 
 import numpy as np
@@ -243,6 +244,14 @@ def test_a_damaged_spool_file_is_never_read_and_the_job_waits(site):
     site.pass_time()
     site.process(image)
     assert site.statuses() == ["done"]
+
+
+def test_an_idle_worker_sleeps_until_a_job_of_its_own_is_due(site):
+    queue(site, film())
+    with site.database.write() as session:
+        session.get_one(Job, 1).due_at += timedelta(days=1)
+    assert timedelta(hours=23) < site.runner.step() <= timedelta(days=1)
+    assert replace(site.runner, live_models=["skin"]).step() is None
 
 
 def test_a_finished_job_cannot_move():

@@ -106,14 +106,29 @@ def most_urgent(session: Session, table: type[Work], models: Sequence[str], besi
     return min(firsts, key=lambda first: (first.priority, first.id)).model
 
 
-def until_next_due(session: Session, status: JobStatus, after: datetime) -> timedelta | None:
-    """The time until the first job or rerun of this status falls due, of those that do so after a moment."""
+def until_next_due(
+    session: Session,
+    status: JobStatus,
+    after: datetime,
+    live_models: Sequence[str] = (ANY_MODEL,),
+    replay_models: Sequence[str] = (ANY_MODEL,),
+) -> timedelta | None:
+    """The time until the first job or rerun of this status falls due, of those that do so after a moment.
+
+    It reads all such work of these models, so ask only while none of it is ready.
+    """
     firsts = [
-        session.scalar(select(func.min(table.due_at)).where(table.status == status, table.due_at > after))
-        for table in (Job, Rerun)
+        session.scalar(_first_due(table, tuple(models)), {"status": status, "after": after})
+        for table, models in ((Job, live_models), (Rerun, replay_models))
     ]
     first = min(filter(None, firsts), default=None)
     return first - now() if first else None
+
+
+@cache
+def _first_due(table: type[Work], models: tuple[str, ...]) -> Select[Any]:
+    first = select(func.min(table.due_at)).where(table.status == bindparam("status"), table.due_at > bindparam("after"))
+    return first if ANY_MODEL in models else first.where(table.model.in_(models))
 
 
 def overdue(table: type[W]) -> Select[W]:
