@@ -46,7 +46,7 @@ def main(folder):
     network = serving.build(design, backbones.verified(design.backbone)).network
     passes(network, _OPTIONS.batch)
     train, val, test = (examples("skin", "isic2016.zip", split) for split in ("train", "val", "test"))
-    for count in (32, 160):
+    for count in (32, 96):
         data = write_subset(folder / str(count), [*train[:count], *val[:_VALIDATION], *test[:_VALIDATION]])
         seconds = second_epoch(data, folder / f"bundle{count}")
         yield Gap(f"A training epoch, {count} images", seconds, "the network's passes", timed(passes, network, count))
