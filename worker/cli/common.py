@@ -1,7 +1,10 @@
 """Options and output that the commands share."""
 
+import atexit
+import gc
 import json
 import logging
+import weakref
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -57,7 +60,15 @@ def start(config: Path | None, device: str | None = None, takes_file: bool = Tru
 
 def open_service(service: type[AnyService], config: Path | None, device: str | None = None) -> AnyService:
     """A service on the daemon's database, acting for the user who runs this command."""
-    return service.open(start(config, device), actors.logged_in())
+    opened = service.open(start(config, device), actors.logged_in())
+    weakref.finalize(opened.database, opened.database.engine.dispose)  # At the latest, this runs when the command ends.
+    end_quickly()
+    return opened
+
+
+def end_quickly() -> None:
+    """Have Python skip its last garbage collection, which is a fifth of a short command. Leave no file open to it."""
+    atexit.register(gc.freeze)
 
 
 def day_of(given: datetime | None) -> date | None:

@@ -15,7 +15,6 @@ from functools import lru_cache, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from pydicom import Dataset
-from pydicom.sr.coding import Code
 from pydicom.uid import UID, SecondaryCaptureImageStorage
 
 from dicom_node.dataset.encoding import fill, from_bytes, to_bytes
@@ -24,6 +23,7 @@ from dicom_node.results.report import CodedTerm, Reference
 
 if TYPE_CHECKING:
     import highdicom as hd
+    from pydicom.sr.coding import Code
 
 PRIVATE_SCHEME = "99WETREAD"
 PLACEHOLDER_UID = "2.25.0"
@@ -68,8 +68,10 @@ def dcm(value: str, meaning: str) -> CodedTerm:
     return CodedTerm(value, meaning, "DCM")
 
 
-def code(term: CodedTerm) -> Code:
+def code(term: CodedTerm) -> "Code":
     """A term as highdicom takes it."""
+    from pydicom.sr.coding import Code  # It brings all of pydicom's dictionary of codes with it.
+
     return Code(term.code, term.scheme, term.meaning[:LONG_STRING])
 
 

@@ -84,3 +84,4 @@ def test_commands_count_their_work_on_the_terminal(tmp_path):
         assert re.search(bar, screen)
         assert piped.startswith(output)
         assert "\x1b" not in piped
+        assert not site.database.file.with_name("ledger.sqlite-wal").exists()  # The command has closed the database.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from models import progress
-from worker.cli.common import Config, Device, Json, print_json, start
+from worker.cli.common import Config, Device, Json, end_quickly, print_json, start
 from worker.errors import NotFoundError
 
 app = typer.Typer()
@@ -28,6 +28,7 @@ def read(
 
     settings = start(config, device)
     require(paths)
+    end_quickly()
     if model:
         alone = {"routes": (Route(name="command line", model=model),), "default_routes": False, "max_age_days": None}
         tables = {name: table.model_copy(update={"trials": ()}) for name, table in settings.models.items()}
