@@ -5,6 +5,7 @@ import pty
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -32,18 +33,28 @@ PRINTED = [f"{LINE} {number}" for number in range(3)]
 VARIABLES = {"TERM": "xterm", "COLUMNS": "100"}
 
 
+def all_on(screen):
+    written = b""
+    with suppress(OSError):  # The command has closed the terminal.
+        while chunk := os.read(screen, 2**16):
+            written += chunk
+    os.close(screen)
+    return written
+
+
 def on_terminal(command, stdout_too=False, **variables):
     """What a command writes to a terminal, without control codes, and what it writes to a pipe."""
     screen, terminal = pty.openpty()
     stdout = terminal if stdout_too else subprocess.PIPE
-    with subprocess.Popen(command, stdout=stdout, stderr=terminal, env=os.environ | VARIABLES | variables) as process:
+    env = os.environ | VARIABLES | variables
+    with ThreadPoolExecutor(1) as pool, subprocess.Popen(command, stdout=stdout, stderr=terminal, env=env) as process:
         os.close(terminal)
-        written = b""
-        with suppress(OSError):  # The command has closed the terminal.
-            while chunk := os.read(screen, 2**16):
-                written += chunk
-        os.close(screen)
-        piped, _ = process.communicate(timeout=120)
+        shown = pool.submit(all_on, screen)
+        try:
+            piped, _ = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    written = shown.result()
     assert process.returncode == 0, written
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", written.decode()), (piped or b"").decode()
 
