@@ -43,7 +43,7 @@ def test_a_commit_wakes_a_process_behind_pgbouncer(make_site, new_database, tmp_
         assert woken.wait(HUNG)
 
 
-def test_a_process_listens_again_after_it_has_lost_its_connection(make_site, new_database, monkeypatch):
+def test_a_process_listens_again_after_it_has_lost_its_connection(make_site, new_database, monkeypatch, caplog):
     monkeypatch.setattr(wakeups, "_RETRY_SECONDS", 0.05)
     site = make_site(database_url=new_database())
     listeners = "FROM pg_stat_activity WHERE query LIKE 'LISTEN%' AND datname = current_database()"
@@ -57,6 +57,7 @@ def test_a_process_listens_again_after_it_has_lost_its_connection(make_site, new
         assert ask("pg_terminate_backend(pid)")
         wait_for(lambda: ask("pid") not in (None, first))
         assert woken.wait(HUNG)
+    assert "cannot wake this one, so work starts late: the database cannot be used" in caplog.text
 
 
 def test_each_step_of_a_study_is_news_for_the_next(make_site, monkeypatch):

@@ -8,13 +8,14 @@ from typing import Any
 
 import psycopg
 from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import OperationalError
 
 from worker.db.coordination.wakeups import EVERYTHING
 
 _CHANNEL = "wetread"
 _CHECK_SECONDS = 30
 """A connection that has been silent for so long is tested. If it is dead, another is opened."""
-_POOLED_SECONDS = 1
+_POOLED_SECONDS = 1.5
 """How often a process behind PgBouncer looks for news."""
 _NEWEST = "SELECT (SELECT max(id) FROM audit_events), (SELECT max(id) FROM reloads)"
 
@@ -42,13 +43,16 @@ class Notifications:
         connection = pooled.driver_connection
         assert isinstance(connection, psycopg.Connection)
         pooled.detach()
-        with connection, selectors.DefaultSelector() as selector:
-            connection.autocommit = True
-            selector.register(closing, selectors.EVENT_READ)
-            if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
-                yield from self._listen(connection, selector, closing)
-            else:
-                yield from _watch_the_chain(connection, selector)
+        try:
+            with connection, selectors.DefaultSelector() as selector:
+                connection.autocommit = True
+                selector.register(closing, selectors.EVENT_READ)
+                if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+                    yield from self._listen(connection, selector, closing)
+                else:
+                    yield from _watch_the_chain(connection, selector)
+        except psycopg.OperationalError as error:  # As SQLAlchemy would raise it, so that the log gives its cause.
+            raise OperationalError(None, None, error) from error
 
     def _listen(
         self, connection: psycopg.Connection[Any], selector: selectors.BaseSelector, closing: socket.socket
