@@ -8,6 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/wetread demo
 
 test: $(INSTALLED)
+	$(BIN)/python -m tests.support.compiling
 	$(BIN)/pytest
 
 lint: $(INSTALLED)

@@ -19,8 +19,8 @@ import httpx
 
 from models.bundle import backbones
 from models.bundle.folders import find_bundle
+from models.inference.runtime.devices import choose_device
 from models.inference.runtime.loading import load
-from models.inference.runtime.networks import choose_device
 from tests.support.console import PASSWORD, form_token, log_in, serving, with_thresholds
 from tests.support.crowd import Crowd
 from tests.support.films import corrupt, film

@@ -6,7 +6,7 @@ from models.bundle import backbones, registry
 from models.bundle.folders import find_bundle
 from models.data.sources import read_examples
 from models.inference.classifier import Classifier
-from models.inference.runtime.networks import choose_device
+from models.inference.runtime.devices import choose_device
 
 
 def classifier_of(model):

@@ -22,7 +22,8 @@ RUN wetread models pull /opt/wetread/backbones
 
 FROM base
 COPY --from=build /opt/wetread /opt/wetread
-RUN useradd --uid 10001 --no-create-home wetread && install -d -o wetread -g wetread -m 700 /var/lib/wetread
+RUN useradd --uid 10001 --home-dir /var/lib/wetread --no-create-home wetread \
+    && install -d -o wetread -g wetread -m 700 /var/lib/wetread
 ENV WETREAD_DATA_DIR=/var/lib/wetread/data WETREAD_BACKBONES_DIR=/opt/wetread/backbones WETREAD_LOG_FORMAT=json
 USER 10001
 VOLUME /var/lib/wetread

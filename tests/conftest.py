@@ -15,8 +15,8 @@ from dicom_node.privacy import silence_libraries
 from models.bundle import backbones
 from models.bundle.folders import MANIFEST, find_bundle, shipped_bundles
 from models.inference import threads
+from models.inference.runtime.devices import choose_device
 from models.inference.runtime.loading import load
-from models.inference.runtime.networks import choose_device
 from tests.support import servers
 from tests.support.needs import program
 from tests.support.site import Site

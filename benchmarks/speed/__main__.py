@@ -3,7 +3,7 @@
 The default is all parts. Keep the machine otherwise idle.
 
 The parts of the pipeline are receiving, idle, reading, pipeline, models, scaling, resting, lock, transactions and
-agreement. In these, a ratio is the median over the turns, with the lowest and the highest.
+tiles. In these, a ratio is the median over the turns, with the lowest and the highest.
 
 The parts of the other features are startup, syntaxes, frames, stow, messages, console, proof, replay, imported,
 evaluation and training, or together `features`. They set each time beside a floor, the least that the job needs.
@@ -26,7 +26,7 @@ PARTS = {
     "resting": "service.resting",
     "lock": "service.database.lock",
     "transactions": "service.database.transactions",
-    "agreement": "inference.agreement",
+    "tiles": "inference.tiles",
 }
 FEATURES = {
     "startup": "features.startup",

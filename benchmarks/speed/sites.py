@@ -57,10 +57,10 @@ def daemon(folder, pacs, settings="", command="serve", quiet=0):
     return _serving([WETREAD, command, "--config", config], port)
 
 
-def script(folder, pacs):
+def script(folder, pacs, *options):
     """A site's own script, running for the length of a `with` block."""
     port = free_port()
-    return _serving([*SCRIPT, "serve", str(port), str(pacs.port), folder], port)
+    return _serving([*SCRIPT, *options, "serve", str(port), str(pacs.port), folder], port)
 
 
 def bare_listener(folder):

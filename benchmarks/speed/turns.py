@@ -24,9 +24,9 @@ def ratio(rates, others):
     return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def compare(unit, contenders):
-    """Print a table of contenders, each a function that returns a rate. The first is the yardstick."""
+def compare(unit, contenders, yardsticks=1):
+    """Print a table of contenders, each a function that returns a rate. The first few are the yardsticks."""
     rates = take_turns(contenders)
-    yardstick = next(iter(rates.values()))
-    rows = [(name, f"{median(own):.1f}", ratio(own, yardstick)) for name, own in rates.items()]
-    print_table(("", unit, "ratio"), rows)
+    names = list(rates)[:yardsticks]
+    rows = [(name, f"{median(own):.1f}", *(ratio(own, rates[one]) for one in names)) for name, own in rates.items()]
+    print_table(("", unit, *(f"ratio to {name}" for name in names)), rows)

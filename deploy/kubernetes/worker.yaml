@@ -37,6 +37,8 @@ spec:
             - { name: WETREAD_DATABASE_URL_FILE, value: /run/secrets/wetread/database_url }
             - { name: WETREAD_BROKER_URL_FILE, value: /run/secrets/wetread/broker_url }
             - { name: OMP_NUM_THREADS, value: "4" }
+            # Compiled networks are mapped into memory, so they stay off the shared volume.
+            - { name: XDG_CACHE_HOME, value: /tmp }
           ports:
             - { name: monitor, containerPort: 11180 }
           startupProbe:

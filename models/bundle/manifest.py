@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
 
+from models.bundle.registry import NARROW_TOLERANCE
+
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 WORD = r"^[a-z0-9][a-z0-9_-]{0,23}$"
@@ -380,12 +382,17 @@ class Design(Identity):
     study_rule: Annotated[StudyRule, Field(discriminator="method")] | None = None
     """How a slide or a recording gets its score. With no rule, it has the score of its highest field or frame."""
     logit_error: NonNegativeFloat = 0
-    """The most that bfloat16 or float16 is taken to move a logit. A score that could move too far is computed again.
-
-    With 0, none is. That suits a model of many findings, since most images have a middling score for one of them.
-    """
+    """The most that bfloat16 or float16 is taken to move a logit. `assumed_logit_error` is never under 0.08."""
     labels: tuple[Label, ...]
     suitability: Suitability
+
+    @property
+    def assumed_logit_error(self) -> float:
+        """How far rounding is taken to move a logit: at least as far as would keep every score within the tolerance.
+
+        What such an error could move too far, or across a threshold, is computed again in float32.
+        """
+        return max(self.logit_error, 4 * NARROW_TOLERANCE)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

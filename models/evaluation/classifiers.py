@@ -42,8 +42,8 @@ class Evaluation:
     def run(cls, classifier: Classifier, examples: Sequence[Example], load: Loader) -> "Evaluation":
         """Read every image."""
         log.info("reading %d images of %s", len(examples), source_names(examples))
-        predictions = threads.in_order(lambda example: classifier.read(load(example.file)), examples)
-        return cls(examples, list(progress.tracked(predictions, "Reading images", len(examples))))
+        read = threads.in_order(lambda example: classifier.read(load(example.file)), examples, classifier.at_once)
+        return cls(examples, list(progress.tracked(read, "Reading images", len(examples))))
 
     @cached_property
     def scores(self) -> Scores:

@@ -18,6 +18,8 @@ from models.inference.pictures.preprocessing import Picture, Pixels, from_pixels
 from models.inference.predictors.imported import ImportedPredictor
 from models.inference.predictors.interface import Prediction, Predictor
 from models.inference.predictors.trained import TrainedPredictor
+from models.inference.runtime.devices import images_at_once
+from models.inference.threads.budget import IN_FLIGHT
 
 __all__ = ["Classifier", "Prediction"]
 
@@ -34,12 +36,15 @@ class Classifier:
     disabled: tuple[str, ...] = ()
     """The bundle's findings that are left out. `manifest` and every prediction lack them."""
 
-    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device, precision: str = "float32") -> None:
         if not isinstance(bundle.manifest, Manifest):
             raise ModelError(f"{bundle.manifest.name} is not a classifier")
         self.bundle, self.manifest, self.device = bundle, bundle.manifest, device
-        kind = ImportedPredictor if self.manifest.imported else TrainedPredictor
-        self.predictor: Predictor = kind(bundle, backbone, device)
+        self.predictor: Predictor
+        if self.manifest.imported:
+            self.predictor = ImportedPredictor(bundle, backbone, device)
+        else:
+            self.predictor = TrainedPredictor(bundle, backbone, device, precision)
         self._columns = list(range(len(self.manifest.labels)))
         """For each label of `manifest`, its number in the predictor's scores."""
 
@@ -52,6 +57,11 @@ class Classifier:
     def precision(self) -> str:
         """The precision that the scores are computed in."""
         return self.predictor.precision
+
+    @property
+    def at_once(self) -> int:
+        """How many threads should call `read` side by side, to keep the device busy."""
+        return images_at_once(self.device)
 
     def at(self, precision: str) -> Self:
         """Return the same model in another precision, or in float32 if it cannot compute in that one."""
@@ -93,10 +103,11 @@ class Classifier:
         """Score frames or tiles in batches, on all threads. Each comes back in its turn, with its key and picture."""
 
         def step(batch: list[tuple[Key, Pixels]]) -> Iterable[tuple[Key, Picture, Prediction]]:
-            pictures = [self.picture_of(pixels) for _, pixels in batch]
-            return zip((key for key, _ in batch), pictures, self.read_batch(pictures), strict=True)
+            with IN_FLIGHT.holding(sum(pixels.size for _, pixels in batch)):
+                pictures = [self.picture_of(pixels) for _, pixels in batch]
+                return zip((key for key, _ in batch), pictures, self.read_batch(pictures), strict=True)
 
-        return chain.from_iterable(threads.in_order(step, _batches(items)))
+        return chain.from_iterable(threads.in_order(step, _batches(items), threads.COUNT + 1))
 
     def picture_of(self, pixels: Pixels) -> Picture:
         """Convert a frame or a tile to a picture. An imported network gets it whole, to be resized as its card says."""

@@ -2,15 +2,17 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from models.bundle.manifest import Label, Manifest, StudyRule, SustainedEvent, SustainedMean, reaches
+from models import progress
+from models.bundle.manifest import ConnectedMean, Label, Manifest, StudyRule, SustainedEvent, SustainedMean, reaches
+from models.bundle.registry import NARROW_TOLERANCE
 from models.inference.classifier import Classifier, Prediction
 from models.inference.pictures.preprocessing import Picture, Pixels
 
@@ -46,6 +48,17 @@ def from_log_odds(odds: Any) -> Any:
     return 1 / (1 + np.exp(-odds))
 
 
+def lowest_deciding(highest: float, rule: ConnectedMean | SustainedMean, label: Label, error: float) -> float:
+    """The lowest mean whose fields or frames must be read again in float32, or infinity. Means are log odds here.
+
+    A rule's rescaling magnifies rounding. If an `error` in the `highest` mean could move the study's score too far or
+    across a threshold, every mean that might really be the highest is in doubt.
+    """
+    low, score, high = rule.rescaled(from_log_odds(highest + np.array([-error, 0, error])), label)
+    tipped = (label.flags(low), label.lists(low)) != (label.flags(high), label.lists(high))
+    return highest - 2 * error if tipped or max(score - low, high - score) > NARROW_TOLERANCE else np.inf
+
+
 def window_means(scores: NDArray[np.float64], window: int) -> NDArray[np.float64]:
     """The mean, by log odds, of each run of so many frames. The frames are the last axis."""
     return np.asarray(from_log_odds(sliding_window_view(log_odds(scores), window, axis=-1).mean(axis=-1)))
@@ -60,7 +73,7 @@ def sustained_scores(scores: NDArray[np.float64], rule: StudyRule | None, first:
     """
     if isinstance(rule, SustainedMean):
         sustained = sustained_scores(scores, rule.counted, first)
-        if first.name == rule.finding and rule.needed(len(scores)) == rule.extent:
+        if _goes_by_mean(rule, first, len(scores)):
             of_windows = rule.rescaled(window_means(scores[:, 0], rule.extent), first)
             sustained[:, :1] = _lowered(scores[:, :1], of_windows[:, None])
         return sustained
@@ -69,6 +82,11 @@ def sustained_scores(scores: NDArray[np.float64], rule: StudyRule | None, first:
     window = min(rule.window, len(scores))
     needed = min(rule.needed(len(scores)), window)
     return _lowered(scores, np.sort(sliding_window_view(scores, window, axis=0), axis=-1)[..., -needed])
+
+
+def _goes_by_mean(rule: StudyRule | None, first: Label, frames: int) -> TypeGuard[SustainedMean]:
+    """Whether the first finding of a recording of so many read frames is scored by the mean of a window."""
+    return isinstance(rule, SustainedMean) and first.name == rule.finding and rule.needed(frames) == rule.extent
 
 
 def _lowered(scores: NDArray[np.float64], of_windows: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -100,7 +118,8 @@ class FrameScan:
         # Bleeding is the bundle's first finding. If it is disabled, another finding takes its place in `manifest`.
         bleeding = cast(Manifest, classifier.bundle.manifest).labels[0]
         blood = None if bleeding.name in classifier.disabled else bleeding.threshold
-        for index, picture, prediction in classifier.read_each(scan._usable(frames)):
+        shown = progress.tracked(frames, "Reading frames", count)
+        for index, picture, prediction in classifier.read_each(scan._usable(shown)):
             digest.update(f"{index} {prediction.input_sha256}".encode())
             scan.familiar += prediction.refusal is None
             if prediction.refusal and not _may_be_blood(picture, prediction, blood):
@@ -109,6 +128,23 @@ class FrameScan:
                 scan.scores[index] = prediction.scores
         scan.input_sha256 = digest.hexdigest()
         return scan
+
+    def settle(self, classifier: Classifier, frames_at: Callable[[set[int]], Iterable[Pixels | None]]) -> None:
+        """If rounding could change the recording's score, read the frames that decide it again in float32.
+
+        `frames_at` yields the frames with the given indices, in their order.
+        """
+        manifest, read = classifier.manifest, np.flatnonzero(np.isfinite(self.scores[:, 0]))
+        rule, label = manifest.study_rule, manifest.labels[0]
+        if classifier.precision == "float32" or not _goes_by_mean(rule, label, len(read)):
+            return
+        means = log_odds(window_means(self.scores[read, 0], rule.extent))
+        starts = np.flatnonzero(means >= lowest_deciding(means.max(), rule, label, manifest.assumed_logit_error))
+        if indices := np.unique(read[starts[:, None] + np.arange(rule.extent)]).tolist():
+            frames = zip(indices, frames_at(set(indices)), strict=False)
+            whole = ((index, frame) for index, frame in frames if frame is not None)
+            for index, _, prediction in classifier.at("float32").read_each(whole):
+                self.scores[index] = prediction.scores
 
     @property
     def read(self) -> int:

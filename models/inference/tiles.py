@@ -10,9 +10,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from models import progress
 from models.bundle.manifest import ConnectedArea, ConnectedMean, Label, StudyRule, reaches
 from models.inference.classifier import Classifier
-from models.inference.frames import from_log_odds, log_odds
+from models.inference.frames import from_log_odds, log_odds, lowest_deciding
 from models.inference.pictures.grids import Cell, touching
 from models.inference.pictures.preprocessing import Pixels
 
@@ -70,13 +71,30 @@ def slide_score(values: NDArray[np.float64], rule: StudyRule | None, label: Labe
 
 def highest_mean(values: NDArray[np.float64], fields: int) -> float | None:
     """The highest mean, by log odds, of so many connected fields. None if no piece of tissue has so many."""
+    highest = max(means.max() for _, means in _means_by_shape(values, fields))
+    return float(from_log_odds(highest)) if np.isfinite(highest) else None
+
+
+def deciding_fields(values: NDArray[np.float64], rule: ConnectedMean, label: Label, error: float) -> list[Cell]:
+    """The fields to read again in float32, since an `error` in their log odds could change the slide's score."""
+    if (highest := highest_mean(values, rule.extent)) is None:
+        return []
+    lowest = lowest_deciding(log_odds(highest), rule, label, error)
+    cells = {
+        (row + down, column + across)
+        for shape, means in _means_by_shape(values, rule.extent)
+        for row, column in np.argwhere(means >= lowest).tolist()
+        for down, across in shape
+    }
+    return sorted(cells)
+
+
+def _means_by_shape(values: NDArray[np.float64], fields: int) -> Iterator[tuple[tuple[Cell, ...], NDArray[np.float64]]]:
+    """Each shape of so many fields, with its mean log odds at each place. That is minus infinity off the tissue."""
     odds = np.pad(np.where(values >= 0, log_odds(values), -np.inf), (0, fields), constant_values=-np.inf)
     rows, columns = values.shape
-    highest = max(
-        np.sum([odds[top : top + rows, left : left + columns] for top, left in shape], axis=0).max()
-        for shape in _shapes(fields)
-    )
-    return float(from_log_odds(highest / fields)) if np.isfinite(highest) else None
+    for shape in _shapes(fields):
+        yield shape, np.sum([odds[top : top + rows, left : left + columns] for top, left in shape], axis=0) / fields
 
 
 @cache
@@ -142,6 +160,16 @@ class TileScan:
         scan.input_sha256 = digest.hexdigest()
         return scan
 
+    def settle(self, classifier: Classifier, cut: Cut) -> None:
+        """If rounding could change the slide's score, read the fields that decide it again in float32."""
+        manifest, grid = classifier.manifest, self.grid
+        if classifier.precision == "float32" or not isinstance(rule := manifest.study_rule, ConnectedMean):
+            return
+        cells = deciding_fields(self.values, rule, manifest.labels[0], manifest.assumed_logit_error)
+        fields = ((cell, cut(*grid.corner(cell), *grid.field_shape)) for cell in cells)
+        for cell, _, prediction in classifier.at("float32").read_each(fields):
+            self.values[cell] = prediction.scores[0]
+
     @property
     def tissue(self) -> int:
         """The number of fields that hold tissue."""
@@ -171,7 +199,8 @@ class TileScan:
         self.overview = np.empty((grid.counts[0] * side, grid.counts[1] * side, 3), np.uint8)
         shown = np.ix_(*(np.linspace(0, length, side, endpoint=False, dtype=int) for length in grid.field_shape))
         step = max(min(grid.field_shape) // 56, 1)
-        for row, column in product(*map(range, grid.counts)):
+        cells = product(*map(range, grid.counts))
+        for row, column in progress.tracked(cells, "Reading fields", math.prod(grid.counts)):
             pixels = cut(*grid.corner((row, column)), *grid.field_shape)
             self.overview[row * side : (row + 1) * side, column * side : (column + 1) * side] = pixels[shown]
             sample = pixels[::step, ::step]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import uuid
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from datetime import timedelta
 from unittest import mock
 
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 from dicom_node.net.storage_scp import Arrival
 from models.bundle import backbones
 from models.bundle.manifest import NO_BACKBONE
+from models.inference import threads
 from tests.support.films import encoded
 from tests.support.jobs import all_jobs
 from worker.actors import Actor
@@ -72,7 +74,8 @@ class Site:
         self.intake = Intake(self.journal, self.in_force, timedelta(0))
         self.arriving = set()
         self.scheduler = Scheduler(self.journal, self.in_force, timedelta(days=7), lambda: self.arriving)
-        self.runner = make_runner(settings, [ANY_MODEL])
+        # One job at a time, so that results come in the same order in every run.
+        self.runner = replace(make_runner(settings, [ANY_MODEL]), pool=threads.pool(1), jobs_at_once=1)
         self.runner.cache.model = lambda digest: self.readers(str(self.folder.bundle(digest).folder))
 
     def close(self):

@@ -10,9 +10,11 @@ import random
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import torch
 from sqlalchemy import event, func, select
 
 from dicom_node.net.storage_scu import Channel
@@ -47,7 +49,8 @@ class StandInClassifier(Classifier):
     Given `findings`, it has only those labels. Building an SR takes time for each.
     """
 
-    device_name, precision = "stand-in", "float32"
+    device, device_name, precision = torch.device("cpu"), "stand-in", "float32"
+    predictor = SimpleNamespace(runtime="numpy", batch_shapes={})
 
     def __init__(self, findings):
         self.bundle = find_bundle("chest")

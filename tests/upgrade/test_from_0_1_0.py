@@ -77,8 +77,11 @@ def check_that_it_replays(site):
     rows = site.replay()
     lost = Counter(row["reason"] for row in rows if row["verdict"] == "not_replayable")
     assert lost == {"its inputs were pruned": 2, "its patient was erased": 2}
-    assert {row["verdict"] for row in rows} == {"identical", "not_replayable"}
-    read = {row["model"] for row in rows if (row["verdict"], row["status"]) == ("identical", "done")}
+    replayed = [row for row in rows if row["verdict"] != "not_replayable"]
+    for row in replayed:  # The release ran its networks in torch, so the last digits may differ, and nothing else.
+        assert row["verdict"] == "identical" or "runtime was torch and is openvino" in row["causes"]
+        assert (row["verdict"] in ("identical", "within_tolerance"), row["flips"], row["differences"]) == (True, [], [])
+    read = {row["model"] for row in replayed if row["status"] == "done"}
     assert read == {"chest", "chest-report", "colon", "capsule", "skin"}
 
 

@@ -107,8 +107,8 @@ def _fail(cause: str) -> str:
 
 def try_bundle(settings: Settings, bundle: Bundle) -> str:
     """Load a bundle as a worker would. Raises ModelError if it cannot be served."""
+    from models.inference.runtime.devices import choose_device
     from models.inference.runtime.loading import load
-    from models.inference.runtime.networks import choose_device
 
     backbone = DataFolder.of(settings).keep_backbone(bundle.manifest.backbone)
     return f"gives its known answer on {load(bundle, backbone, choose_device(settings.worker.device)).device_name}"

@@ -1,8 +1,8 @@
 """`wetread read`: the daemon's routes and pipeline on files, with no database, and with nothing sent."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from dicom_node.dataset.rejections import WITHDRAWN
 from dicom_node.results.build import build_objects
 from dicom_node.results.presentation.draft import as_text
 from dicom_node.results.report import Report
+from models import progress
 from models.bundle import registry
 from models.inference import threads
 from worker.admin.files.scan import FileScan
@@ -82,10 +83,12 @@ def read_paths(paths: Iterable[Path], settings: Settings, out: Path | None) -> I
     for problem in scan.problems:
         yield Outcome(None, None, "failed", problem)
     studies = (_route(router, scan, files.values()) for files in scan.studies.values())
-    for slow, run in groupby(studies, lambda study: study.slow):
-        apply: Callable[..., Iterator[list[Outcome]]] = map if slow else threads.in_order
-        for outcomes in apply(read, run):
-            yield from outcomes
+    finished = chain.from_iterable(
+        map(read, run) if slow else threads.in_order(read, run, cache.jobs_at_once)
+        for slow, run in groupby(studies, lambda study: study.slow)
+    )
+    for outcomes in progress.tracked(finished, "Reading studies", len(scan.studies)):
+        yield from outcomes
 
 
 def _route(router: Router, scan: FileScan, files: Iterable[Path]) -> _RoutedStudy:

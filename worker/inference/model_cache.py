@@ -9,8 +9,8 @@ from pathlib import Path
 
 from models.bundle.folders import Bundle
 from models.errors import ModelError
+from models.inference.runtime.devices import choose_device, images_at_once
 from models.inference.runtime.loading import Loaded, load
-from models.inference.runtime.networks import choose_device
 from worker.errors import DeviceError
 from worker.inference.pipeline import Pipeline
 from worker.inference.readers.device_faults import device_error, failed_self_test
@@ -34,8 +34,14 @@ class ModelCache:
         if settings.worker.device == "auto" and self._device.type == "cpu" and _NVIDIA_DRIVER.exists():
             log.warning("this machine has an NVIDIA driver, but torch can use no GPU: the models run on the CPU")
         self._bundles, self._loading = bundles, threading.Lock()
+        self._precision = settings.worker.precision
         self._fault: str | None = None
         self.model = lru_cache(len(settings.named_bundles) + _SPARE)(self._load)
+
+    @property
+    def jobs_at_once(self) -> int:
+        """How many jobs should run side by side, so that the device has work while some decode or write."""
+        return images_at_once(self._device)
 
     def pipeline(
         self,
@@ -96,8 +102,8 @@ class ModelCache:
     def _load(self, digest: str) -> Loaded:
         if self._bundles:
             bundle = self._bundles[digest]
-            return load(bundle, self._folder.find_backbone(bundle.manifest.backbone), self._device)
+            return load(bundle, self._folder.find_backbone(bundle.manifest.backbone), self._device, self._precision)
         bundle = self._folder.bundle(digest)
-        model = load(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device)
+        model = load(bundle, self._folder.keep_backbone(bundle.manifest.backbone), self._device, self._precision)
         log.info("loaded %s on %s", bundle.manifest.name, model.device_name)
         return model

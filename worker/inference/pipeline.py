@@ -12,7 +12,8 @@ from models.inference.runtime.loading import Loaded
 from worker.audit.events import Provenance
 from worker.audit.hashing import digest
 from worker.inference import reports
-from worker.inference.drafts import drafted, score_again, undrafted, why_no_draft
+from worker.inference.drafts.films import Films
+from worker.inference.drafts.writing import drafted, score_again, undrafted, why_no_draft
 from worker.inference.readers.image_result import ImageReading
 from worker.inference.readers.study import read_images
 from worker.inference.timing import timed
@@ -77,22 +78,18 @@ class Pipeline:
         fingerprint = reports.fingerprint(readings)
         if self.drafter is None:
             return StudyReading(report, readings, fingerprint)
+        films = Films(images, self.drafter, self.classifier.manifest.preprocessing)
         if recorded:
-            return StudyReading(report, readings, fingerprint, self._score_recorded(self.drafter, images, recorded))
+            return StudyReading(report, readings, fingerprint, _score_recorded(self.drafter, films, recorded))
         if cause := why_no_draft(self.classifier.manifest):
             return StudyReading(undrafted(self.drafter, report, cause), readings, fingerprint, {"draft": None})
         with timed("draft"):
-            report, seen = drafted(self.drafter, report, images, self._restores)
+            report, seen = drafted(self.drafter, report, films, readings)
         fingerprint = digest([fingerprint, seen.get("lateral_sha256")])
         return StudyReading(report, readings, fingerprint, {"draft": report.draft, **seen})
 
-    def _score_recorded(self, drafter: Drafter, images: Images, recorded: Provenance) -> dict[str, object]:
-        if not recorded.draft or recorded.frontal is None:
-            return {"draft": None}
-        score = score_again(drafter, images, recorded.frontal, recorded.draft, self._restores)
-        return {"draft": recorded.draft, "draft_score": score}
 
-    @property
-    def _restores(self) -> bool:
-        """Whether films are put upright. A drafter must be able to open each film that its classifier read."""
-        return any(model.manifest.preprocessing.restores for model in (self.classifier, self.drafter) if model)
+def _score_recorded(drafter: Drafter, films: Films, recorded: Provenance) -> dict[str, object]:
+    if not recorded.draft or recorded.frontal is None:
+        return {"draft": None}
+    return {"draft": recorded.draft, "draft_score": score_again(drafter, films, recorded)}

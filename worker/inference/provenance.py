@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Sequence
+from functools import cache
 from importlib.metadata import version
 
 import torch
@@ -16,21 +17,23 @@ from worker.inference.pipeline import Pipeline, StudyReading
 from worker.inference.readers.image_result import ImageReading, findings
 
 _SOFTWARE = {"python": platform.python_version(), "cpu_instructions": torch.backends.cpu.get_cpu_capability()} | {
-    name: version(name)
-    for name in ("wetread", "torch", "timm", "onnxruntime", "numpy", "pillow", "pydicom", "imagecodecs")
+    name: version(name) for name in ("wetread", "torch", "timm", "numpy", "pillow", "pydicom", "imagecodecs")
 }
+_runtime_version = cache(version)
 
 
 def provenance_of(pipeline: Pipeline, reading: StudyReading, inputs: Sequence[str]) -> Provenance:
     """The provenance of a reading. `inputs` are the SHA-256 digests of its files."""
     classifier = pipeline.classifier
-    labels = classifier.manifest.labels
+    labels, network = classifier.manifest.labels, pipeline.drafter or classifier.predictor
     fields = {
         **_identity((pipeline.drafter or classifier).bundle),
         "thresholds": {label.name: label.threshold for label in labels},
-        "software": _SOFTWARE,
+        "software": _SOFTWARE | {network.runtime: _runtime_version(network.runtime)},
         "device": classifier.device_name,
         "precision": classifier.precision,
+        "runtime": network.runtime,
+        "batch_shapes": network.batch_shapes,
         "images": [{"sha256": sha256, **one.as_json()} for sha256, one in zip(inputs, reading.images, strict=True)],
     }
     if borderline := {label.name: label.borderline_threshold for label in labels if label.borderline_threshold}:

@@ -10,6 +10,7 @@ from models.bundle.registry import NARROW_TOLERANCE
 from worker.replay.records import Verdict
 
 _FLOAT32_TOLERANCE = 0.002
+_HOW_IT_RAN = ("device", "precision", "runtime")
 
 Json = dict[str, Any]
 
@@ -50,8 +51,8 @@ def compare(then: Json, now: Json) -> tuple[Verdict, Json]:
         verdict = Verdict.WITHIN_TOLERANCE
     else:
         verdict = Verdict.IDENTICAL
-    runs = {name: [then[name], now[name]] for name in ("bundle", "device", "precision")}
-    software = {name: [used, now["software"].get(name)] for name, used in then["software"].items()}
+    runs = {name: [then[name], now[name]] for name in ("bundle", *_HOW_IT_RAN)}
+    software = {name: [used, now["software"].get(name, used)] for name, used in then["software"].items()}
     other_software = {name: versions for name, versions in software.items() if versions[0] != versions[1]}
     return verdict, {
         "largest_change": largest,
@@ -69,7 +70,7 @@ def _causes(runs: Json, other_software: Json) -> list[str]:
     (old_bundle, new_bundle), causes = runs["bundle"], []
     if old_bundle != new_bundle:
         causes.append("another bundle ran")
-    for name, (old, new) in ({name: runs[name] for name in ("device", "precision")} | other_software).items():
+    for name, (old, new) in ({name: runs[name] for name in _HOW_IT_RAN} | other_software).items():
         if old != new:
             causes.append(f"{name.replace('_', ' ')} was {old} and is {new}")
     return causes or ["the bundle, device, precision and software are all as recorded, so the cause is not known"]

@@ -1,4 +1,4 @@
-"""`wetread read` with both SRs, after start-up: from the eighth film's line to the last."""
+"""`wetread read` with both SRs and heat maps, after start-up: from the eighth film's line to the last."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from benchmarks.speed.sites import SCRIPT
 from benchmarks.speed.turns import compare
 from tests.support.commands import WETREAD
 
-FILMS, WARM = 68, 8
+FILMS, WARM = 128, 8
 
 
 def rate(command, **variables):
@@ -28,7 +28,8 @@ def main(folder):
     ours = [WETREAD, "read", films, "--model", "chest", "--out", folder, "--json"]
     contenders = {
         "script": partial(rate, [*SCRIPT, "read", films, folder]),
-        "wetread, heat maps off": partial(rate, ours, WETREAD_WORKER__HEAT_MAPS="false"),
-        "wetread, heat maps on": partial(rate, ours),
+        "script, with ONNX Runtime": partial(rate, [*SCRIPT, "tuned", "read", films, folder]),
+        "wetread": partial(rate, ours),
+        "wetread, in float32": partial(rate, ours, WETREAD_WORKER__PRECISION="float32"),
     }
-    compare("films a second", contenders)
+    compare("films a second", contenders, yardsticks=2)

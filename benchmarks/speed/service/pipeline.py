@@ -1,4 +1,4 @@
-"""From C-STORE to the SR in the PACS, with the chest classifier and no quiet time."""
+"""From C-STORE to the SR in the PACS, with the chest classifier, heat maps and no quiet time."""
 
 import time
 from contextlib import ExitStack
@@ -32,14 +32,15 @@ def main(folder):
     with ExitStack() as stack:
         servers = {
             "script": stack.enter_context(script(folder, pacs)),
-            "wetread, heat maps off": stack.enter_context(
-                daemon(folder, pacs, f"{CHEST_ONLY}worker.heat_maps = false")
+            "script, with ONNX Runtime": stack.enter_context(script(folder, pacs, "tuned")),
+            "wetread": stack.enter_context(daemon(folder, pacs, CHEST_ONLY)),
+            "wetread, in float32": stack.enter_context(
+                daemon(folder, pacs, f'{CHEST_ONLY}worker.precision = "float32"')
             ),
-            "wetread, heat maps on": stack.enter_context(daemon(folder, pacs, CHEST_ONLY)),
         }
         for server in servers.values():
             rate(server, 4)
-        compare("studies a second", {name: partial(rate, server) for name, server in servers.items()})
+        compare("studies a second", {name: partial(rate, server) for name, server in servers.items()}, yardsticks=2)
         waits = [[latency(server, path) for server in servers.values()] for path in new_films(folder / "films", SINGLY)]
     rows = zip(servers, *(1000 * np.percentile(waits, [50, 99], axis=0)).round().astype(int), strict=True)
     print_table(("one study at a time", "median, ms", "99th percentile"), rows)

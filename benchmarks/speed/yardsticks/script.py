@@ -1,9 +1,12 @@
 """The script that a site would write with each library's defaults. Only its speed counts, so it is untrained.
 
-python -m benchmarks.speed.yardsticks.script read FOLDER OUT
-python -m benchmarks.speed.yardsticks.script serve PORT PACS_PORT FOLDER
+python -m benchmarks.speed.yardsticks.script [tuned] read FOLDER OUT
+python -m benchmarks.speed.yardsticks.script [tuned] serve PORT PACS_PORT FOLDER
+
+With `tuned`, the network runs in ONNX Runtime, as it would after an afternoon of tuning.
 """
 
+import os
 import queue
 import sys
 from pathlib import Path
@@ -19,6 +22,16 @@ from pydicom.sr.codedict import codes
 from pynetdicom import AE, StoragePresentationContexts, evt
 
 NETWORK = timm.create_model("densenet121", in_chans=1, num_classes=14).eval()
+
+
+def in_onnx_runtime(network):
+    """The same network, exported and run with ONNX Runtime's defaults."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    exported = torch.onnx.export(network, (torch.zeros(1, 1, 224, 224),), input_names=["film"], verbose=False)
+    session = onnxruntime.InferenceSession(exported.model_proto.SerializeToString())
+    return lambda film: torch.from_numpy(session.run(None, {"film": film.numpy()})[0])
 
 
 def report_on(image):
@@ -72,4 +85,7 @@ def serve(port, pacs_port, folder):
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "tuned":
+        NETWORK = in_onnx_runtime(NETWORK)
+        del sys.argv[1]
     {"read": read, "serve": serve}[sys.argv[1]](*sys.argv[2:])

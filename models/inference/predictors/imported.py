@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.bundle.folders import Bundle
+from models.bundle.folders import WEIGHTS, Bundle
 from models.bundle.manifest import Imported, Label, Manifest, NetworkInput, Preprocessing
 from models.errors import NoScoreError
 from models.inference import suitability
@@ -18,6 +18,7 @@ from models.inference.pictures.preprocessing import Picture, crop_of, prepare
 from models.inference.predictors.interface import Prediction, Predictor, Wanted, input_digest
 from models.inference.predictors.networks.interface import ImportedNetwork, scores_of
 from models.inference.predictors.trained import TrainedPredictor
+from models.inference.runtime.engines.interface import Shape
 from models.inference.runtime.networks import known_pattern, require_known_answer, stored_tensors
 
 
@@ -52,12 +53,24 @@ class ImportedPredictor(Predictor):
         assert card is not None
         self._manifest, self._card, self._activation = manifest, card, imported.activation
         self._positions = [imported.outputs.index(label.name) for label in manifest.labels]
-        self._network = imported_network(imported, card, stored_tensors(bundle, imported=True), device)
+        tensors = stored_tensors(bundle.folder / WEIGHTS, imported=True)
+        self._network = imported_network(imported, card, tensors, device)
         require_known_answer(answer_of(self._network, manifest.preprocessing), bundle)
         self._like = None
         if imported.like:
             self._like = TrainedPredictor(replace(bundle, manifest=imported.like), backbone, device)
         self.device_name = self._network.device_name
+
+    @property
+    def runtime(self) -> str:
+        """The name of the library that runs the site's network."""
+        return self._network.runtime
+
+    @property
+    def batch_shapes(self) -> dict[str, Shape]:
+        """The site's network gets one image at a time: nothing is known of how it treats a batch."""
+        height, width = self._card.size
+        return {self.precision: (1, self._card.channels, height, width)}
 
     def at(self, precision: str) -> Self:
         """Return this predictor. It stays in float32, as nothing is known of its errors in a narrow precision."""

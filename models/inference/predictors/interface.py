@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from models.inference.pictures.borders import Crop
 from models.inference.pictures.places import Place, place_of
 from models.inference.pictures.preprocessing import Picture
+from models.inference.runtime.engines.interface import Shape
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class Predictor(ABC):
 
     device_name: str
     precision = "float32"
+
+    @property
+    @abstractmethod
+    def runtime(self) -> str:
+        """The name of the library that runs the network."""
+
+    @property
+    @abstractmethod
+    def batch_shapes(self) -> dict[str, Shape]:
+        """The shape that every batch has, for each precision that is used."""
 
     @abstractmethod
     def at(self, precision: str) -> Self:

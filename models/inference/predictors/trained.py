@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from models.bundle.folders import Bundle
-from models.bundle.manifest import Label, Manifest
+from models.bundle.manifest import NEVER, STEP, Label, Manifest
 from models.bundle.registry import NARROW_TOLERANCE
-from models.errors import ModelError
 from models.inference import suitability
 from models.inference.pictures.borders import Crop
 from models.inference.pictures.preprocessing import Picture, crop_of, prepare
+from models.inference.predictors import recent_inputs
 from models.inference.predictors.interface import Prediction, Predictor, Wanted, input_digest
-from models.inference.runtime.networks import Runnable
-from models.inference.saliency import heat_of, prepare_for_tracing, tracing
+from models.inference.runtime.devices import batcher_of
+from models.inference.runtime.engines.interface import Values
+from models.inference.runtime.runnable import Runnable, once
+from models.inference.saliency import HeatMaps
 
 _DISTANCE_ERROR = 0.05
 """The most that a narrow precision is taken to move the distance, as a share of it."""
@@ -27,103 +28,93 @@ _HEAD_LOGIT_ERROR = 0.25
 
 
 class Outputs(NamedTuple):
-    """What a served network gives for a batch. Every network gives the first two parts."""
+    """What a served network gives for one image. Every network gives the first two parts."""
 
-    logits: Tensor
-    distances: Tensor
-    head: Tensor | None = None
+    logits: Values
+    distance: Values
+    head: Values | None = None
     """The suitability head's logits: one for each unsuitable kind of image. For films, one more for mirroring."""
-    attention: Tensor | None = None
-    """Images x labels x rows x columns."""
+    attention: Values | None = None
+    """Labels x rows x columns."""
+
+    @property
+    def finite(self) -> bool:
+        """Whether every value is a finite number."""
+        return all(np.isfinite(part).all() for part in self if part is not None)
 
 
 class TrainedPredictor(Runnable, Predictor):
     """A task's own network, which gives the scores and the suitability check in one pass."""
 
-    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+    also_float32 = True
+
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device, precision: str = "float32") -> None:
         assert isinstance(bundle.manifest, Manifest)
-        super().__init__(bundle, backbone, device)
+        super().__init__(bundle, backbone, device, precision)
         self.manifest = bundle.manifest
-        self._needs_gradients = prepare_for_tracing(self._networks["float32"])
+        thresholds = (label.threshold for label in self.manifest.labels)
+        self._thresholds = np.array([np.inf if one in (None, NEVER) else one for one in thresholds])
+        self._heat_maps = once(lambda: HeatMaps(self._torch_network(), self._shape("float32"), device))
 
     def predict(self, pictures: Sequence[Picture]) -> list[Prediction]:
-        """Score several pictures in one pass."""
-        crops, batch = self._prepared(pictures)
-        with torch.inference_mode():
-            return self._predictions(pictures, crops, batch, self._infer(batch, self.precision))
+        """Score several pictures."""
+        return self._predict(pictures)[0]
 
     def explain(self, picture: Picture, wanted: Wanted) -> Prediction:
         """Score one picture. Its heat maps are the network's attention or, if it has none, come from gradients."""
-        if self._needs_gradients:
-            return self._traced(picture, wanted)
-        (prediction,) = self.predict([picture])
-        if (maps := prediction.attention) is None:
+        (prediction,), (prepared,) = self._predict([picture])
+        if not (columns := wanted(prediction)):
             return prediction
-        return replace(prediction, heat={column: maps[column] / maps[column].max() for column in wanted(prediction)})
+        if (maps := prediction.attention) is not None:
+            return replace(prediction, heat={column: maps[column] / maps[column].max() for column in columns})
+        (heat,) = batcher_of(self.device).run(self._heat_maps(), [(prepared, columns)])
+        return replace(prediction, heat=heat)
 
-    def _traced(self, picture: Picture, wanted: Wanted) -> Prediction:
-        """Score one picture while following gradients, which its heat maps are made from."""
-        crops, batch = self._prepared([picture])
-        with tracing() as features:
-            outputs = self._infer(batch, self.precision)
-            logits = outputs[0][0].unbind()
-        (prediction,) = self._predictions([picture], crops, batch, [output.detach() for output in outputs])
-        return replace(prediction, heat={column: heat_of(logits[column], features[0]) for column in wanted(prediction)})
-
-    def _prepared(self, pictures: Sequence[Picture]) -> tuple[list[Crop], Tensor]:
+    def _predict(self, pictures: Sequence[Picture]) -> tuple[list[Prediction], list[Values]]:
+        """The predictions, and the network's inputs. Pictures that are in doubt are computed again in float32."""
         how = self.manifest.preprocessing
         crops = [crop_of(picture, how) for picture in pictures]
-        inputs = [prepare(picture, how, crop) for picture, crop in zip(pictures, crops, strict=True)]
-        return crops, torch.from_numpy(np.stack(inputs))
-
-    def _infer(self, batch: Tensor, precision: str) -> list[Tensor]:
-        """The parts of `Outputs` that this network gives. A batch that does not fit in memory is halved."""
-        try:
-            staged = batch.pin_memory() if self.device.type == "cuda" else batch
-            outputs = self._networks[precision](staged.to(self.device, non_blocking=True))
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise ModelError(f"{self.device_name} is out of memory") from None
-        else:
-            return [output.cpu() for output in outputs]
-        halves = [self._infer(half, precision) for half in batch.chunk(2)]
-        return [torch.cat(pair) for pair in zip(*halves, strict=True)]
-
-    def _in_doubt(self, outputs: Outputs) -> Tensor:
-        """For each picture, whether rounding could have moved a score too far or tipped the suitability check."""
-        scores, limit = outputs.logits.sigmoid(), self.manifest.suitability.maximum_distance
-        steep = scores * (1 - scores) * self.manifest.logit_error > NARROW_TOLERANCE
-        doubts = [steep, ~outputs.logits.isfinite(), (outputs.distances[:, None] / limit - 1).abs() < _DISTANCE_ERROR]
-        if outputs.head is not None:
-            doubts.append(outputs.head.abs() < _HEAD_LOGIT_ERROR)
-        return torch.cat(doubts, dim=1).any(dim=1)
-
-    @torch.inference_mode()
-    def _predictions(
-        self, pictures: Sequence[Picture], crops: Sequence[Crop], batch: Tensor, parts: list[Tensor]
-    ) -> list[Prediction]:
-        """The predictions for a batch. Pictures that are in doubt are computed again in float32."""
-        if self.precision != "float32" and (doubt := self._in_doubt(Outputs(*parts))).any():
-            exact = self._infer(batch[doubt], "float32")
-            parts = [part.index_put((doubt,), again) for part, again in zip(parts, exact, strict=True)]
-        if not all(part.isfinite().all() for part in parts):
+        inputs = [prepare(picture, how, crop, self.device) for picture, crop in zip(pictures, crops, strict=True)]
+        outputs = [Outputs(*parts) for parts in self._infer(inputs, self.precision)]
+        if self.precision != "float32":
+            doubtful = [row for row, one in enumerate(outputs) if self._in_doubt(one)]
+            for row, parts in zip(doubtful, self._infer([inputs[row] for row in doubtful], "float32"), strict=True):
+                outputs[row] = Outputs(*parts)
+        if not all(one.finite for one in outputs):
             raise FloatingPointError("the network's output is not finite")
-        return [
-            self._prediction(pictures[row], crops[row], batch[row], Outputs(*(part[row] for part in parts)))
-            for row in range(len(pictures))
-        ]
+        return list(map(self._prediction, pictures, crops, inputs, outputs)), inputs
 
-    def _prediction(self, picture: Picture, crop: Crop, prepared: Tensor, outputs: Outputs) -> Prediction:
-        distance, labels = round(outputs.distances.item(), 1), self.manifest.labels
+    def _in_doubt(self, outputs: Outputs) -> bool:
+        """Whether rounding could have moved a score too far or across a threshold, or tipped the suitability check."""
+        if not outputs.finite:
+            return True
+        error = self.manifest.assumed_logit_error
+        lowest, scores, highest = (_sigmoid(outputs.logits + shift) for shift in (-error, 0, error))
+        return bool(
+            (scores * (1 - scores) * error > NARROW_TOLERANCE).any()
+            or ((lowest - STEP < self._thresholds) & (self._thresholds < highest + STEP)).any()
+            or abs(float(outputs.distance) / self.manifest.suitability.maximum_distance - 1) < _DISTANCE_ERROR
+            or (outputs.head is not None and (abs(outputs.head) < _HEAD_LOGIT_ERROR).any())
+        )
+
+    def _prediction(self, picture: Picture, crop: Crop, prepared: Values, outputs: Outputs) -> Prediction:
+        distance, labels = round(float(outputs.distance), 1), self.manifest.labels
         head = [] if outputs.head is None else outputs.head.tolist()
         kind_count = len(self.manifest.suitability.unsuitable)
         kinds, mirrored = head[:kind_count], head[kind_count:]
+        digest = input_digest(prepared)
+        if self.manifest.preprocessing.restores:
+            recent_inputs.remember(digest, prepared)
         return Prediction(
-            scores=tuple(map(Label.rounded, labels, outputs.logits.sigmoid().tolist())),
+            scores=tuple(map(Label.rounded, labels, _sigmoid(outputs.logits).tolist())),
             refusal=suitability.refusal(picture, crop, distance, kinds, self.manifest.suitability),
             distance=distance,
-            input_sha256=input_digest(prepared.numpy()),
+            input_sha256=digest,
             crop=crop,
             mirrored=any(logit > 0 for logit in mirrored),
-            attention=None if outputs.attention is None else outputs.attention.numpy(),
+            attention=outputs.attention,
         )
+
+
+def _sigmoid(logits: Values) -> Values:
+    return np.asarray((1 + np.tanh(logits.astype(float) / 2)) / 2)  # This form cannot overflow.

@@ -1,1 +1,1 @@
-"""Loading a bundle's network onto a device."""
+"""Loading a bundle's network onto a device, and running it there."""

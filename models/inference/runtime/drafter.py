@@ -9,8 +9,9 @@ from torch import Tensor
 
 from models.bundle.draft_manifest import DraftManifest
 from models.bundle.folders import Bundle
-from models.inference.pictures.preprocessing import Picture
-from models.inference.runtime.networks import Runnable
+from models.inference.pictures.preprocessing import Picture, prepare
+from models.inference.runtime.engines.interface import Values
+from models.inference.runtime.runnable import Runnable
 
 Flags = Mapping[str, bool | None]
 """What a draft is to say of each finding. True: it must assert it. False: it may deny it. None: it may do neither."""
@@ -33,14 +34,22 @@ class NoDraftError(Exception):
 class Drafter(Runnable, ABC):
     """A loaded bundle that writes text about images."""
 
-    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
+    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device, precision: str = "float32") -> None:
         assert isinstance(bundle.manifest, DraftManifest)
-        super().__init__(bundle, backbone, device)
         self.manifest = bundle.manifest
+        super().__init__(bundle, backbone, device, precision)
 
-    @abstractmethod
     def see(self, frontal: Picture, lateral: Picture | None) -> Tensor:
         """The grid of visual features of one study."""
+        return self.see_prepared(self.prepared(frontal), None if lateral is None else self.prepared(lateral))
+
+    def prepared(self, picture: Picture) -> Values:
+        """A picture as the network is given it."""
+        return prepare(picture, self.manifest.preprocessing, device=self.device)
+
+    @abstractmethod
+    def see_prepared(self, frontal: Values, lateral: Values | None) -> Tensor:
+        """The grid of visual features of one study, from its prepared pictures."""
 
     @abstractmethod
     def draft(self, grid: Tensor, flags: Flags, sides: Mapping[str, str] | None = None) -> str:

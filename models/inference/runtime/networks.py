@@ -1,9 +1,8 @@
-"""Saving a bundle's network, and loading it onto a device with a known-answer test."""
+"""Saving a bundle's torch network and loading it again, and the known answer that tests the loading."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,24 +12,17 @@ from torch import Tensor, nn
 
 from models.bundle import registry
 from models.bundle.digests import file_sha256
+from models.bundle.draft_manifest import DraftDesign
 from models.bundle.folders import IMPORTED, WEIGHTS, Bundle
-from models.bundle.manifest import Preprocessing
+from models.bundle.manifest import Design, Preprocessing
 from models.errors import ModelError
 from models.inference.pictures.preprocessing import Picture, prepare
+from models.inference.runtime.devices import without_tf32
 from models.nn.lora import merge, trained_tensors
-from models.nn.precision import granted, narrowed
 
-_KNOWN_ANSWER_TOLERANCE = 0.005
-
-
-def choose_device(name: str) -> torch.device:
-    """Return the torch device of this name. `auto` is CUDA if there is a GPU, and else the processor."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA devices")
-    return device
+_FLOAT32_TOLERANCE = 0.005
+_NARROW_TOLERANCE = 0.5
+"""How far a logit may be from the known answer. The pattern is like no real image, so rounding moves it further."""
 
 
 def as_batch(pictures: Sequence[Picture], how: Preprocessing, device: torch.device | str = "cpu") -> Tensor:
@@ -45,14 +37,10 @@ def known_pattern(colour: bool) -> Picture:
     return np.asarray(pattern, np.float32)
 
 
-def without_tf32() -> None:
-    """Turn TF32 off, for the known answer and the serving that follows. With it, a GPU would give other scores."""
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-
-
-def require_known_answer(answer: Sequence[float], bundle: Bundle) -> None:
+def require_known_answer(answer: Sequence[float], bundle: Bundle, precision: str = "float32") -> None:
     """Raise `ModelError` unless this is the answer that the bundle's manifest records."""
-    if not np.allclose(answer, bundle.manifest.known_answer, rtol=0, atol=_KNOWN_ANSWER_TOLERANCE):
+    tolerance = _FLOAT32_TOLERANCE if precision == "float32" else _NARROW_TOLERANCE
+    if not np.allclose(answer, bundle.manifest.known_answer, rtol=0, atol=tolerance):
         raise ModelError(f"{bundle.manifest.name} does not give its known answer on this machine, so it is not served")
 
 
@@ -79,52 +67,34 @@ def save_weights(network: nn.Module, preprocessing: Preprocessing, folder: Path)
     return {"weights_sha256": file_sha256(folder / WEIGHTS), "known_answer": answer}
 
 
-def stored_tensors(bundle: Bundle, imported: bool = False) -> dict[str, Tensor]:
-    """Read a bundle's trained tensors or, with `imported`, those of the network that a site brought."""
-    with safe_open(bundle.folder / WEIGHTS, "pt") as stored:
+def stored_tensors(weights: Path, imported: bool = False) -> dict[str, Tensor]:
+    """Read the trained tensors in a bundle's weights or, with `imported`, those of the network that a site brought."""
+    with safe_open(weights, "pt") as stored:
         names = [name for name in stored.offset_keys() if name.startswith(IMPORTED) == imported]
         return {name.removeprefix(IMPORTED): stored.get_tensor(name) for name in names}
 
 
-def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
-    """Build a bundle's network on the processor, and load its trained tensors."""
-    manifest = bundle.manifest
-    tensors = {name: tensor.float() for name, tensor in stored_tensors(bundle).items()}
-    network: nn.Module = registry.task(manifest.task).module("serving").build(manifest, backbone)
+def load_trained(network: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+    """Put trained tensors into a network. Raises `ModelError` unless they are exactly those that it needs."""
     needed = {name: tensor.shape for name, tensor in trained_tensors(network).items()}
     if needed != {name: tensor.shape for name, tensor in tensors.items()}:
-        raise ModelError(f"the weights of {manifest.name} do not fit its architecture")
-    network.load_state_dict(tensors, strict=False)
-    return network.eval()
+        raise ModelError("its weights do not fit its architecture")
+    network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, strict=False)
 
 
-def checked_network(bundle: Bundle, backbone: Path, device: torch.device) -> nn.Module:
-    """Load a network for inference. Raises `ModelError` if it does not give its manifest's known answer."""
-    network, manifest = load_network(bundle, backbone), bundle.manifest
+def load_network(bundle: Bundle, backbone: Path) -> nn.Module:
+    """Build a bundle's network on the processor, and load its trained tensors."""
+    return _built(bundle.manifest, bundle.folder / WEIGHTS, backbone)
+
+
+def inference_network(design: Design | DraftDesign, weights: Path, backbone: Path) -> nn.Module:
+    """Load a network as `load_network` does, with its adapters merged and all its weights frozen."""
+    network = _built(design, weights, backbone)
     merge(network)
-    network.requires_grad_(False)
-    require_known_answer(known_answer(network.to(device), manifest.preprocessing, device), bundle)
-    return network
+    return network.requires_grad_(False)
 
 
-def device_name(device: torch.device) -> str:
-    """Return the name of a device for the audit record: the GPU's model, or `cpu`."""
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-
-
-class Runnable:
-    """A bundle's network on a device, in float32 and in each narrow precision that has been asked for."""
-
-    precision = "float32"
-
-    def __init__(self, bundle: Bundle, backbone: Path, device: torch.device) -> None:
-        self.bundle, self.device, self.device_name = bundle, device, device_name(device)
-        self._networks = {self.precision: checked_network(bundle, backbone, device)}
-
-    def at(self, precision: str) -> Self:
-        """Return the same model in another precision, or in float32 if the device lacks that one."""
-        other = copy.copy(self)
-        other.precision = granted(self.device, precision)
-        if other.precision not in self._networks:
-            self._networks[other.precision] = narrowed(self._networks["float32"], other.precision)
-        return other
+def _built(design: Design | DraftDesign, weights: Path, backbone: Path) -> nn.Module:
+    network: nn.Module = registry.task(design.task).module("serving").build(design, backbone)
+    load_trained(network, stored_tensors(weights))
+    return network.eval()

@@ -58,12 +58,26 @@ def frozen(
     )
     if unmatched := sorted(vit.state_dict().keys() ^ tensors.keys()):
         raise ModelError(f"the weights of {backbone} do not fit its architecture: only one of them has {unmatched[0]}")
-    tensors = checkpoint_filter_fn(tensors, cast(VisionTransformer, vit))  # It resamples to our side and patch.
+    tensors = _resampled(tensors, cast(VisionTransformer, vit))
     first = tensors["patch_embed.proj.weight"]
     vit.load_state_dict(tensors | {"patch_embed.proj.weight": adapt_input_conv(channels, first)})
     embedding = cast(PatchEmbed, vit.patch_embed)
     embedding.set_submodule("proj", _Patches(embedding.proj))
     return cast(VisionTransformer, vit).requires_grad_(False)
+
+
+def _resampled(tensors: dict[str, Tensor], vit: VisionTransformer) -> dict[str, Tensor]:
+    """Return the pretrained tensors, resampled to the transformer's side and patch.
+
+    That takes a pseudo-inverse, whose last digits depend on the number of threads. bfloat16 would magnify them into
+    the third digit of a score, so it runs on one thread.
+    """
+    count = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return checkpoint_filter_fn(tensors, vit)
+    finally:
+        torch.set_num_threads(count)
 
 
 class _Patches(nn.Module):

@@ -135,11 +135,12 @@ class RelationNetwork(Branch):
 
 def nearness(maps: Tensor, means: Tensor) -> Tensor:
     """The cosine between each frame's mean feature and each class's, as a logit."""
-    cosines = functional.cosine_similarity(maps.float().mean((2, 3))[:, None], means.float(), dim=-1)
+    frames, classes = (functional.normalize(one, dim=-1) for one in (maps.float().mean((2, 3)), means.float()))
+    cosines = (frames[:, None] * classes).sum(dim=-1)
     return _COSINE_SCALE * (cosines - _COSINE_MIDDLE)
 
 
 def contrast(relations: Tensor, chosen: list[bool]) -> Tensor:
     """The logit of a frame being of one of the chosen kinds and not of the others."""
-    mask = torch.tensor(chosen, device=relations.device)
-    return relations[:, mask].logsumexp(1, keepdim=True) - relations[:, ~mask].logsumexp(1, keepdim=True)
+    among, others = ([kind for kind, one in enumerate(chosen) if one == wanted] for wanted in (True, False))
+    return relations[:, among].logsumexp(1, keepdim=True) - relations[:, others].logsumexp(1, keepdim=True)

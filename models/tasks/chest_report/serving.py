@@ -95,9 +95,8 @@ class ServedReport(nn.Module):
         return cells.reshape(len(films) // self._views, -1, cells.shape[2])
 
     def forward(self, films: Tensor) -> tuple[Tensor, None]:
-        """A few logits after a few fixed words. They are the bundle's known answer, and nothing else uses them."""
-        words = torch.arange(8, device=films.device).expand(len(films), -1)
-        return self.writer(words, self.writer.encode(self.visual(films)))[:, -1, :8], None
+        """The bundle's known answer. Nothing else uses it."""
+        return self.writer.probe(self.visual(films)), None
 
 
 def build(design: DraftDesign, backbone: Path) -> ServedReport:

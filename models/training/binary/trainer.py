@@ -20,7 +20,8 @@ from models.data.examples import Example, Loader, truth
 from models.data.splits import Splits
 from models.evaluation.metrics import aucs
 from models.inference.pictures.preprocessing import Picture
-from models.inference.runtime.networks import as_batch, choose_device
+from models.inference.runtime.devices import choose_device
+from models.inference.runtime.networks import as_batch
 from models.nn.precision import mixed_precision
 from models.tasks.binary.options import AFTER_TRAINING, BinaryOptions
 from models.tasks.binary.serving import ServedBinary

@@ -18,7 +18,8 @@ from models.data.examples import Example, Loader
 from models.data.layouts.tables import word
 from models.data.splits import Splits
 from models.errors import ModelError
-from models.inference.runtime.networks import as_batch, choose_device
+from models.inference.runtime.devices import choose_device
+from models.inference.runtime.networks import as_batch
 from models.nn.resnet import ResidualSizes, Stages, resnet_name
 from models.tasks.capsule.augmentation import augment
 from models.tasks.capsule.labels import FINDING

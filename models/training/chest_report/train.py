@@ -17,7 +17,8 @@ from models.bundle.folders import Bundle, drafting, open_bundle, write_manifest
 from models.data.examples import Loader, by_source
 from models.errors import ModelError
 from models.evaluation.chest_report.figures import References
-from models.inference.runtime.networks import choose_device, save_weights
+from models.inference.runtime.devices import choose_device
+from models.inference.runtime.networks import save_weights
 from models.tasks.chest_report.language.text import Words
 from models.tasks.chest_report.options import ReportOptions
 from models.tasks.chest_report.studies import ReportedStudy

@@ -81,7 +81,7 @@ def import_card(
         checks.check_example(network, card, example, load(_beside(folder, example.image), how))
     with drafting(out) as draft:
         own = {IMPORTED + name: tensor.contiguous() for name, tensor in tensors.items()}
-        (draft / WEIGHTS).write_bytes(save(own | (stored_tensors(like) if like else {})))
+        (draft / WEIGHTS).write_bytes(save(own | (stored_tensors(like.folder / WEIGHTS) if like else {})))
         manifest = Manifest(
             format=2,
             task=card.name,

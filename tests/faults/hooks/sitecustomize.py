@@ -31,15 +31,15 @@ if "requeueing" in HOOKS:
 if "cuda-error" in HOOKS and not sys.orig_argv[1].endswith("wetread"):  # Only the command's children run models.
     from pathlib import Path
 
-    from torch import nn
+    from models.inference.runtime.engines.compiled import OpenVinoEngine
 
-    call, failed = nn.Module.__call__, []
+    run, failed = OpenVinoEngine.run, []
 
-    def fail_like_cuda(module, *arguments, **options):
+    def fail_like_cuda(engine, items):
         """From when the file exists, for as long as the process does."""
         if failed or Path(os.environ["FAULT_CUDA_FILE"]).exists():
             failed.append(True)
             raise RuntimeError("CUDA error: unspecified launch failure")
-        return call(module, *arguments, **options)
+        return run(engine, items)
 
-    nn.Module.__call__ = fail_like_cuda
+    OpenVinoEngine.run = fail_like_cuda

@@ -16,7 +16,7 @@ from models.errors import ModelError
 from models.evaluation.classifiers import Evaluation
 from models.inference.classifier import Classifier
 from models.inference.pictures.preprocessing import resize
-from models.inference.runtime.networks import choose_device
+from models.inference.runtime.devices import choose_device
 from tests.support.data import SOURCES, as_first_released, examples, through_dicom
 from tests.support.films import LEG, RG1, chest
 from tests.support.needs import shared_data

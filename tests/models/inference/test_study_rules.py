@@ -1,19 +1,21 @@
 """The rules that flag a whole slide or recording, against their plain definitions, and their calibration."""
 
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 from scipy.special import expit, logit
 
+from models.bundle.folders import find_bundle
 from models.bundle.manifest import ConnectedArea, ConnectedMean, Label, SustainedEvent, SustainedMean
 from models.evaluation import study_rules
-from models.inference.frames import sustained_scores
-from models.inference.tiles import highest_mean, slide_score
+from models.inference.frames import FrameScan, sustained_scores
+from models.inference.tiles import Grid, TileScan, highest_mean, slide_score
 
 LEVELS = [0.1, 0.5, 0.9]
 GRIDS = arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=st.sampled_from([*LEVELS, -1, np.nan]))
@@ -97,3 +99,45 @@ def test_small_studies_small_pieces_and_other_findings_go_by_their_own_scores():
 def test_a_flag_begins_between_recordings_with_and_without_bleeding(monkeypatch, ill, clear, levels):
     monkeypatch.setattr(study_rules, "LONG_FRAMES", 100)
     assert study_rules.recording_rule(np.array([ill]), np.array([clear]), LABEL).levels == levels
+
+
+class Rounding:
+    """A classifier whose pixels are each field's or frame's true log odds. In bfloat16 it is off by up to `ERROR`."""
+
+    ERROR, disabled = 0.12, ()
+
+    def __init__(self, model, precision="bfloat16"):
+        self.bundle, self.precision = find_bundle(model), precision
+        self.manifest = self.bundle.manifest.model_copy(update={"logit_error": self.ERROR})
+
+    def at(self, precision):
+        return Rounding(self.manifest.task, precision)
+
+    def read_each(self, items):
+        return ((key, None, SimpleNamespace(scores=(expit(odds),))) for key, odds in items)
+
+
+@given(arrays(float, (4, 5), elements=st.floats(-2, 4)), arrays(float, (4, 5), elements=st.sampled_from([-1, 0, 1])))
+@example(np.full((4, 5), 1.6), np.ones((4, 5)))
+@example(np.full((4, 5), 1.9), np.ones((4, 5)))
+@example(np.full((4, 5), 1.8), np.ones((4, 5)))
+def test_rounding_changes_no_studys_flag_and_its_score_by_under_the_tolerance(odds, errors):
+    odds, errors = np.tile(odds, (2, 2)), np.tile(errors, (2, 2))
+    exact, rounded = expit(odds), expit(odds + 0.99 * Rounding.ERROR * errors)
+    colon, capsule = Rounding("colon"), Rounding("capsule")
+    slide = TileScan(Grid(odds.shape, (1, 1)))
+    slide.values, recording = rounded.copy(), FrameScan(rounded.reshape(-1, 1).copy())
+    slide.settle(colon, lambda top, left, *_: odds[top, left])
+    recording.settle(capsule, lambda indices: odds.ravel()[sorted(indices)])
+    for manifest, score, settled in (
+        (colon.manifest, slide_score, slide.values),
+        (
+            capsule.manifest,
+            lambda values, *rule: sustained_scores(values.reshape(-1, 1), *rule).max(),
+            recording.scores,
+        ),
+    ):
+        label = manifest.labels[0]
+        got, expected = (score(values, manifest.study_rule, label) for values in (settled, exact))
+        assert got == pytest.approx(expected, abs=0.0201)
+        assert (label.flags(got), label.lists(got)) == (label.flags(expected), label.lists(expected))

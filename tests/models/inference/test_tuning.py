@@ -1,4 +1,4 @@
-"""Speed does not change the answer: narrow precisions, batches, threads and CUDA."""
+"""Speed does not change the answer: narrow precisions, runtimes and threads."""
 
 import threading
 
@@ -6,29 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from models.bundle import backbones
-from models.data.images import load_image
+from models.bundle.folders import shipped_bundles
 from models.inference import threads
-from models.inference.pictures.preprocessing import from_pixels
-from models.inference.runtime.loading import load
-from models.inference.runtime.networks import choose_device
+from models.inference.pictures.preprocessing import from_pixels, prepare
+from models.inference.runtime.engines.eager import TorchEngine
 from models.nn import precision
-from tests.support.data import SOURCES, examples, fields
-from tests.support.films import film
-from worker.processes.workers.assembly import make_runner
-from worker.routing.defaults import DEFAULT_ROUTES
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-
-
-def pictures(model, count):
-    split = examples(model, f"{SOURCES[model]}.zip", "val")
-    return [load_image(one.file, model != "chest") for one in split[:: len(split) // count]]
-
-
-def assert_alike(predictions, reference, tolerance):
-    np.testing.assert_allclose([one.scores for one in predictions], [one.scores for one in reference], atol=tolerance)
-    assert [bool(one.refusal) for one in predictions] == [bool(one.refusal) for one in reference]
+from tests.support.data import SOURCES, fields
+from tests.support.predictions import assert_alike, pictures
 
 
 @pytest.mark.parametrize("model", SOURCES)
@@ -56,19 +40,30 @@ def test_a_score_that_rounding_could_move_too_far_is_computed_in_float32(readers
     np.testing.assert_allclose(*zip(*middling, strict=True), atol=1.1e-4)
 
 
-def test_a_batch_that_runs_out_of_memory_is_halved(readers, monkeypatch):
-    capsule, some = readers("capsule"), pictures("capsule", 6)
-    expected, network, sizes = capsule.read_batch(some), capsule.predictor._networks["float32"], []
+def test_a_flag_does_not_depend_on_the_precision(reader, altered, readers, monkeypatch):
+    """A finding gets a threshold between its two scores, so that the narrow score alone is on the wrong side."""
+    monkeypatch.setattr(precision, "native", lambda *_: True)
+    names = [label.name for label in reader.manifest.labels]
+    blind = readers(altered(mass=1.0)).at("auto")
+    pairs = ((one, reader.read(one).scores, blind.read(one).scores) for one in pictures("chest", 4))
+    picture, exact, narrow = next(pair for pair in pairs if pair[1] != pair[2])
+    column = int(np.abs(np.subtract(exact, narrow)).argmax())
+    tipped = readers(altered(**{names[column]: max(exact[column], narrow[column]), "hernia": 1.0}))
+    assert tipped.at("auto").read(picture).scores == exact
 
-    def cramped(batch):
-        sizes.append(len(batch))
-        if len(batch) > 2:
-            raise torch.OutOfMemoryError
-        return network(batch)
 
-    monkeypatch.setitem(capsule.predictor._networks, "float32", cramped)
-    assert_alike(capsule.read_batch(some), expected, 2e-4)
-    assert sizes[0] == len(some) > 2 * sizes[-1]
+@pytest.mark.parametrize("bundle", shipped_bundles(), ids=lambda bundle: bundle.manifest.name)
+def test_openvino_gives_every_output_of_torch(readers, bundle):
+    """The known answer covers only the logits, and only one picture."""
+    model = readers(bundle.manifest.name)
+    runnable, how = getattr(model, "predictor", model), bundle.manifest.preprocessing
+    images = [prepare(picture, how) for picture in pictures(bundle.manifest.task.partition("-")[0], 2)[:2]]
+    network = runnable._torch_network().get_submodule(runnable.part)
+    plain = TorchEngine(network, (2, *images[0].shape), torch.device("cpu")).run(images)
+    assert runnable.runtime == "openvino"
+    for ours, theirs in zip(runnable._infer(images, "float32"), plain, strict=True):
+        for part, expected in zip(ours, theirs, strict=True):
+            np.testing.assert_allclose(part, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_threads_keep_the_order_and_never_run_far_ahead():
@@ -89,24 +84,3 @@ def test_tiles_come_back_in_their_turn(readers):
     assert keys == tuple(range(18))
     side = colon.manifest.preprocessing.side
     assert_alike(predictions, [colon.read(from_pixels(tile, side)) for tile in tiles[:2]] * 9, 2e-4)
-
-
-@needs_cuda
-@pytest.mark.parametrize("model", SOURCES)
-@pytest.mark.parametrize(("wanted", "tolerance"), [("float32", 0.002), ("auto", 0.02), ("float16", 0.02)])
-def test_cuda_gives_the_scores_and_heat_maps_of_the_processor(readers, model, wanted, tolerance):
-    on_cpu, some = readers(model).at("float32"), pictures(model, 16)
-    on_gpu = load(on_cpu.bundle, backbones.verified(on_cpu.manifest.backbone), choose_device("auto")).at(wanted)
-    assert on_gpu.device_name != "cpu"
-    assert_alike(on_gpu.read_batch(some), on_cpu.read_batch(some), tolerance)
-    on_cpu.heat_maps = on_gpu.heat_maps = True
-    np.testing.assert_allclose(on_gpu.read(some[0], [0]).heat[0], on_cpu.read(some[0], [0]).heat[0], atol=0.2)
-
-
-@needs_cuda
-def test_a_study_is_read_drafted_and_replayed_on_cuda(make_site):
-    site = make_site(routes=DEFAULT_ROUTES, worker={"device": "cuda"})
-    site.runner = make_runner(site.settings, ["chest", "chest-report"])
-    site.process(film())
-    assert [event["device"] for event in site.events("result")] == [torch.cuda.get_device_name()] * 2
-    assert {row["prediction"] for row in site.replay()} <= {"identical", "within_tolerance"}

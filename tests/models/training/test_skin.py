@@ -4,7 +4,7 @@ from PIL import Image
 from models.bundle import backbones
 from models.bundle.folders import open_bundle
 from models.inference.classifier import Classifier
-from models.inference.runtime.networks import choose_device
+from models.inference.runtime.devices import choose_device
 from tests.support.commands import wetread
 from tests.support.data import examples, pixels
 

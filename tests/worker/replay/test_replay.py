@@ -177,7 +177,7 @@ def test_a_cancelled_replay_leaves_the_queue(site):
 
 def provenance(score, precision="float32", **more):
     image = {"sop_instance_uid": "1", "status": "done", "reason": None, "scores": {"mass": score}, **more}
-    same = {"bundle": {}, "device": "cpu", "software": {}, "thresholds": {"mass": 0.5}}
+    same = {"bundle": {}, "device": "cpu", "runtime": "torch", "software": {}, "thresholds": {"mass": 0.5}}
     return {"images": [image], "precision": precision, **same}
 
 

@@ -40,8 +40,8 @@ def load_model(settings: Settings, model: str) -> "Loaded":
         bundle = find_bundle(model)
 
     # torch takes seconds to import, so a wrong name is reported first.
+    from models.inference.runtime.devices import choose_device
     from models.inference.runtime.loading import load
-    from models.inference.runtime.networks import choose_device
 
     backbone = DataFolder.of(settings).find_backbone(bundle.manifest.backbone)
     return load(bundle, backbone, choose_device(settings.worker.device))

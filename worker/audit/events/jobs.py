@@ -87,6 +87,10 @@ class Provenance(ModelIdentity):
     software: dict[str, str]
     device: str
     precision: str
+    runtime: str = "torch"
+    """The library that ran the network."""
+    batch_shapes: dict[str, list[int]] = {}
+    """For each precision that was used, the shape that every batch was padded to."""
     images: list[Json]
     """For each input: its SHA-256, its status, its scores, and how its pixels were prepared."""
     classifier: ModelIdentity | None = None
@@ -94,6 +98,8 @@ class Provenance(ModelIdentity):
     draft: str | None = None
     frontal: int | None = None
     """Of a draft: the position in `images` of the film that it describes."""
+    frontal_steps: list[str] | None = None
+    """Of a draft: how that film was restored. With None, it was taken as its header describes it."""
 
     @property
     def inputs(self) -> list[str]:

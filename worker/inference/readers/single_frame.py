@@ -1,31 +1,46 @@
 """Reading an image of one frame, such as a radiograph, a micrograph or a photograph."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from dicom_node.dataset.files import parse_geometry
 from dicom_node.dataset.header import Header
 from dicom_node.errors import UnreadableError, UnsupportedError
 from dicom_node.imaging.films.copies import structure_of
-from dicom_node.imaging.films.restoring import Restored, restore
-from dicom_node.imaging.pixels import Decoded, decode
+from dicom_node.imaging.films.restoring import Restored
+from dicom_node.imaging.pixels import Decoded
 from dicom_node.results.presentation.drawing import thumbnail
 from dicom_node.results.report import Finding, HeatMap, ImageResult
-from models.bundle.manifest import Manifest, Preprocessing
+from models.bundle.manifest import Manifest
 from models.errors import NoScoreError
 from models.inference.classifier import Classifier, Prediction
 from models.inference.pictures.scale import objection
+from models.inference.runtime.devices import spare_cores
+from models.inference.threads.budget import IN_FLIGHT
+from worker.inference.decoding.processes import decoders
 from worker.inference.readers.image_result import ImageReading, Places, check_header, findings, unread
 from worker.inference.timing import timed
 
 
 def read_still(classifier: Classifier, header: Header, path: Path, alone: bool = True) -> ImageReading:
     """Decode and score one image. A film that is not `alone` in its study keeps what it takes to tell its copies."""
+    with IN_FLIGHT.holding(pixel_values(header)):
+        return _read(classifier, header, path, alone)
+
+
+def pixel_values(header: Header) -> int:
+    """The number of values in a frame of the image, as its header says. A decoder accepts no other number."""
+    sizes = (header.text(keyword) for keyword in ("Rows", "Columns", "SamplesPerPixel"))
+    return math.prod(int(size) for size in sizes if size.isdecimal())
+
+
+def _read(classifier: Classifier, header: Header, path: Path, alone: bool) -> ImageReading:
     manifest = classifier.manifest
     try:
-        decoded, prediction = _first_suitable(classifier, _renderings(manifest, header, path))
+        decoded, prediction = _first_suitable(classifier, _renderings(classifier, header, path))
     except (UnreadableError, UnsupportedError) as error:
         return unread(header, error)
     except NoScoreError as error:
@@ -47,31 +62,19 @@ def read_still(classifier: Classifier, header: Header, path: Path, alone: bool =
     return ImageReading(result, details | {"small": small}, structure)
 
 
-def _renderings(manifest: Manifest, header: Header, path: Path) -> Iterator[Decoded]:
-    """The pictures that the image may stand for, the likeliest first. Most images have one."""
-    with path.open("rb") as stream:
-        if manifest.preprocessing.restores:
-            check_header(Header(parse_geometry(stream)), manifest)  # A view code lies past the end of `header`.
-            yield from restore(stream)
-            return
-        check_header(header, manifest)
-        decoded = _decode(stream, manifest.preprocessing)
-    if manifest.scale and header.pixel_microns:
-        width = header.pixel_microns * decoded.picture.shape[1]
-        if cause := objection(width, manifest.scale):
-            raise UnsupportedError(cause)
-    yield decoded
-
-
-def _decode(stream: BinaryIO, how: Preprocessing) -> Decoded:
-    """The image in colour or in grey, whichever the model reads."""
-    try:
-        return decode(stream, how.colour)
-    except UnsupportedError:
-        if not how.grey_too:
-            raise
-    stream.seek(0)
-    return decode(stream)
+def _renderings(classifier: Classifier, header: Header, path: Path) -> Iterator[Decoded]:
+    """The pictures that the image may stand for, the likeliest first, unless its header rules it out."""
+    manifest = classifier.manifest
+    if manifest.preprocessing.restores:
+        with path.open("rb") as stream:
+            header = Header(parse_geometry(stream))  # A view code lies past the end of `header`.
+    check_header(header, manifest)
+    for decoded in decoders(spare_cores(classifier.device)).renderings(path, manifest.preprocessing):
+        if manifest.scale and header.pixel_microns:
+            width = header.pixel_microns * decoded.picture.shape[1]
+            if cause := objection(width, manifest.scale):
+                raise UnsupportedError(cause)
+        yield decoded
 
 
 def _first_suitable(classifier: Classifier, renderings: Iterator[Decoded]) -> tuple[Decoded, Prediction]:

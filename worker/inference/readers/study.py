@@ -56,7 +56,8 @@ def _read_stills(classifier: Classifier, stills: Mapping[Path, Header]) -> dict[
     """Read each image by itself. Surplus heat maps are dropped along the way, so that memory does not grow."""
     readings: dict[Path, ImageReading] = {}
     mapped: list[tuple[float, Path]] = []
-    read = threads.in_order(lambda path: read_still(classifier, stills[path], path, alone=len(stills) == 1), stills)
+    alone = len(stills) == 1
+    read = threads.in_order(lambda path: read_still(classifier, stills[path], path, alone), stills, classifier.at_once)
     for path, reading in zip(stills, read, strict=True):
         readings[path] = reading
         if maps := reading.result.maps:

@@ -82,6 +82,7 @@ def _scan(classifier: Classifier, scale: Scale, level: Level, paths: Sequence[Pa
     if scan.read < MIN_READ_SHARE * scan.tissue:
         subject = classifier.manifest.suitability.subject
         raise UnsupportedError(f"only {scan.read} of its {scan.tissue} fields of tissue look like {subject}")
+    scan.settle(classifier, matrix.cut)
     return scan, matrix.surely_whole
 
 

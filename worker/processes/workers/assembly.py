@@ -28,8 +28,8 @@ def make_runner(
         settings=settings.worker,
         database=journal.database,
         cache=cache,
-        pool=threads._pool(),
-        jobs_at_once=threads.COUNT,
+        pool=threads.pool(cache.jobs_at_once),
+        jobs_at_once=cache.jobs_at_once,
         attempt_job=Executor(journal, cache, settings.worker).attempt,
         attempt_rerun=RerunExecutor(journal.database, journal.folder, cache).attempt,
         live_models=models if live else (),
@@ -41,6 +41,5 @@ def make_runner(
 
 def preload(runner: Runner, bundles: Iterable[str]) -> None:
     """Load these bundles now, by digest. Any other is loaded when a job names it."""
-    for digest in bundles:
-        runner.cache.preload(digest, runner.settings.precision)
+    list(threads.in_order(lambda digest: runner.cache.preload(digest, runner.settings.precision), bundles))
     gc.freeze()  # Otherwise each full collection goes through all of torch, and stalls every job meanwhile.

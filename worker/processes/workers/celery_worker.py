@@ -32,7 +32,7 @@ def work(settings: Settings, models: Sequence[str], bundles: Sequence[str], on_r
     """
     broker.check(settings)
     if settings.worker.device.startswith("cuda"):
-        from models.inference.runtime.networks import choose_device
+        from models.inference.runtime.devices import choose_device
 
         # A missing GPU is reported here, once. A child could only log it, again and again.
         choose_device(settings.worker.device)

@@ -3,14 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from models.errors import NoScoreError
-
-Values = NDArray[np.float32]
+from models.inference.runtime.engines.interface import Values
 
 ROUNDING = 1e-3
 """How far rounding may take an output that is already a score past 0 or 1."""
@@ -20,6 +17,8 @@ class ImportedNetwork(ABC):
     """A network that a site brought. It takes one picture at a time, so no score depends on another picture."""
 
     device_name: str
+    runtime: str
+    """The name of the library that runs it."""
 
     @abstractmethod
     def outputs(self, prepared: Values) -> Tensor:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from models.errors import ModelError
-from models.inference.predictors.networks.interface import ImportedNetwork, Values, log_odds
+from models.inference.predictors.networks.interface import ImportedNetwork, log_odds
+from models.inference.runtime.engines.interface import Values
 from models.inference.saliency import as_heat
 
 TENSOR = "onnx"
@@ -53,7 +54,7 @@ class OnnxNetwork(ImportedNetwork):
     run on each cell of the map instead. For a linear layer, that is a class activation map.
     """
 
-    device_name = "cpu"
+    device_name, runtime = "cpu", "onnxruntime"
 
     def __init__(self, content: bytes, output: str) -> None:
         model = onnx.load_model_from_string(content)

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from models.bundle.manifest import NetworkInput
 from models.errors import ModelError
-from models.inference.predictors.networks.interface import ImportedNetwork, Values, log_odds
-from models.inference.runtime.networks import device_name, without_tf32
-from models.inference.saliency import heat_of, hook, tracing
+from models.inference.predictors.networks.interface import ImportedNetwork, log_odds
+from models.inference.runtime.devices import device_name, without_tf32
+from models.inference.runtime.engines.interface import Values
+from models.inference.saliency import as_heat, evidence_for, hook, tracing
 
 
 def architecture(name: str, card: NetworkInput, outputs: int) -> Any:
@@ -29,6 +30,8 @@ def architecture(name: str, card: NetworkInput, outputs: int) -> Any:
 
 class TimmNetwork(ImportedNetwork):
     """A timm model. Its heat maps come from gradients, if it is a plain ViT or ends in a feature map."""
+
+    runtime = "torch"
 
     def __init__(self, model: Any, tensors: Mapping[str, Tensor], device: torch.device) -> None:
         without_tf32()
@@ -53,15 +56,16 @@ class TimmNetwork(ImportedNetwork):
                     return {}
                 traced.append(features.requires_grad_())
             outputs = self._model.forward_head(features.clone())[0]
-            return {one: heat_of(log_odds(outputs, one, activation), traced[0], self._as_grid) for one in positions}
+            odds = {one: log_odds(outputs, one, activation) for one in positions}
+            return {one: as_heat(evidence_for(odds[one], traced[0], self._as_grids)[0]) for one in positions}
 
     def _batch(self, prepared: Values) -> Tensor:
         return torch.from_numpy(prepared)[None].to(self._device)
 
-    def _as_grid(self, features: Tensor) -> Tensor:
-        """Channels x rows x columns, from a ViT's tokens or from a feature map with its channels first or last."""
+    def _as_grids(self, features: Tensor) -> Tensor:
+        """Feature maps with their channels first, from a ViT's tokens or from maps with them first or last."""
         if features.ndim == 3:
             rows, columns = self._model.patch_embed.grid_size
-            return features[0, -rows * columns :].T.reshape(-1, rows, columns)
+            return torch.unflatten(features[:, -rows * columns :].transpose(1, 2), 2, (rows, columns))
         channels_last = features.shape[3] == self._model.num_features != features.shape[1]
-        return features[0].permute(2, 0, 1) if channels_last else features[0]
+        return features.permute(0, 3, 1, 2) if channels_last else features

@@ -110,6 +110,12 @@ class Writer(nn.Module):
             stages.append(x)
         return DecoderCache(self.encoded(self.stage_aware(stages) if self.stage_aware else x))
 
+    def probe(self, grids: Tensor) -> Tensor:
+        """A few logits after a few fixed words, which are a bundle's known answer."""
+        words = torch.arange(8, device=grids.device).expand(len(grids), -1)
+        logits: Tensor = self(words, self.encode(grids))
+        return logits[:, -1, :8]
+
     def forward(self, words: Tensor, cache: DecoderCache) -> Tensor:
         """The logits of the word after each of `words`, which follow the cached words and are added to the cache."""
         x = self.embedding(words)

@@ -8,7 +8,7 @@ import torch
 from models.bundle import backbones
 from models.bundle.manifest import Backbone
 from models.data.examples import Example
-from models.inference.runtime.networks import choose_device
+from models.inference.runtime.devices import choose_device
 from models.nn.resnet import ResidualSizes
 from models.nn.vit import Sizes
 from models.tasks.chest.labels import NODES

@@ -1,6 +1,5 @@
 """Single frames that were sent as one series. They are a recording too, so only a sustained event is flagged."""
 
-import copy
 import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,9 +28,9 @@ def read_frame_series(
 
     Heat maps are made last, when it is known which frames are flagged, and for at most `most_mapped` of them.
     """
-    without_maps = copy.copy(classifier)
+    without_maps = classifier.at("float32")  # The rule would magnify rounding, and every frame's score is reported.
     without_maps.heat_maps = False
-    read = threads.in_order(lambda path: read_still(without_maps, stills[path], path), stills)
+    read = threads.in_order(lambda path: read_still(without_maps, stills[path], path), stills, classifier.at_once)
     readings = dict(zip(stills, read, strict=True))
     for paths in _series(readings):
         readings.update(zip(paths, _sustained(classifier.manifest, [readings[path] for path in paths]), strict=True))

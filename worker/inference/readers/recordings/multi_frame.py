@@ -31,6 +31,7 @@ def read_recording(classifier: Classifier, header: Header, path: Path) -> ImageR
             raise UnsupportedError(cause)
         scan = FrameScan.run(classifier, recording.count, recording)
         _require_enough(scan, recording.count, manifest.suitability.subject)
+        scan.settle(classifier, recording.frames)
     except (UnreadableError, UnsupportedError) as error:
         return unread(header, error)
     small = min(recording.shape) < manifest.preprocessing.side

@@ -1,25 +1,20 @@
 """Writes a study's draft report, from its images and from the classifier's report on them."""
 
-import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from torch import Tensor
 
-from dicom_node.dataset.header import Header
-from dicom_node.errors import UnreadableError, UnsupportedError
-from dicom_node.imaging.films.restoring import picture_of
 from dicom_node.results.report import Algorithm, CodedTerm, ImageResult, Report
 from models.bundle import registry
 from models.bundle.manifest import Manifest
-from models.inference.pictures.preprocessing import Picture, prepare
+from models.inference.predictors.interface import input_digest
 from models.inference.runtime.drafter import Drafter, NoDraftError, draft_flag
+from models.inference.runtime.engines.interface import Values
 from worker import VERSION
-
-_LATERAL = ("LL", "RL", "LAT", "LATERAL")
-"""The values of View Position (0018,5101) that mean a lateral. LL and RL are the standard's; devices send all four."""
+from worker.audit.events import Provenance
+from worker.inference.drafts.films import Films
+from worker.inference.readers.image_result import ImageReading
 
 
 def why_no_draft(classifier: Manifest) -> str | None:
@@ -45,7 +40,7 @@ def undrafted(drafter: Drafter, classified: Report, cause: str | None = None) ->
 
 
 def drafted(
-    drafter: Drafter, classified: Report, images: Sequence[tuple[Header, Path]], restored: bool
+    drafter: Drafter, classified: Report, films: Films, readings: Sequence[ImageReading]
 ) -> tuple[Report, dict[str, object]]:
     """The classifier's report with a draft added, and what the audit record needs to check that draft later.
 
@@ -56,8 +51,10 @@ def drafted(
         return report, {}
     read = (index for index, result in enumerate(report.images) if result.status == "done")
     frontal = max(read, key=lambda index: _rank(report.images[index]))
-    grid, lateral_sha256 = _see(drafter, images, frontal, restored)
-    seen: dict[str, object] = {"frontal": frontal, "lateral_sha256": lateral_sha256}
+    details = readings[frontal].details
+    steps = details.get("steps")
+    grid, lateral_sha256 = _see(drafter, films, films.frontal(frontal, steps, details["input_sha256"]))
+    seen: dict[str, object] = {"frontal": frontal, "frontal_steps": steps, "lateral_sha256": lateral_sha256}
     flags = {finding.label: draft_flag(finding.flagged, finding.borderline) for finding in report.findings}
     for label in report.pruned_flags:  # An image that is no longer stored had this flag, so it must not be denied.
         if flags.get(label) is False:
@@ -70,44 +67,23 @@ def drafted(
     return replace(report, draft=draft), seen | {"draft_score": drafter.score(grid, draft)}
 
 
-def score_again(
-    drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, draft: str, restored: bool
-) -> float:
-    """The drafter's score for a stored draft, which a replay compares with the recorded one.
-
-    `frontal` is the index of the image that the drafter saw.
-    """
-    return drafter.score(_see(drafter, images, frontal, restored)[0], draft)
+def score_again(drafter: Drafter, films: Films, recorded: Provenance) -> float:
+    """The drafter's score for a stored draft, which a replay compares with the recorded one."""
+    assert recorded.frontal is not None
+    assert recorded.draft is not None
+    grid, _ = _see(drafter, films, films.frontal(recorded.frontal, recorded.frontal_steps))
+    return drafter.score(grid, recorded.draft)
 
 
-def _see(
-    drafter: Drafter, images: Sequence[tuple[Header, Path]], frontal: int, restored: bool
-) -> tuple[Tensor, str | None]:
+def _see(drafter: Drafter, films: Films, frontal: Values) -> tuple[Tensor, str | None]:
     """The study's visual features, and the digest of the lateral if one was used."""
-    lateral = _lateral(images, restored) if drafter.manifest.views > 1 else None
-    grid = drafter.see(_picture(images[frontal][1], restored), lateral)
-    if lateral is None:
-        return grid, None
-    return grid, hashlib.sha256(prepare(lateral, drafter.manifest.preprocessing).tobytes()).hexdigest()
+    lateral = films.lateral() if drafter.manifest.views > 1 else None
+    return drafter.see_prepared(frontal, lateral), None if lateral is None else input_digest(lateral)
 
 
 def _rank(image: ImageResult) -> tuple[int, list[float]]:
     """The sort key for choosing a frontal: its flags, and then its scores, so that arrival order settles no tie."""
     return sum(bool(finding.flagged) for finding in image.findings), [finding.score for finding in image.findings]
-
-
-def _lateral(images: Sequence[tuple[Header, Path]], restored: bool) -> Picture | None:
-    """The first readable image whose header says that it is a lateral. The suitability check knows only frontals."""
-    for header, path in sorted(images, key=lambda image: image[0].sop_instance_uid):
-        if header.text("ViewPosition").upper() in _LATERAL and not header.for_processing:
-            with suppress(UnreadableError, UnsupportedError):
-                return _picture(path, restored)
-    return None
-
-
-def _picture(path: Path, restored: bool) -> Picture:
-    with path.open("rb") as stream:
-        return picture_of(stream, restored)
 
 
 def _algorithm(drafter: Drafter) -> Algorithm:

@@ -1,0 +1,1 @@
+"""The draft report of a study, which follows its classifier's findings."""
