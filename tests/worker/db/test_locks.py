@@ -169,10 +169,11 @@ def test_an_erasure_finds_a_result_that_is_being_committed(cluster):
     assert [*cluster.folder.root.rglob("*.dcm"), *cluster.folder.root.glob("documents/*/*")] == []
 
 
-def test_two_listeners_close_a_study_once(cluster):
+def test_two_listeners_close_a_study_once(cluster, caplog):
     cluster.receive(film())
     assert meet(cluster, cluster.scheduler.tick, cluster.scheduler.tick)
     assert (cluster.statuses(), rows(cluster, select(Study.quiet_at))) == (["queued"], [None])
+    assert "cannot be scheduled" not in caplog.text
 
 
 def test_a_job_that_is_claimed_while_its_study_changes_commits_nothing(cluster):
