@@ -79,21 +79,30 @@ def accuracies(truth: Truth, flags: Scores, weights: Weights = 1.0) -> Scores:
 def estimates(
     metric: Metric, truth: Truth, scores: Scores, groups: Sequence[str], weights: Weights = 1.0
 ) -> list[Estimate | None]:
-    """A metric for each column, with its 95% interval. Patients are resampled whole, since their images are alike."""
+    """A metric for each column, with its 95% interval."""
+    weights = np.broadcast_to(weights, truth.shape)
+    values, ends = metric(truth, scores, weights), intervals(metric, truth, scores, groups, weights)
+    return [_estimate(value, *interval) for value, interval in zip(values, ends, strict=True)]
+
+
+def intervals(metric: Metric, truth: Truth, scores: Scores, groups: Sequence[str], weights: Weights = 1.0) -> Scores:
+    """The low and high end of each column's 95% interval, or NaN if it has none.
+
+    Patients are resampled whole, since their images are alike.
+    """
     members: dict[str, list[int]] = {}
     for row, group in enumerate(groups):
         members.setdefault(group, []).append(row)
     patients = [np.array(rows) for rows in members.values()]
     weights = np.broadcast_to(weights, truth.shape)
-    values = metric(truth, scores, weights)
     if len(patients) < MIN_PATIENTS:
-        return [_estimate(value, None) for value in values]
+        return np.full((len(metric(truth, scores, weights)), 2), np.nan)
     rng = np.random.default_rng(0)
     draws = []
     for _ in range(_RESAMPLES):
         rows = np.concatenate([patients[index] for index in rng.integers(len(patients), size=len(patients))])
         draws.append(metric(truth[rows], scores[rows], weights[rows]))
-    return [_estimate(*column) for column in zip(values, np.transpose(draws), strict=True)]
+    return np.array([_ends(column) for column in np.transpose(draws)])
 
 
 def share(parts: NDArray[Any], wholes: NDArray[Any], groups: Sequence[str]) -> Estimate | None:
@@ -110,10 +119,16 @@ def _ratio(above: NDArray[np.number], below: NDArray[np.number] | np.number) -> 
     return np.asarray(above / np.where(below, below, np.nan))
 
 
-def _estimate(value: float, draws: Scores | None) -> Estimate | None:
+def _ends(draws: Scores) -> Scores:
+    if np.isnan(draws).mean() > _MOST_UNDEFINED:
+        return np.full(2, np.nan)
+    return np.asarray(np.nanpercentile(draws, [2.5, 97.5]).round(4))
+
+
+def _estimate(value: float, low: float, high: float) -> Estimate | None:
+    """An interval of no width is left out. Six cases found of six resample to 1 every time, which proves nothing."""
     if np.isnan(value):
         return None
-    if draws is None or np.isnan(draws).mean() > _MOST_UNDEFINED:
-        return Estimate(value=round(value, 4), low=None, high=None)
-    low, high = np.nanpercentile(draws, [2.5, 97.5])
-    return Estimate(value=round(value, 4), low=round(low, 4), high=round(high, 4))
+    if low < high:
+        return Estimate(value=round(value, 4), low=low, high=high)
+    return Estimate(value=round(value, 4), low=None, high=None)

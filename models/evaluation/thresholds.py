@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from models.bundle.manifest import NEVER, STEP, Aims, reaches
-from models.evaluation.metrics import Scores, Truth, Weights, aucs, estimates
+from models.evaluation.metrics import Scores, Truth, Weights, aucs, intervals
 
 MIN_IMAGES = 10
 """The fewest images with a finding, and with none, that support a threshold."""
@@ -24,17 +24,11 @@ def assessable(truth: Truth, scores: Scores, normal: Truth, groups: Sequence[str
     """Which findings have enough images, and an AUC that can be told from chance."""
     judged = np.broadcast_to(weights, truth.shape) > 0
     enough = np.minimum((truth & judged).sum(axis=0), judged[normal].sum(axis=0)) >= MIN_IMAGES
-    lowest = _lowest_aucs(truth, scores, groups, weights)
+    lowest = intervals(aucs, truth, scores, groups, weights)[:, 0]
     if (enough & np.isnan(lowest)).any():  # Too few patients for an interval, so each image counts as one.
         each_alone = [str(row) for row in range(len(truth))]
-        lowest = np.where(np.isnan(lowest), _lowest_aucs(truth, scores, each_alone, weights), lowest)
+        lowest = np.where(np.isnan(lowest), intervals(aucs, truth, scores, each_alone, weights)[:, 0], lowest)
     return np.asarray(enough & (lowest > 0.5))
-
-
-def _lowest_aucs(truth: Truth, scores: Scores, groups: Sequence[str], weights: Weights) -> Scores:
-    """The lower end of the interval of each finding's AUC, or NaN if it has none."""
-    found = estimates(aucs, truth, scores, groups, weights)
-    return np.array([auc.low if auc else None for auc in found], dtype=float)
 
 
 def for_sensitivity(

@@ -19,7 +19,7 @@ def print_figures(manifest: Manifest, figures: Figures) -> None:
     if figures.flags_without_finding is not None:
         print(f"An image with no finding gets {figures.flags_without_finding:.2f} flags on average.")
     if figures.films:
-        _print_whole_images(figures.films, "whole films" if len(figures.labels) > 1 else "as served")
+        _print_whole_images(figures.films)
     _print_places(figures)
     print()
 
@@ -30,13 +30,13 @@ def _threshold(label: Label) -> str | float:
     return "only borderline" if label.borderline_only else label.threshold
 
 
-def _print_whole_images(films: FilmFigures, title: str) -> None:
+def _print_whole_images(films: FilmFigures) -> None:
     print()
     rows = [
         ("flagged", films.normal_flagged, films.abnormal_flagged, films.flags_right),
         ("flagged or borderline", films.normal_listed, films.abnormal_listed, None),
     ]
-    print_table((title, "of the normal", "of the abnormal", "flags right"), rows)
+    print_table(("as served", "of the normal", "of the abnormal", "flags right"), rows)
 
 
 def _print_places(figures: Figures) -> None:

@@ -75,6 +75,13 @@ def test_too_few_patients_give_a_figure_with_no_interval():
         assert assessable(truth, scores, ~truth[:, 0], few).tolist() == [True]
 
 
+def test_a_figure_with_no_miss_has_no_interval_and_still_gets_a_threshold():
+    truth, scores, groups = sample(0, images=60, separation=(9,), prevalence=(0.2,))
+    for metric, values in ((aucs, scores), (metrics.sensitivities, 1.0 * truth)):
+        assert list(map(str, estimates(metric, truth, values, groups))) == ["1.000 (no interval)"]
+    assert assessable(truth, scores, ~truth[:, 0], groups).tolist() == [True]
+
+
 def test_the_borderline_level_reaches_its_own_sensitivity_and_is_never_the_higher_one():
     truth, scores, _ = sample(0, separation=(2,), prevalence=(0.3,))
     ((upper, lower),) = for_sensitivity(truth, scores, [True], 0.6, 0.9)
