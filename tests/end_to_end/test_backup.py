@@ -29,7 +29,9 @@ def test_a_restored_copy_verifies_and_replays(site, database_url, request, tmp_p
         database = {"DATABASE": (plain := url.replace("+psycopg", "")), "WETREAD_DATABASE_URL": plain} if url else {}
         return folders | database | {"DATA": str(data), "WETREAD_DATA_DIR": str(data)}
 
+    (site.folder.root / ".cache").mkdir()  # Under systemd, the data folder is also the user's home.
     run_from_manual(f"Back up, with {kind}", place(site.folder.root, database_url))
+    assert not (tmp_path / "backup" / "data" / ".cache").exists()
     site.close()
     shutil.rmtree(site.folder.root)
     restored = place(tmp_path / "restored", database_url and request.getfixturevalue("new_database")())
