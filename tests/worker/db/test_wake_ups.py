@@ -9,11 +9,12 @@ import pytest
 from sqlalchemy import text
 
 from tests.support.films import film, rejection_note
-from tests.support.servers import PgBouncer, wait_for
+from tests.support.servers import HOST, PgBouncer, free_port, wait_for
 from worker.db.coordination import notifications, pipes, wakeups
 from worker.db.coordination.topics import Topic
 from worker.db.database import Database
 from worker.loops import repeating
+from worker.settings import Settings
 
 NEVER = 10**6
 HUNG = 180
@@ -58,6 +59,13 @@ def test_a_process_listens_again_after_it_has_lost_its_connection(make_site, new
         wait_for(lambda: ask("pid") not in (None, first))
         assert woken.wait(HUNG)
     assert "cannot wake this one, so work starts late: the database cannot be used" in caplog.text
+
+
+def test_the_log_says_why_a_process_cannot_begin_to_listen(tmp_path, caplog):
+    nowhere = Settings(data_dir=tmp_path, database_url=f"postgresql://wetread@{HOST}:{free_port()}/wetread")
+    with closing(Database(nowhere)) as database, database.wake_ups.on(Topic.STUDIES):
+        wait_for(lambda: "cannot wake this one" in caplog.text)
+    assert "so work starts late: the database cannot be used: connection failed" in caplog.text
 
 
 def test_each_step_of_a_study_is_news_for_the_next(make_site, monkeypatch):

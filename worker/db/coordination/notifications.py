@@ -39,11 +39,11 @@ class Notifications:
         PgBouncer gives its clients a process ID that is not the server's. Behind it, a notification could go to any
         client or to none, so we watch the audit chain grow instead.
         """
-        pooled = self._engine.raw_connection()
-        connection = pooled.driver_connection
-        assert isinstance(connection, psycopg.Connection)
-        pooled.detach()
         try:
+            pooled = self._engine.raw_connection()
+            connection = pooled.driver_connection
+            assert isinstance(connection, psycopg.Connection)
+            pooled.detach()
             with connection, selectors.DefaultSelector() as selector:
                 connection.autocommit = True
                 selector.register(closing, selectors.EVENT_READ)
