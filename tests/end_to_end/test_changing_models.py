@@ -142,7 +142,7 @@ def test_the_page_from_top_to_bottom(hospital):
 
     def delivered():
         with database.read() as session:
-            return not outbox.any_pending(session)
+            return outbox.next_due_at(session, "pacs") is None
 
     reader.follow("1. Import")
     candidate = find_bundle("./bundles/chest.next").digest

@@ -65,7 +65,7 @@ class Faults:
         raise TimeoutError("no frozen worker's job was ever taken from it")
 
     def stop_pacs(self):
-        self._outage(self._site.pacs, signal.SIGTERM)
+        self._outage(self._site.pacs, signal.SIGKILL)  # After SIGTERM, it waits minutes for a stalled connection.
 
     def stall_pacs(self):
         """It stops reading in mid-object, and that connection never recovers."""
