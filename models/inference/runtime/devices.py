@@ -12,6 +12,8 @@ _GPU_IMAGES = 16
 """The batch of a GPU. A smaller one takes about as long, since the time goes to starting each operation."""
 _GPU_TILES = 64
 """The batch of a GPU for tiles and frames, of which a study has thousands."""
+_CORE_FRAMES = 4
+"""The batch of a core for frames. They are so small that, singly, much of the time goes to fetching the weights."""
 _WAIT_SECONDS = 0.004
 
 _batchers: dict[torch.device, Batcher] = {}
@@ -47,15 +49,15 @@ def batcher_of(device: torch.device) -> Batcher:
         return _batchers[device]
 
 
-def batch_size(device: torch.device, tiles_or_frames: bool = False) -> int:
-    """Return the number of images that every batch is padded to.
+def batch_size(device: torch.device, reads: str = "images") -> int:
+    """Return the number of images, tiles or frames that every batch is padded to.
 
     It is fixed, since a library may choose other arithmetic for another shape. A score would then depend on how busy
-    the worker was. A core gains little from a batch, and would pay for its padding, so it takes one image at a time.
+    the worker was. A core gains nothing from a batch of images or tiles, and would pay for its padding.
     """
-    if device.type != "cuda":
-        return 1
-    return _GPU_TILES if tiles_or_frames else _GPU_IMAGES
+    if device.type == "cuda":
+        return _GPU_IMAGES if reads == "images" else _GPU_TILES
+    return _CORE_FRAMES if reads == "frames" else 1
 
 
 def spare_cores(device: torch.device) -> int:

@@ -82,21 +82,21 @@ class Runnable:
         return {one: TorchEngine(narrowed(network, one), self._shape(one), self.device) for one in precisions}
 
     def _compiled(self, precisions: Collection[str]) -> dict[str, Engine]:
-        order = cache.Order(
+        request = cache.CompileRequest(
             design=self.bundle.manifest,
             weights=self.bundle.folder / WEIGHTS,
             backbone=self._backbone,
             part=self.part,
-            shape=self._shape("float32"),
+            shapes={one: self._shape(one) for one in precisions},
         )
-        return cache.engines(order, precisions)
+        return cache.engines(request)
 
     def _shape(self, precision: str) -> Shape:
         """float32 takes small batches even of tiles and frames, as it mostly gets the few that are in doubt."""
         manifest = self.bundle.manifest
-        many = isinstance(manifest, Design) and manifest.reads != "images" and precision != "float32"
+        reads = manifest.reads if isinstance(manifest, Design) and precision != "float32" else "images"
         how = manifest.preprocessing
-        return batch_size(self.device, many), 3 if how.colour else 1, how.side, how.side
+        return batch_size(self.device, reads), 3 if how.colour else 1, how.side, how.side
 
     def _build_torch_network(self) -> nn.Module:
         without_tf32()

@@ -121,6 +121,14 @@ def test_in_padded_batches_no_score_or_heat_map_depends_on_its_neighbours(reader
         np.testing.assert_allclose(heat[0], prediction.heat[0], atol=1e-5)
 
 
+def test_on_a_processor_no_frame_depends_on_its_neighbours(readers):
+    batched, some = readers("capsule").at("auto"), pictures("capsule", 9)
+    assert batched.predictor.batch_shapes[batched.precision][0] == (1 if batched.precision == "float32" else 4)
+    alone = [batched.read(picture) for picture in some]
+    assert batched.read_batch(some) == alone == batched.read_batch(some[::-1])[::-1]
+    assert len({one.scores for one in alone}) > 1
+
+
 @given(st.lists(st.integers(0, 150), max_size=20))
 def test_threads_never_hold_more_than_the_budget_and_all_get_their_turn(sizes):
     budget, held, lock = PixelBudget(100), [], threading.Lock()

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -41,10 +41,10 @@ _CODE = ("inference/runtime/engines/compile*.py", "inference/suitability.py", "n
 """The files in `models` that say what a compiled network computes."""
 _COMPILER = (sys.executable, "-P", "-W", "ignore", "-m", "models.inference.runtime.engines.compiler")
 
-_loaded: WeakValueDictionary[tuple[str, str], Engine] = WeakValueDictionary()
+_loaded: WeakValueDictionary[str, Engine] = WeakValueDictionary()
 
 
-class Order(BaseModel):
+class CompileRequest(BaseModel):
     """What the compiler needs to know of a network."""
 
     design: Design | DraftDesign
@@ -52,7 +52,8 @@ class Order(BaseModel):
     backbone: Path
     part: str
     """The name of the module to compile. Empty for the whole network."""
-    shape: Shape
+    shapes: dict[str, Shape]
+    """The precisions that are wanted, each with the shape of its batches."""
     files: dict[str, Path] = {}
     """For each precision, where the compiled network is to be written."""
 
@@ -62,13 +63,16 @@ class Order(BaseModel):
         fields = (Design if isinstance(design, Design) else DraftDesign).model_fields
         return design.model_dump(mode="json", include=set(fields), exclude={"suitability": {"maximum_distance"}})
 
-    def key(self) -> str:
-        """A digest of all that a compiled network depends on. Bundles that differ only in thresholds share it."""
+    def names(self) -> dict[str, str]:
+        """For each precision, a name that holds a digest of all that the compiled network depends on.
+
+        Bundles that differ only in thresholds share it.
+        """
         design = self.design.model_dump(mode="json", include={"task", "backbone", "architecture"})
-        digest = hashlib.sha256(json.dumps([_environment(), design, self.part, self.shape]).encode())
+        digest = hashlib.sha256(json.dumps([_environment(), design, self.part]).encode())
         for name, tensor in sorted(stored_tensors(self.weights).items()):
             digest.update(f"{name}{tensor.shape}{tensor.dtype}".encode() + tensor.float().numpy().tobytes())
-        return digest.hexdigest()[:32]
+        return {one: "-".join([digest.hexdigest()[:32], one, *map(str, shape)]) for one, shape in self.shapes.items()}
 
 
 def folder() -> Path:
@@ -76,37 +80,37 @@ def folder() -> Path:
     return user_cache_path("wetread") / "compiled"
 
 
-def engines(order: Order, precisions: Collection[str]) -> dict[str, Engine]:
+def engines(request: CompileRequest) -> dict[str, Engine]:
     """Return an engine for each precision. Bundles with the same network share one, which saves its memory."""
-    key = order.key()
-    found = {one: engine for one in precisions if (engine := _loaded.get((key, one)))}
-    files = _files(order, key, [one for one in precisions if one not in found])
+    names = request.names()
+    found = {one: engine for one, name in names.items() if (engine := _loaded.get(name))}
+    files = _files(request, {one: name for one, name in names.items() if one not in found})
     with ThreadPoolExecutor() as side_by_side:
-        loaded = side_by_side.map(lambda file: OpenVinoEngine(file, order.shape), files.values())
+        loaded = side_by_side.map(lambda one: OpenVinoEngine(files[one], request.shapes[one]), files)
     for precision, engine in zip(files, loaded, strict=True):
-        found[precision] = _loaded[key, precision] = engine
+        found[precision] = _loaded[names[precision]] = engine
     return found
 
 
-def _files(order: Order, key: str, precisions: Collection[str]) -> dict[str, Mapped]:
+def _files(request: CompileRequest, names: Mapping[str, str]) -> dict[str, Mapped]:
     """The compiled network in each precision. Those that are not in the cache are compiled, and put there."""
-    found = {one: content for one in precisions if (content := _read(f"{key}-{one}")) is not None}
-    if missing := [one for one in precisions if one not in found]:
-        log.info("compiling %s for this processor", order.design.name)
-        for precision, content in _compile(order, missing).items():
+    found = {one: content for one, name in names.items() if (content := _read(name)) is not None}
+    if missing := [one for one in names if one not in found]:
+        log.info("compiling %s for this processor", request.design.name)
+        for precision, content in _compile(request, missing).items():
             found[precision] = content
-            _keep(f"{key}-{precision}", content)
+            _keep(names[precision], content)
     return found
 
 
-def _compile(order: Order, precisions: Collection[str]) -> dict[str, Mapped]:
+def _compile(request: CompileRequest, precisions: Collection[str]) -> dict[str, Mapped]:
     with tempfile.TemporaryDirectory(prefix="wetread-") as scratch:
         files = {precision: Path(scratch, precision) for precision in precisions}
-        request = order.model_copy(update={"files": files}).model_dump_json()
-        run = subprocess.run(_COMPILER, input=request, capture_output=True, encoding="utf-8")
+        text = request.model_copy(update={"files": files}).model_dump_json()
+        run = subprocess.run(_COMPILER, input=text, capture_output=True, encoding="utf-8")
         if run.returncode:
             cause = run.stderr.strip().rpartition("\n")[2] or f"the compiler ended with {run.returncode}"
-            raise ModelError(f"{order.design.name} cannot be loaded: {cause}")
+            raise ModelError(f"{request.design.name} cannot be loaded: {cause}")
         return {precision: np.memmap(path, mode="c") for precision, path in files.items()}
 
 

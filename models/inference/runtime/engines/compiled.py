@@ -24,7 +24,7 @@ def import_openvino() -> Any:
 
 
 def options() -> dict[str, Any]:
-    """How OpenVINO is to run a network: each image on one thread, and each layer in the precision of its weights."""
+    """How OpenVINO is to run a network: each batch on one thread, and each layer in the precision of its weights."""
     return {
         "NUM_STREAMS": threads.COUNT,
         "INFERENCE_NUM_THREADS": threads.COUNT,
@@ -47,12 +47,14 @@ class OpenVinoEngine(Engine):
         self._own = threading.local()
 
     def run(self, items: Sequence[Values]) -> list[list[Values]]:
-        """Run each image."""
+        """Run one padded batch."""
         if not hasattr(self._own, "request"):
             self._own.request = self._model.create_infer_request()
-        outputs = []
-        for image in items:
-            self._own.request.start_async([image[None]])
-            self._own.request.wait()
-            outputs.append([np.array(tensor.data[0]) for tensor in self._own.request.output_tensors])
-        return outputs
+        request = self._own.request
+        batch = request.get_input_tensor().data
+        np.stack(items, out=batch[: len(items)])
+        batch[len(items) :] = 0
+        request.start_async()
+        request.wait()
+        parts = [tensor.data for tensor in request.output_tensors]
+        return [[np.array(part[row]) for part in parts] for row in range(len(items))]

@@ -1,4 +1,4 @@
-"""Compiling a bundle's network for OpenVINO. It is a program, which reads an `Order` from its standard input.
+"""Compiling a bundle's network for OpenVINO. It is a program, which reads a `CompileRequest` from its standard input.
 
 It has a process of its own, because torch's tracer replaces methods of every module while it runs. A worker's other
 threads may be using those. The worker is also spared timm and the memory of the torch network.
@@ -33,14 +33,14 @@ def compile_network(network: nn.Module, shape: Shape) -> bytes:
 
 
 def main() -> None:
-    """Write a file for each precision of the order."""
-    order = cache.Order.model_validate_json(sys.stdin.buffer.read())
+    """Write a file for each precision of the request."""
+    request = cache.CompileRequest.model_validate_json(sys.stdin.buffer.read())
     try:
-        network = inference_network(order.design, order.weights, order.backbone).get_submodule(order.part)
+        network = inference_network(request.design, request.weights, request.backbone).get_submodule(request.part)
     except ModelError as error:
         sys.exit(str(error))
-    for precision, path in order.files.items():
-        path.write_bytes(compile_network(narrowed(network, precision), order.shape))
+    for precision, path in request.files.items():
+        path.write_bytes(compile_network(narrowed(network, precision), request.shapes[precision]))
 
 
 if __name__ == "__main__":
