@@ -2,7 +2,7 @@
 
 python -m benchmarks.agreement ORIGINALS [SPLIT]
 
-ORIGINALS holds a folder for each data set that a shipped bundle was measured on. The default split is `test`.
+ORIGINALS holds a folder for each data set in `DATA`. The default split is `test`.
 """
 
 import sys
@@ -16,6 +16,12 @@ from models.data.images import load_image
 from models.inference import threads
 from worker.cli.common import print_table
 
+DATA = {
+    "chest": ("chestxray14", "chestxray14-radiologists", "chestxray14-128"),
+    "colon": ("ebhi-seg", "kather2016"),
+    "capsule": ("capsule",),
+    "skin": ("isic2016", "isic-more", "ham10000"),
+}
 COLUMNS = ("bundle", "data", "precision", "images", "as in float32", "largest change", "flags", "flags that differ")
 
 
@@ -42,9 +48,8 @@ def measured(exact, source, split):
 
 def main(originals, split="test"):
     rows = []
-    for model in ("chest", "colon", "capsule", "skin"):
-        exact = classifier_of(model)
-        sources = (Path(originals, name) for name in dict.fromkeys(figures.data for figures in exact.manifest.figures))
+    for model, names in DATA.items():
+        exact, sources = classifier_of(model), (Path(originals, name) for name in names)
         rows += [measured(exact, source, split) for source in sources if examples_of(model, source, split)]
     print_table((*COLUMNS, "listed", "listings that differ", "declines that differ"), rows)
 

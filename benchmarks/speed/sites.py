@@ -6,6 +6,8 @@ import sys
 import time
 from contextlib import contextmanager
 
+import psutil
+
 from dicom_node.dataset.header import Header
 from dicom_node.net.storage_scp import Listener, ListenerConfig
 from tests.support.commands import WETREAD
@@ -55,6 +57,11 @@ def daemon(folder, pacs, settings="", command="serve", quiet=0):
         f'destinations = [{{ name = "pacs", ae_title = "PACS", host = "{HOST}", port = {pacs.port} }}]\n{settings}'
     )
     return _serving([WETREAD, command, "--config", config], port)
+
+
+def child_of(site, command):
+    """The process of a daemon that runs `work` or `console`."""
+    return next(one for one in psutil.Process(site.process.pid).children() if command in one.cmdline())
 
 
 def script(folder, pacs, *options):

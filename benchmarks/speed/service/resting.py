@@ -8,7 +8,7 @@ from pydicom.uid import DermoscopicPhotographyImageStorage
 
 from benchmarks.speed import large
 from benchmarks.speed.films import new_films
-from benchmarks.speed.sites import Pacs, daemon, send
+from benchmarks.speed.sites import Pacs, child_of, daemon, send
 from tests.support.commands import peak_megabytes
 from tests.support.data import examples, pixels
 from tests.support.films import film, saved
@@ -45,8 +45,9 @@ def main(folder):
             print(f"A film's SR, beside {beside}: median {median(waits):.2f} s, longest {max(waits):.2f} s")
             if path:
                 print(f"  That went on for {pacs.await_reports(1)[0] - arrived:.0f} s more.")
-        family = [listener := psutil.Process(site.process.pid), *listener.children()]
-        print("Peak memory: listener {} MB, worker {} MB".format(*(peak_megabytes(one.pid) for one in family)))
+        family = [psutil.Process(site.process.pid), child_of(site, "console"), child_of(site, "work")]
+        peaks = (peak_megabytes(one.pid) for one in family)
+        print("Peak memory: listener {} MB, console {} MB, worker {} MB".format(*peaks))
         time.sleep(2)
         for one in family:
             one.cpu_percent()

@@ -3,12 +3,10 @@
 import time
 from functools import partial
 
-import psutil
-
 from benchmarks.peak_memory import run_measured
 from benchmarks.speed import large
 from benchmarks.speed.films import new_films
-from benchmarks.speed.sites import Pacs, daemon, send
+from benchmarks.speed.sites import Pacs, child_of, daemon, send
 from tests.support.commands import CHEST_ONLY, peak_megabytes
 from worker.cli.common import print_table
 
@@ -26,7 +24,7 @@ def backlog(folder, count):
         send(site.port, new_films(folder / "films", 4, 384))
         pacs.await_reports(4)
         time.sleep(1)
-        (worker,) = psutil.Process(site.process.pid).children()
+        worker = child_of(site, "work")
         worker.suspend()
         send(site.port, new_films(folder / "films", count, 384))
         time.sleep(1)
