@@ -18,7 +18,7 @@ from models.inference.pictures.preprocessing import Picture, crop_of, prepare
 from models.inference.predictors.interface import Prediction, Predictor, Wanted, input_digest
 from models.inference.predictors.networks.interface import ImportedNetwork, scores_of
 from models.inference.predictors.trained import TrainedPredictor
-from models.inference.runtime.engines.interface import Shape
+from models.inference.runtime.engines.interface import Shape, Values
 from models.inference.runtime.networks import known_pattern, require_known_answer, stored_tensors
 
 
@@ -79,15 +79,15 @@ class ImportedPredictor(Predictor):
     def predict(self, pictures: Sequence[Picture]) -> list[Prediction]:
         """Score several pictures. Raises `NoScoreError` if the network gives no scores for a suitable one."""
         checks = self._like.predict(pictures) if self._like else [None] * len(pictures)
-        return [self._prediction(picture, check) for picture, check in zip(pictures, checks, strict=True)]
+        return [self._prediction(picture, check)[0] for picture, check in zip(pictures, checks, strict=True)]
 
     def explain(self, picture: Picture, wanted: Wanted) -> Prediction:
         """Score one picture, with the wanted heat maps. A map that points nowhere is left out."""
-        (prediction,) = self.predict([picture])
+        prediction, prepared = self._prediction(picture, self._like.predict([picture])[0] if self._like else None)
         columns = {self._positions[column]: column for column in wanted(prediction)}
         if not columns:
             return prediction
-        maps = self._network.heat(prepare(picture, self._manifest.preprocessing), columns, self._activation)
+        maps = self._network.heat(prepared, columns, self._activation)
         heat = {
             columns[position]: over_picture(values, picture, self._card)
             for position, values in maps.items()
@@ -95,7 +95,8 @@ class ImportedPredictor(Predictor):
         }
         return replace(prediction, heat=heat)
 
-    def _prediction(self, picture: Picture, check: Prediction | None) -> Prediction:
+    def _prediction(self, picture: Picture, check: Prediction | None) -> tuple[Prediction, Values]:
+        """The prediction, and the network's input."""
         manifest = self._manifest
         crop, prepared = crop_of(picture, manifest.preprocessing), prepare(picture, manifest.preprocessing)
         refusal = check.refusal if check else suitability.refusal(picture, crop, 0, (), manifest.suitability)
@@ -105,7 +106,7 @@ class ImportedPredictor(Predictor):
             if not refusal:
                 raise
             scores = [0] * len(self._positions)  # A network may divide by zero on a blank picture, which is declined.
-        return Prediction(
+        prediction = Prediction(
             scores=tuple(map(Label.rounded, manifest.labels, scores)),
             refusal=refusal,
             distance=check.distance if check else 0,
@@ -113,3 +114,4 @@ class ImportedPredictor(Predictor):
             crop=crop,
             mirrored=check.mirrored if check else False,
         )
+        return prediction, prepared
