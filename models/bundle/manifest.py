@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveInt, model_validator
 
-from models.bundle.registry import NARROW_TOLERANCE
+from models.bundle import registry
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -19,11 +19,7 @@ STEP = 1e-4
 NEVER = 1.0
 """The threshold of a finding that is only ever borderline. Its scores are kept under this."""
 
-_IMPLIED_BY_RELEASE_0_1_0: dict[str, dict[str, Any]] = {
-    "colon": {"reads": "tiles", "logit_error": 0.12},
-    "capsule": {"reads": "frames", "logit_error": 0.18},
-    "skin": {"logit_error": 0.15},
-}
+_IMPLIED_BY_RELEASE_0_1_0 = {"colon": {"reads": "tiles"}, "capsule": {"reads": "frames"}}
 """What the manifests of that release leave out, by task. A stored manifest is never rewritten: it has a digest."""
 
 
@@ -381,18 +377,13 @@ class Design(Identity):
     """Set for a model that reads tiles."""
     study_rule: Annotated[StudyRule, Field(discriminator="method")] | None = None
     """How a slide or a recording gets its score. With no rule, it has the score of its highest field or frame."""
-    logit_error: NonNegativeFloat = 0
-    """The most that bfloat16 or float16 is taken to move a logit. `assumed_logit_error` is never under 0.08."""
     labels: tuple[Label, ...]
     suitability: Suitability
 
     @property
-    def assumed_logit_error(self) -> float:
-        """How far rounding is taken to move a logit: at least as far as would keep every score within the tolerance.
-
-        What such an error could move too far, or across a threshold, is computed again in float32.
-        """
-        return max(self.logit_error, 4 * NARROW_TOLERANCE)
+    def logit_error(self) -> float:
+        """That of its task. What such an error could move too far, or across a threshold, is read again in float32."""
+        return registry.task(self.task).logit_error
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -28,6 +28,8 @@ class Task:
     """It can take on a new class from a few examples."""
     classifier: str | None = None
     """Set for a model that writes text: the task whose findings the text must agree with."""
+    logit_error: float = 0
+    """The most that bfloat16 or float16 is taken to move a logit: more than `benchmarks.logit_errors` finds."""
 
     def module(self, name: str) -> ModuleType:
         """A module of the task's folder in `models.tasks`."""
@@ -43,11 +45,11 @@ class Task:
 
 
 TASKS = {
-    "chest": Task("chest", default_tag="nih", restores=True),
+    "chest": Task("chest", default_tag="nih", restores=True, logit_error=0.08),
     "chest-report": Task("chest_report", default_tag="nih", restores=True, classifier="chest"),
-    "colon": Task("colon", default_tag="ebhi", colour=True, slow=True),
-    "capsule": Task("capsule", default_tag="bleedgen", colour=True, slow=True, enrols=True),
-    "skin": Task("skin", default_tag="isic", colour=True),
+    "colon": Task("colon", default_tag="ebhi", colour=True, slow=True, logit_error=0.25),
+    "capsule": Task("capsule", default_tag="bleedgen", colour=True, slow=True, enrols=True, logit_error=0.35),
+    "skin": Task("skin", default_tag="isic", colour=True, logit_error=0.25),
 }
 _OWN = Task(package="", default_tag="")
 """The task of a site's own model under a new name. It has no code and no shipped bundle."""

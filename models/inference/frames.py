@@ -139,7 +139,7 @@ class FrameScan:
         if classifier.precision == "float32" or not _goes_by_mean(rule, label, len(read)):
             return
         means = log_odds(window_means(self.scores[read, 0], rule.extent))
-        starts = np.flatnonzero(means >= lowest_deciding(means.max(), rule, label, manifest.assumed_logit_error))
+        starts = np.flatnonzero(means >= lowest_deciding(means.max(), rule, label, manifest.logit_error))
         if indices := np.unique(read[starts[:, None] + np.arange(rule.extent)]).tolist():
             frames = zip(indices, frames_at(set(indices)), strict=False)
             whole = ((index, frame) for index, frame in frames if frame is not None)

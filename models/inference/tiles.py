@@ -165,7 +165,7 @@ class TileScan:
         manifest, grid = classifier.manifest, self.grid
         if classifier.precision == "float32" or not isinstance(rule := manifest.study_rule, ConnectedMean):
             return
-        cells = deciding_fields(self.values, rule, manifest.labels[0], manifest.assumed_logit_error)
+        cells = deciding_fields(self.values, rule, manifest.labels[0], manifest.logit_error)
         fields = ((cell, cut(*grid.corner(cell), *grid.field_shape)) for cell in cells)
         for cell, _, prediction in classifier.at("float32").read_each(fields):
             self.values[cell] = prediction.scores[0]

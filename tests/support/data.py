@@ -37,7 +37,7 @@ def as_first_released(model, folder):
     """A copy of a shipped bundle whose manifest lacks what release 0.1.0 did not write about how it reads."""
     bundle = find_bundle(model)
     shutil.copytree(bundle.folder, folder)
-    (folder / MANIFEST).write_text(bundle.manifest.model_dump_json(exclude={"reads", "logit_error", "study_rule"}))
+    (folder / MANIFEST).write_text(bundle.manifest.model_dump_json(exclude={"reads", "study_rule"}))
     return folder
 
 

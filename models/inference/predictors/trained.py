@@ -21,9 +21,9 @@ from models.inference.runtime.engines.interface import Values
 from models.inference.runtime.runnable import Runnable, once
 from models.inference.saliency import HeatMaps
 
-_DISTANCE_ERROR = 0.05
+_DISTANCE_ERROR = 0.1
 """The most that a narrow precision is taken to move the distance, as a share of it."""
-_HEAD_LOGIT_ERROR = 0.25
+_HEAD_LOGIT_ERROR = 0.35
 """The most that a narrow precision is taken to move a logit of the suitability head."""
 
 
@@ -88,10 +88,10 @@ class TrainedPredictor(Runnable, Predictor):
         """Whether rounding could have moved a score too far or across a threshold, or tipped the suitability check."""
         if not outputs.finite:
             return True
-        error = self.manifest.assumed_logit_error
+        error = self.manifest.logit_error
         lowest, scores, highest = (_sigmoid(outputs.logits + shift) for shift in (-error, 0, error))
         return bool(
-            (scores * (1 - scores) * error > NARROW_TOLERANCE).any()
+            (np.maximum(scores - lowest, highest - scores) > NARROW_TOLERANCE).any()
             or ((lowest - STEP < self._thresholds) & (self._thresholds < highest + STEP)).any()
             or abs(float(outputs.distance) / self.manifest.suitability.maximum_distance - 1) < _DISTANCE_ERROR
             or (outputs.head is not None and (abs(outputs.head) < _HEAD_LOGIT_ERROR).any())

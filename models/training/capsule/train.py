@@ -174,7 +174,6 @@ def _design(
         preprocessing=how,
         reads="frames",
         study_rule=SustainedEvent(extent=5),
-        logit_error=0.18,
         labels=(FINDING,),
         suitability=Suitability(subject="a frame of capsule endoscopy", minimum_side=96, maximum_aspect=1.5),
         training=training.model_copy(update={"recipe": training.recipe | {"other_classes": other_classes}}),

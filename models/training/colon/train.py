@@ -63,7 +63,6 @@ def _design(recipe: Recipe[ColonOptions], splits: Splits, scale: Scale) -> Desig
         reads="tiles",
         scale=scale,
         study_rule=ConnectedArea(extent=3),
-        logit_error=0.12,
         labels=(FINDING,),
         suitability=Suitability(subject="a field of H&E-stained colon", minimum_side=64, maximum_aspect=1.6),
         training=recipe.record(splits.counts),

@@ -50,7 +50,6 @@ def _design(recipe: Recipe[SkinOptions], splits: Splits) -> Design:
         backbone=backbones.describe(backbone),
         architecture=sizes.model_dump(),
         preprocessing=Preprocessing(method="square-bicubic-imagenet", side=options.side, colour=colour),
-        logit_error=0.15,
         labels=(FINDING,),
         suitability=Suitability(subject="a dermoscopic image of one lesion", minimum_side=112, maximum_aspect=2),
         training=recipe.record(splits.counts),

@@ -63,12 +63,11 @@ def test_unknown_names(model, message):
 
 
 @pytest.mark.parametrize(
-    ("task", "reads", "logit_error"),
-    [("chest", "images", 0), ("colon", "tiles", 0.12), ("capsule", "frames", 0.18), ("skin", "images", 0.15)],
+    ("task", "reads"), [("chest", "images"), ("colon", "tiles"), ("capsule", "frames"), ("skin", "images")]
 )
-def test_a_manifest_of_the_first_release_reads_as_it_did_then(tmp_path, task, reads, logit_error):
+def test_a_manifest_of_the_first_release_reads_as_it_did_then(tmp_path, task, reads):
     manifest = open_bundle(as_first_released(task, tmp_path / "old")).manifest
-    assert (manifest.reads, manifest.logit_error, manifest.study_rule) == (reads, logit_error, None)
+    assert (manifest.reads, manifest.study_rule) == (reads, None)
 
 
 @pytest.mark.parametrize("change", [{"reads": "tiles"}, {"study_rule": {"method": "connected-area", "extent": 3}}])

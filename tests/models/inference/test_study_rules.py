@@ -102,13 +102,13 @@ def test_a_flag_begins_between_recordings_with_and_without_bleeding(monkeypatch,
 
 
 class Rounding:
-    """A classifier whose pixels are each field's or frame's true log odds. In bfloat16 it is off by up to `ERROR`."""
+    """A classifier whose pixels are each field's or frame's true log odds. It stands in for the second reading."""
 
-    ERROR, disabled = 0.12, ()
+    disabled = ()
 
     def __init__(self, model, precision="bfloat16"):
         self.bundle, self.precision = find_bundle(model), precision
-        self.manifest = self.bundle.manifest.model_copy(update={"logit_error": self.ERROR})
+        self.manifest = self.bundle.manifest
 
     def at(self, precision):
         return Rounding(self.manifest.task, precision)
@@ -123,10 +123,10 @@ class Rounding:
 @example(np.full((4, 5), 1.8), np.ones((4, 5)))
 def test_rounding_changes_no_studys_flag_and_its_score_by_under_the_tolerance(odds, errors):
     odds, errors = np.tile(odds, (2, 2)), np.tile(errors, (2, 2))
-    exact, rounded = expit(odds), expit(odds + 0.99 * Rounding.ERROR * errors)
-    colon, capsule = Rounding("colon"), Rounding("capsule")
+    exact, colon, capsule = expit(odds), Rounding("colon"), Rounding("capsule")
+    fields, frames = (expit(odds + 0.99 * one.manifest.logit_error * errors) for one in (colon, capsule))
     slide = TileScan(Grid(odds.shape, (1, 1)))
-    slide.values, recording = rounded.copy(), FrameScan(rounded.reshape(-1, 1).copy())
+    slide.values, recording = fields, FrameScan(frames.reshape(-1, 1))
     slide.settle(colon, lambda top, left, *_: odds[top, left])
     recording.settle(capsule, lambda indices: odds.ravel()[sorted(indices)])
     for manifest, score, settled in (

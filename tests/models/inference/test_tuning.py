@@ -5,10 +5,12 @@ import threading
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 
 from models.bundle.folders import shipped_bundles
 from models.inference import threads
 from models.inference.pictures.preprocessing import from_pixels, prepare
+from models.inference.predictors.trained import Outputs
 from models.inference.runtime.engines.eager import TorchEngine
 from models.nn import precision
 from tests.support.data import SOURCES, fields
@@ -17,7 +19,7 @@ from tests.support.predictions import assert_alike, pictures
 
 @pytest.mark.parametrize("model", SOURCES)
 def test_bfloat16_stays_near_float32_and_leaves_it_as_it_was(readers, monkeypatch, model):
-    exact, some = readers(model), pictures(model, 3)
+    exact, some = readers(model), pictures(model, 8)
     before = exact.read_batch(some)
     monkeypatch.setattr(precision, "native", lambda *_: True)
     narrow = exact.at("auto")
@@ -38,6 +40,15 @@ def test_a_score_that_rounding_could_move_too_far_is_computed_in_float32(readers
     middling = [(one.scores[0], other.scores[0]) for one, other in pairs if 0.25 < one.scores[0] < 0.75]
     assert middling
     np.testing.assert_allclose(*zip(*middling, strict=True), atol=1.1e-4)
+
+
+@pytest.mark.parametrize("model", SOURCES)
+def test_no_error_that_is_allowed_for_moves_a_served_score_past_the_tolerance(readers, model):
+    predictor = readers(model).predictor
+    error, labels = predictor.manifest.logit_error, len(predictor.manifest.labels)
+    logits = np.arange(-8, 8, 0.01)
+    kept = [one for one in logits if not predictor._in_doubt(Outputs(np.full(labels, one), np.zeros(())))]
+    assert np.abs(expit(np.add.outer([-error, error], kept)) - expit(kept)).max() <= 0.02
 
 
 def test_a_flag_does_not_depend_on_the_precision(reader, altered, readers, monkeypatch):
