@@ -1,6 +1,7 @@
 """Each classifier from decoded pixels to scores, as a worker's threads would call it."""
 
 import time
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -38,7 +39,8 @@ def measured(bundle, device):
         def read(pictures):
             return threads.in_order(classifier.read, pictures, classifier.at_once)
     else:
-        items, read = [(0, np.uint8(255 * picture)) for picture in items], classifier.read_each
+        items = [(0, np.uint8(255 * picture)) for picture in items]
+        read = partial(classifier.read_each, screening=bundle.manifest.reads == "frames")
     rate(read, items, WARM_SECONDS)
     own, batch = rate(read, items, SECONDS), classifier.predictor.batch_shapes[classifier.precision][0]
     return own, (bundle.manifest.name, f"{side} x {side}", classifier.precision, batch, f"{own:.1f}")

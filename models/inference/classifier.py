@@ -95,17 +95,19 @@ class Classifier:
 
         return self._enabled(self.predictor.explain(picture, wanted))
 
-    def read_batch(self, pictures: Sequence[Picture]) -> list[Prediction]:
-        """Score several pictures, with no heat maps."""
-        return [self._enabled(prediction) for prediction in self.predictor.predict(pictures)]
+    def read_batch(self, pictures: Sequence[Picture], screening: bool = False) -> list[Prediction]:
+        """Score several pictures, with no heat maps. `Predictor.predict` explains `screening`."""
+        return [self._enabled(prediction) for prediction in self.predictor.predict(pictures, screening)]
 
-    def read_each(self, items: Iterable[tuple[Key, Pixels]]) -> Iterator[tuple[Key, Picture, Prediction]]:
+    def read_each(
+        self, items: Iterable[tuple[Key, Pixels]], screening: bool = False
+    ) -> Iterator[tuple[Key, Picture, Prediction]]:
         """Score frames or tiles in batches, on all threads. Each comes back in its turn, with its key and picture."""
 
         def step(batch: list[tuple[Key, Pixels]]) -> Iterable[tuple[Key, Picture, Prediction]]:
             with IN_FLIGHT.holding(sum(pixels.size for _, pixels in batch)):
                 pictures = [self.picture_of(pixels) for _, pixels in batch]
-                return zip((key for key, _ in batch), pictures, self.read_batch(pictures), strict=True)
+                return zip((key for key, _ in batch), pictures, self.read_batch(pictures, screening), strict=True)
 
         return chain.from_iterable(threads.in_order(step, _batches(items), threads.COUNT + 1))
 

@@ -89,6 +89,17 @@ def _goes_by_mean(rule: StudyRule | None, first: Label, frames: int) -> TypeGuar
     return isinstance(rule, SustainedMean) and first.name == rule.finding and rule.needed(frames) == rule.extent
 
 
+def _may_screen(manifest: Manifest) -> bool:
+    """Whether the unflagged frames of a long recording count only through a mean, which `FrameScan.settle` checks.
+
+    That holds if the rule lowers every mean. Otherwise a frame's own score can become the recording's.
+    """
+    rule, first = manifest.study_rule, manifest.labels[0]
+    if not isinstance(rule, SustainedMean) or first.name != rule.finding:
+        return False
+    return bool((rule.rescaled(rule.levels, first) <= rule.levels).all())
+
+
 def _lowered(scores: NDArray[np.float64], of_windows: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each frame's score, or the highest score of a window that holds the frame if that is lower."""
     window = len(scores) - len(of_windows) + 1
@@ -119,7 +130,7 @@ class FrameScan:
         bleeding = cast(Manifest, classifier.bundle.manifest).labels[0]
         blood = None if bleeding.name in classifier.disabled else bleeding.threshold
         shown = progress.tracked(frames, "Reading frames", count)
-        for index, picture, prediction in classifier.read_each(scan._usable(shown)):
+        for index, picture, prediction in classifier.read_each(scan._usable(shown), _may_screen(manifest)):
             digest.update(f"{index} {prediction.input_sha256}".encode())
             scan.familiar += prediction.refusal is None
             if prediction.refusal and not _may_be_blood(picture, prediction, blood):
@@ -136,11 +147,15 @@ class FrameScan:
         """
         manifest, read = classifier.manifest, np.flatnonzero(np.isfinite(self.scores[:, 0]))
         rule, label = manifest.study_rule, manifest.labels[0]
-        if classifier.precision == "float32" or not _goes_by_mean(rule, label, len(read)):
+        if classifier.precision == "float32":
             return
-        means = log_odds(window_means(self.scores[read, 0], rule.extent))
-        starts = np.flatnonzero(means >= lowest_deciding(means.max(), rule, label, manifest.logit_error))
-        if indices := np.unique(read[starts[:, None] + np.arange(rule.extent)]).tolist():
+        if _goes_by_mean(rule, label, len(read)):
+            means = log_odds(window_means(self.scores[read, 0], rule.extent))
+            starts = np.flatnonzero(means >= lowest_deciding(means.max(), rule, label, manifest.logit_error))
+            indices = np.unique(read[starts[:, None] + np.arange(rule.extent)]).tolist()
+        else:  # A recording that is too short for its rule's mean has the score of one of its frames.
+            indices = read.tolist() if _may_screen(manifest) else []
+        if indices:
             frames = zip(indices, frames_at(set(indices)), strict=False)
             whole = ((index, frame) for index, frame in frames if frame is not None)
             for index, _, prediction in classifier.at("float32").read_each(whole):

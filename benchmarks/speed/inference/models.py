@@ -47,7 +47,7 @@ def contenders(task):
         items = list(map(pixels, split[:: len(split) // 200]))
         slow, fast = (
             partial(map, lambda tile: plain(tile / np.float32(255))),
-            lambda tiles: served.read_each(enumerate(tiles)),
+            lambda tiles: served.read_each(enumerate(tiles), screening=task == "capsule"),
         )
     else:
         items = [load_image(example.file, task == "skin") for example in split[:: len(split) // 40]]

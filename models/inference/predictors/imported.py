@@ -76,7 +76,7 @@ class ImportedPredictor(Predictor):
         """Return this predictor. It stays in float32, as nothing is known of its errors in a narrow precision."""
         return self
 
-    def predict(self, pictures: Sequence[Picture]) -> list[Prediction]:
+    def predict(self, pictures: Sequence[Picture], screening: bool = False) -> list[Prediction]:
         """Score several pictures. Raises `NoScoreError` if the network gives no scores for a suitable one."""
         checks = self._like.predict(pictures) if self._like else [None] * len(pictures)
         return [self._prediction(picture, check)[0] for picture, check in zip(pictures, checks, strict=True)]

@@ -68,8 +68,12 @@ class Predictor(ABC):
         """Return the same predictor in another precision, or in float32 if it cannot compute in that one."""
 
     @abstractmethod
-    def predict(self, pictures: Sequence[Picture]) -> list[Prediction]:
-        """Score several pictures, with no heat maps."""
+    def predict(self, pictures: Sequence[Picture], screening: bool = False) -> list[Prediction]:
+        """Score several pictures, with no heat maps.
+
+        With `screening`, an unflagged score of the first label may be off by the whole of the manifest's `logit_error`.
+        The caller must then read again, in float32, those pictures on which its result depends.
+        """
 
     @abstractmethod
     def explain(self, picture: Picture, wanted: Wanted) -> Prediction:

@@ -56,9 +56,9 @@ class TrainedPredictor(Runnable, Predictor):
         self._thresholds = np.array([np.inf if one in (None, NEVER) else one for one in thresholds])
         self._heat_maps = once(lambda: HeatMaps(self._torch_network(), self._shape("float32"), device))
 
-    def predict(self, pictures: Sequence[Picture]) -> list[Prediction]:
+    def predict(self, pictures: Sequence[Picture], screening: bool = False) -> list[Prediction]:
         """Score several pictures."""
-        return self._predict(pictures)[0]
+        return self._predict(pictures, screening)[0]
 
     def explain(self, picture: Picture, wanted: Wanted) -> Prediction:
         """Score one picture. Its heat maps are the network's attention or, if it has none, come from gradients."""
@@ -70,28 +70,31 @@ class TrainedPredictor(Runnable, Predictor):
         (heat,) = batcher_of(self.device).run(self._heat_maps(), [(prepared, columns)])
         return replace(prediction, heat=heat)
 
-    def _predict(self, pictures: Sequence[Picture]) -> tuple[list[Prediction], list[Values]]:
+    def _predict(self, pictures: Sequence[Picture], screening: bool = False) -> tuple[list[Prediction], list[Values]]:
         """The predictions, and the network's inputs. Pictures that are in doubt are computed again in float32."""
         how = self.manifest.preprocessing
         crops = [crop_of(picture, how) for picture in pictures]
         inputs = [prepare(picture, how, crop, self.device) for picture, crop in zip(pictures, crops, strict=True)]
         outputs = [Outputs(*parts) for parts in self._infer(inputs, self.precision)]
         if self.precision != "float32":
-            doubtful = [row for row, one in enumerate(outputs) if self._in_doubt(one)]
+            doubtful = [row for row, one in enumerate(outputs) if self._in_doubt(one, screening)]
             for row, parts in zip(doubtful, self._infer([inputs[row] for row in doubtful], "float32"), strict=True):
                 outputs[row] = Outputs(*parts)
         if not all(one.finite for one in outputs):
             raise FloatingPointError("the network's output is not finite")
         return list(map(self._prediction, pictures, crops, inputs, outputs)), inputs
 
-    def _in_doubt(self, outputs: Outputs) -> bool:
+    def _in_doubt(self, outputs: Outputs, screening: bool = False) -> bool:
         """Whether rounding could have moved a score too far or across a threshold, or tipped the suitability check."""
         if not outputs.finite:
             return True
         error = self.manifest.logit_error
         lowest, scores, highest = (_sigmoid(outputs.logits + shift) for shift in (-error, 0, error))
+        moved_too_far = np.maximum(scores - lowest, highest - scores) > NARROW_TOLERANCE
+        if screening and scores[0] < self._thresholds[0]:
+            moved_too_far[0] = False
         return bool(
-            (np.maximum(scores - lowest, highest - scores) > NARROW_TOLERANCE).any()
+            moved_too_far.any()
             or ((lowest - STEP < self._thresholds) & (self._thresholds < highest + STEP)).any()
             or abs(float(outputs.distance) / self.manifest.suitability.maximum_distance - 1) < _DISTANCE_ERROR
             or (outputs.head is not None and (abs(outputs.head) < _HEAD_LOGIT_ERROR).any())

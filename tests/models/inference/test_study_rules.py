@@ -141,3 +141,10 @@ def test_rounding_changes_no_studys_flag_and_its_score_by_under_the_tolerance(od
         got, expected = (score(values, manifest.study_rule, label) for values in (settled, exact))
         assert got == pytest.approx(expected, abs=0.0201)
         assert (label.flags(got), label.lists(got)) == (label.flags(expected), label.lists(expected))
+
+
+def test_a_recording_that_is_too_short_for_the_mean_is_read_again_whole():
+    odds = np.linspace(-2, 0, 12)
+    recording = FrameScan(expit(odds + 0.3).reshape(-1, 1))
+    recording.settle(Rounding("capsule"), lambda indices: odds[sorted(indices)])
+    assert recording.scores[:, 0] == pytest.approx(expit(odds))

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from models.bundle.folders import shipped_bundles
 from models.inference import threads
@@ -49,6 +49,14 @@ def test_no_error_that_is_allowed_for_moves_a_served_score_past_the_tolerance(re
     logits = np.arange(-8, 8, 0.01)
     kept = [one for one in logits if not predictor._in_doubt(Outputs(np.full(labels, one), np.zeros(())))]
     assert np.abs(expit(np.add.outer([-error, error], kept)) - expit(kept)).max() <= 0.02
+
+
+def test_screening_spares_only_the_scores_that_cannot_be_flagged(readers):
+    predictor = readers("capsule").predictor
+    threshold = logit(predictor.manifest.labels[0].threshold)
+    low, near, flagged = (Outputs(np.array([threshold + shift]), np.zeros(())) for shift in (-1, -0.3, 0.6))
+    assert [predictor._in_doubt(one) for one in (low, near, flagged)] == [True, True, True]
+    assert [predictor._in_doubt(one, screening=True) for one in (low, near, flagged)] == [False, True, True]
 
 
 def test_a_flag_does_not_depend_on_the_precision(reader, altered, readers, monkeypatch):
