@@ -25,7 +25,8 @@ class Pacs:
 
     def _note(self, arrival):
         header = Header.read(arrival.path)
-        if header.text("SeriesNumber") == "9002" or "not read" in header.text("SeriesDescription"):
+        series = header.text("SeriesNumber")
+        if series == "9002" or (series == "9001" and "not read" in header.text("SeriesDescription")):
             self._arrived.put((time.monotonic(), header.text("ManufacturerModelName")))
 
     def await_reports(self, count):

@@ -40,7 +40,7 @@ def main(folder):
                 time.sleep(0.8)
                 sent = send(site.port, [one])
                 arrived, bundle = pacs.await_reports(1)
-                assert bundle == "chest.nih", f"{beside} ended first"
+                assert bundle == "chest.nih", f"{beside} ended first: {bundle}"
                 waits.append(arrived - sent)
             print(f"A film's SR, beside {beside}: median {median(waits):.2f} s, longest {max(waits):.2f} s")
             if path:
