@@ -15,7 +15,7 @@ from worker.db.coordination.wakeups import EVERYTHING
 _CHANNEL = "wetread"
 _CHECK_SECONDS = 30
 """A connection that has been silent for so long is tested. If it is dead, another is opened."""
-_POOLED_SECONDS = 1.5
+_POOLED_SECONDS = 2
 """How often a process behind PgBouncer looks for news."""
 _NEWEST = "SELECT (SELECT max(id) FROM audit_events), (SELECT max(id) FROM reloads)"
 
