@@ -33,11 +33,12 @@ def repeat(
     stop: threading.Event,
     seconds: float = TICK_SECONDS,
     wake_up: WakeUp | None = None,
+    rest_seconds: float = 0,
 ) -> None:
     """Call `step` every `seconds`, and at each `wake_up`. A lasting error is logged once.
 
     A step that returns True is called again at once. One that returns a timedelta is called again after that time, if
-    that is sooner.
+    that is sooner. Wake-ups in the `rest_seconds` after a step count as one, at the end of that rest.
     """
     trouble = None
     with wake_up or nullcontext(stop) as woken:
@@ -57,7 +58,9 @@ def repeat(
             if trouble:
                 log.info("%s: working again", name)
             trouble = None
-            if woken.wait(_pause_after(outcome, seconds)) and wake_up:
+            pause = _pause_after(outcome, seconds)
+            stop.wait(rest := min(rest_seconds, pause))
+            if woken.wait(pause - rest) and wake_up:
                 woken.clear()
 
 
@@ -79,6 +82,7 @@ def repeating(
     seconds: float = TICK_SECONDS,
     wake_up: WakeUp | None = None,
     wait_first: bool = False,
+    rest_seconds: float = 0,
 ) -> Iterator[None]:
     """Run `repeat` in a thread for the length of a `with` block.
 
@@ -89,7 +93,7 @@ def repeating(
     def loop() -> None:
         if wait_first:
             stop.wait(seconds)
-        repeat(name, step, stop, seconds, wake_up)
+        repeat(name, step, stop, seconds, wake_up, rest_seconds)
 
     thread = threading.Thread(target=loop, name=name, daemon=True)
     thread.start()

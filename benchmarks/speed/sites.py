@@ -37,7 +37,7 @@ class Pacs:
 def send(port, paths, called="WETREAD", options=()):
     """Send files with storescu, and return the time at which it ended."""
     run = storescu(port, *paths, called=called, options=options)
-    assert run.returncode == 0, run.stderr
+    assert run.returncode == 0, f"storescu to {called} ended with {run.returncode}: {run.stdout}{run.stderr}"
     return time.monotonic()
 
 

@@ -107,3 +107,11 @@ def test_a_loop_takes_its_next_step_at(make_site, seconds, asked, wakes):
             if wakes:
                 wake_ups.wake(Topic.JOBS)
     wait_for(lambda: "test" not in {thread.name for thread in threading.enumerate()})
+
+
+def test_a_loop_that_rests_takes_no_step_for_each_wake_up_but_keeps_its_due_times(make_site):
+    wake_ups, steps, asked = make_site().database.wake_ups, threading.Semaphore(0), [None, timedelta(0), True]
+    with repeating("test", lambda: steps.release() or asked.pop(), NEVER, wake_ups.on(Topic.JOBS), rest_seconds=NEVER):
+        assert all(steps.acquire(timeout=HUNG) for _ in range(3))
+        wake_ups.wake(Topic.JOBS)
+        assert not steps.acquire(timeout=0.2)

@@ -19,7 +19,7 @@ from worker.intake.reloading.following import following, record_use
 from worker.intake.reloading.in_force import Configuration, InForce
 from worker.intake.reloading.processes import Role
 from worker.intake.scheduler import Scheduler
-from worker.loops import FALLBACK_SECONDS, repeating
+from worker.loops import FALLBACK_SECONDS, TICK_SECONDS, repeating
 from worker.monitoring.http.endpoints import watching
 from worker.processes.clock import follow_clock
 from worker.processes.daemon.console import serving_console
@@ -70,7 +70,9 @@ def running(in_force: InForce) -> Iterator[Callable[[], None]]:
         receiving.callback(listening.clear)
         _record_start(database, in_force.configuration)
         scheduler = Scheduler(journal, in_force, timedelta(days=settings.unrouted_days), listener.arriving)
-        loops.enter_context(repeating("scheduler", scheduler.tick, FALLBACK_SECONDS, wake_ups.on(Topic.STUDIES)))
+        # Every object wakes the scheduler. Without a rest, a series of small ones would pay for a tick each.
+        arrivals, rest = wake_ups.on(Topic.STUDIES), min(TICK_SECONDS, settings.listener.quiet_seconds / 10)
+        loops.enter_context(repeating("scheduler", scheduler.tick, FALLBACK_SECONDS, arrivals, rest_seconds=rest))
         loops.enter_context(watching_leases(database, settings.worker.lease_seconds))
         loops.enter_context(repeating("clock", lambda: follow_clock(database, settings), FALLBACK_SECONDS))
         loops.enter_context(repeating("expiry", scheduler.expire, _EXPIRY_SECONDS))
