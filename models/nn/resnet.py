@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
+from models.bundle.backbones import architecture_of
 from models.bundle.manifest import Record
 from models.nn.branch import Branch
 from models.nn.lora import adapt
@@ -35,7 +36,8 @@ class Stages(nn.Module):
     def __init__(self, backbone: str, weights: Path, channels: int, sizes: ResidualSizes) -> None:
         super().__init__()
         overlay = {"file": str(weights)}
-        made = timm.create_model(backbone, True, pretrained_cfg_overlay=overlay, in_chans=channels, num_classes=0)
+        name = architecture_of(backbone)
+        made = timm.create_model(name, True, pretrained_cfg_overlay=overlay, in_chans=channels, num_classes=0)
         net = cast(ResNet, made)
         stages = [stage for name, stage in net.named_children() if name.startswith("layer")]
         if sizes.rank:
